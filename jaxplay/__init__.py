@@ -1,0 +1,1 @@
+"""Self-play reinforcement learning for language models, native to JAX and TPUs."""
