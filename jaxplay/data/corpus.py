@@ -1,0 +1,53 @@
+"""What every corpus offers, and where a record keeps its text."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, overload
+
+TEXT_KEYS = ("orig_doc", "text", "contents")  # SPADE's, the usual one, and Search-R1's.
+
+
+class Corpus(Sequence[str]):
+    """Whole documents by index, read when asked for. The order is fixed, so every host draws the same ones."""
+
+    @abc.abstractmethod
+    def _read(self, index: int) -> str:
+        """`index` is in range and not negative."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Releases the open files."""
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        positions = range(len(self))[index]
+        return [self._read(i) for i in positions] if isinstance(positions, range) else self._read(positions)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def document_text(record: Any) -> str:
+    """The first of TEXT_KEYS that is filled in. A ValueError gives the cause, and the caller adds the place."""
+    if not isinstance(record, Mapping):
+        raise ValueError('the record is not an object such as {"text": "..."}')
+    fields = {key.strip().lower(): value for key, value in record.items()} | dict(record)
+    keys = [key for key in TEXT_KEYS if key in fields]
+    if not keys:
+        raise ValueError(f"the record has none of the keys {', '.join(TEXT_KEYS)} (it has {list(record)[:10]})")
+    for key in keys:
+        text = fields[key].decode() if isinstance(fields[key], bytes) else fields[key]
+        if text is not None and not isinstance(text, str):
+            raise ValueError(f"{key!r} must be a string, not {type(text).__name__}")
+        if text and not text.isspace():
+            # Scraped text that was cut inside an emoji holds half a surrogate pair, which UTF-8 cannot.
+            return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    raise ValueError(f"{keys[0]!r} is empty")

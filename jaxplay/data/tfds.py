@@ -1,0 +1,79 @@
+"""A corpus in a prepared TensorFlow Datasets folder, read without TensorFlow.
+
+Names are resolved here and not by `tfds.builder`, which may import a dataset's code or ask Google's bucket about it.
+"""
+
+import json
+import os
+import re
+
+from etils import epath
+
+from jaxplay.data.corpus import Corpus, document_text
+from jaxplay.errors import UserError
+
+_INFO = "dataset_info.json"
+_VERSION = r"\d+\.\d+\.\d+"
+_SOURCE = re.compile(rf"tfds:(?P<name>[\w./-]+)(?::(?P<version>{_VERSION}))?(?::(?P<split>.+))?")
+_PREPARE = "jaxplay never downloads a dataset: prepare it with `tfds build NAME --file_format=array_record`"
+
+
+class TfdsCorpus(Corpus):
+    """`folder` is one version of a dataset. Without `split`, it reads `train`, or else the only split there is."""
+
+    def __init__(self, folder: epath.Path, split: str | None = None) -> None:
+        import tensorflow_datasets as tfds  # Takes over a second.
+
+        self._folder = folder
+        try:
+            builder = tfds.builder_from_directory(folder)
+            splits = list(builder.info.splits)
+            split = split or (splits[0] if len(splits) == 1 else "train")
+            if builder.info.file_format not in tfds.core.FileFormat.with_random_access():
+                raise ValueError(f"its files cannot be read by index without TensorFlow. {_PREPARE}")
+            self._records = builder.as_data_source(split=split)
+        except (ValueError, KeyError, AssertionError, OSError, ImportError) as error:
+            raise UserError(f"Cannot read the TFDS dataset in {folder}: {error}") from error
+        if not len(self):
+            raise UserError(f"The split {split!r} of {folder} holds no documents.")
+        self._read(0)  # All records have the same features, so one shows whether they hold text.
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def close(self) -> None:
+        if release := getattr(self._records.data_source, "__exit__", None):
+            release(None, None, None)
+
+    def _read(self, index: int) -> str:
+        try:
+            return document_text(self._records[index])
+        except (ValueError, RuntimeError, OSError) as error:
+            raise UserError(f"{self._folder}, record {index}: {error}.") from error
+
+
+def open_named(source: str) -> TfdsCorpus:
+    """Opens `tfds:NAME[/CONFIG][:VERSION][:SPLIT]` under TFDS_DATA_DIR."""
+    match = _SOURCE.fullmatch(source)
+    if not match:
+        raise UserError(f"{source!r} is not of the form tfds:NAME[/CONFIG][:VERSION][:SPLIT].")
+    root = epath.Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
+    folder = find_prepared(root / match["name"], match["version"])
+    if folder is None:
+        raise UserError(f"{source} is not in {root}. {_PREPARE}, or set TFDS_DATA_DIR to where it is.")
+    return TfdsCorpus(folder, match["split"])
+
+
+def find_prepared(folder: epath.Path, version: str | None = None) -> epath.Path | None:
+    """From the folder of a dataset, a config or a version, finds the default config's newest version."""
+    if (folder / _INFO).exists():
+        return folder
+    if not folder.is_dir():
+        return None
+    names = [child.name for child in folder.iterdir() if re.fullmatch(_VERSION, child.name)]
+    names = [name for name in names if version in (None, name) and (folder / name / _INFO).exists()]
+    if names:
+        return folder / max(names, key=lambda name: tuple(map(int, name.split("."))))
+    metadata = folder / ".config" / "metadata.json"
+    config = json.loads(metadata.read_text()).get("default_config_name") if metadata.exists() else None
+    return find_prepared(folder / config, version) if config else None

@@ -1,0 +1,16 @@
+"""Text to tokens and back: tokenizers, chat templates and reply parsers. Nothing here imports JAX."""
+
+from jaxplay.text.conversation import Conversation
+from jaxplay.text.replies import after_reasoning, boxed_action, extract_program, last_boxed
+from jaxplay.text.tokenizer import Tokenizer
+from jaxplay.text.training import train_tokenizer
+
+__all__ = [
+    "Conversation",
+    "Tokenizer",
+    "after_reasoning",
+    "boxed_action",
+    "extract_program",
+    "last_boxed",
+    "train_tokenizer",
+]
