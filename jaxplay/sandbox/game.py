@@ -1,0 +1,105 @@
+"""The contract for an environment's class, enforced inside the child, where the offending value can still be named."""
+
+import contextlib
+from typing import Any
+
+from .wire import MAX_REWARD, FaultKind, ProgramError
+
+Outcome = tuple[str, float, bool, bool]  # Observation, reward, terminated, truncated.
+
+_BASE_CLASSES = ("Env", "ToolUseBaseEnv")
+
+
+class Game:
+    """An instance of the first class in a program whose name ends in `Env`."""
+
+    def __init__(self, namespace: dict[str, Any], max_turns: int, max_observation_chars: int) -> None:
+        self._max_observation_chars = max_observation_chars
+        for name, build in namespace.items():
+            if name.endswith("Env") and name not in _BASE_CLASSES and callable(build):
+                break
+        else:
+            raise ProgramError(FaultKind.LOAD, "the program defines no class whose name ends in 'Env', like 'MazeEnv'")
+        self._env = _construct(build, max_turns)
+        for method in ("reset", "step"):
+            if not callable(getattr(self._env, method, None)):
+                raise ProgramError(FaultKind.LOAD, f"{name} has no {method}() method")
+        if hasattr(self._env, "max_turns"):
+            own = self._env.max_turns
+            with contextlib.suppress(AttributeError):  # It may be read-only. The pool counts turns as well.
+                self._env.max_turns = min(own, max_turns) if type(own) is int and own > 0 else max_turns
+
+    def reset(self, seed: int | None) -> Outcome:
+        result = self._env.reset(seed=seed)
+        if isinstance(result, str):
+            result = (result, {})
+        observation, _ = _unpack(result, "reset", ("observation", "info"))
+        return self._observation(observation), 0.0, False, False
+
+    def step(self, action: str) -> Outcome:
+        fields = ("observation", "reward", "terminated", "truncated", "info")
+        observation, reward, terminated, truncated, _ = _unpack(self._env.step(action), "step", fields)
+        return (
+            self._observation(observation),
+            _reward(reward),
+            _flag(terminated, "terminated"),
+            _flag(truncated, "truncated"),
+        )
+
+    def _observation(self, value: Any) -> str:
+        if not isinstance(value, str):
+            raise _wrong_type("the observation", "a string", value)
+        if len(value) > self._max_observation_chars:
+            raise ProgramError(
+                FaultKind.SIZE,
+                f"the observation has {len(value):,} characters, over the limit of "
+                f"{self._max_observation_chars:,} (sandbox.max_observation_chars)",
+            )
+        return value
+
+
+def _construct(build: Any, max_turns: int) -> Any:
+    try:
+        return build()
+    except TypeError as first:
+        try:
+            return build(max_turns=max_turns)
+        except TypeError as second:
+            # If the keyword was merely refused, the first error is the real one.
+            raise (first if "keyword argument 'max_turns'" in str(second) else second) from None
+
+
+def _unpack(result: Any, method: str, fields: tuple[str, ...]) -> tuple[Any, ...]:
+    if not isinstance(result, tuple) or len(result) != len(fields):
+        got = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
+        raise ProgramError(FaultKind.MALFORMED, f"{method}() must return a tuple ({', '.join(fields)}), not {got}")
+    if not isinstance(result[-1], dict):
+        raise _wrong_type(f"the info from {method}()", "a dict", result[-1])
+    return result
+
+
+def _reward(value: Any) -> float:
+    """Takes any scalar that converts to a float, so NumPy's and SymPy's numbers pass."""
+    if isinstance(value, str | bytes) or getattr(value, "ndim", 0):
+        raise _wrong_type("the reward", "a number", value)
+    try:
+        reward = float(value)
+    except OverflowError:
+        reward = float("inf")
+    except (TypeError, ValueError):
+        raise _wrong_type("the reward", "a number", value) from None
+    if not abs(reward) <= MAX_REWARD:
+        raise ProgramError(
+            FaultKind.MALFORMED, f"the reward must lie in [-{MAX_REWARD:g}, {MAX_REWARD:g}], not be {reward:g}"
+        )
+    return reward
+
+
+def _flag(value: Any, name: str) -> bool:
+    if getattr(value, "ndim", 0) or value not in (False, True):
+        raise _wrong_type(name, "True or False", value)
+    return bool(value)
+
+
+def _wrong_type(what: str, expected: str, value: Any) -> ProgramError:
+    return ProgramError(FaultKind.MALFORMED, f"{what} must be {expected}, not {type(value).__name__}")
