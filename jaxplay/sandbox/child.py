@@ -45,7 +45,7 @@ def main(channel: int, settings: dict[str, Any], confine: Callable[[], None]) ->
 
 
 def warm_up(settings: dict[str, Any]) -> None:
-    """Plays a trivial game in the server, so that children find the interpreter's caches filled and copy fewer pages."""
+    """Plays a trivial game in the server, so children find the interpreter's caches filled and copy fewer pages."""
     namespace: dict[str, Any] = {}
     exec(program.compile_source(_REHEARSAL)[0], namespace)
     session = _Session(settings, Game(namespace, 1, 1))

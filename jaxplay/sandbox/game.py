@@ -80,7 +80,7 @@ def _unpack(result: Any, method: str, fields: tuple[str, ...]) -> tuple[Any, ...
 
 def _reward(value: Any) -> float:
     """Takes any scalar that converts to a float, so NumPy's and SymPy's numbers pass."""
-    if isinstance(value, str | bytes) or getattr(value, "ndim", 0):
+    if isinstance(value, str | bytes) or getattr(value, "ndim", 0) != 0:
         raise _wrong_type("the reward", "a number", value)
     try:
         reward = float(value)
@@ -96,7 +96,7 @@ def _reward(value: Any) -> float:
 
 
 def _flag(value: Any, name: str) -> bool:
-    if getattr(value, "ndim", 0) or value not in (False, True):
+    if getattr(value, "ndim", 0) != 0 or value not in (False, True):
         raise _wrong_type(name, "True or False", value)
     return bool(value)
 

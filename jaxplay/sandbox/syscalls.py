@@ -6,7 +6,8 @@ import os
 import tempfile
 
 _ALLOWED = {
-    "descriptors": "read readv pread64 write writev lseek close dup dup2 dup3 poll ppoll select pselect6",
+    "descriptors": "read readv pread64 write writev lseek close close_range dup dup2 dup3",
+    "waiting": "poll ppoll select pselect6",
     "paths": "stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat getcwd getdents64",
     "memory": "brk mmap munmap mremap mprotect madvise mbind",
     "threads": "futex set_robust_list set_tid_address rseq sched_yield sched_getaffinity exit exit_group",
