@@ -96,5 +96,7 @@ def _cause(error: Exception) -> str:
         problem = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
         if "\r" in error.doc:
             return f"{problem}. Its lines end in a bare carriage return; save it with LF or CRLF line endings"
-        return f'{problem}. Each line must be one whole object, such as {{"text": "..."}}'
+        if error.doc.startswith("["):
+            return f"{problem}. This looks like one JSON array; `jq -c '.[]'` turns it into JSON Lines"
+        return f'{problem} in {error.doc[:40]!r}. Each line must be one whole object, such as {{"text": "..."}}'
     return "the record is nested too deeply" if isinstance(error, RecursionError) else str(error)

@@ -1,14 +1,43 @@
 """Builds a conversation token by token, so that training scores exactly the ids that were sampled."""
 
 import functools
+import itertools
 from array import array
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from jaxplay.text.template import Message
+from jaxplay.errors import UserError
 from jaxplay.text.tokenizer import Tokenizer
 
 _Turns = tuple[tuple[str, str], ...]  # (role, text), hashable.
 _CACHED_CHARS = 2048
+
+
+class _Format(NamedTuple):
+    """All that decides how new turns are spelled. The earlier turns do not, so a turn's cost does not grow."""
+
+    tokenizer: Tokenizer
+    system: _Turns
+    thinking: bool
+
+    def render(self, new: _Turns, closed: bool | None) -> str:
+        """From the end of a reply, or the very start if `closed` is None, through `new` and the generation prompt."""
+        template = self.tokenizer.template
+        system, rest = (
+            [{"role": role, "content": template.escape(text)} for role, text in turns] for turns in (self.system, new)
+        )
+        options = {"add_generation_prompt": True, "enable_thinking": self.thinking}
+        if closed is None:
+            return template.render(system + rest, **options)
+        text = template.render_next(system, rest, **options)
+        return template.without_end_of_turn(text) if closed else text
+
+    def ids(self, new: _Turns, closed: bool | None) -> Sequence[int]:
+        return _tokenize(self.tokenizer, self.render(new, closed))
+
+
+# The plays of one game repeat each other's short observations, and rendering costs more than the rest of a turn.
+_cached_ids = functools.lru_cache(maxsize=8192)(_Format.ids)
 
 
 class Conversation:
@@ -25,14 +54,16 @@ class Conversation:
         self, tokenizer: Tokenizer, *, system: str | None = None, thinking: bool = False, keep_reasoning: bool = True
     ) -> None:
         self._tokenizer = tokenizer
-        self._thinking = thinking
-        self._system: _Turns = () if system is None else (("system", system),)
-        self._turns = list(self._system)
-        self._new: _Turns = ()  # The turns since the last reply.
+        self._format = _Format(tokenizer, () if system is None else (("system", system),), thinking)
+        self._keep_reasoning = keep_reasoning
+        self._turns = list(self._format.system)
         self._context: list[int] = []  # The ids up to the end of the last reply.
-        self._closed: bool | None = None  # Whether the last reply ended in a stop id; None before the first.
-        self._next: tuple[list[int], Sequence[int]] | None = None  # The prompt, as kept context and new ids.
-        self._history = None if keep_reasoning else _History(tokenizer, thinking)
+        self._reply: list[int] = []  # That reply's ids.
+        self._closed: bool | None = None  # Whether it ended in a stop id; None before the first reply.
+        self._new: _Turns = ()  # The turns since.
+        self._new_ids: Sequence[int] | None = None  # Their ids and the generation prompt's, once asked for.
+        # How far the template has had its say: the lengths of _context and _turns there, and _closed.
+        self._settled: tuple[int, int, bool | None] = (0, len(self._turns), None)
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -40,95 +71,70 @@ class Conversation:
         return [{"role": role, "content": text} for role, text in self._turns]
 
     def add_user(self, text: str) -> None:
-        self._turns.append(("user", text))
-        self._new += (("user", text),)
-        self._next = None
+        turn = ("user", text)
+        if not self._keep_reasoning and self._closed is not None and not self._new:
+            self._rewrite_last_exchange((turn,))
+        self._turns.append(turn)
+        self._new, self._new_ids = (*self._new, turn), None
 
     def prompt(self) -> list[int]:
         """The whole context, up to and including the generation prompt."""
-        kept, new = self._prepare()
-        return [*kept, *new]
+        return [*self._context, *self._extension()]
 
     def add_reply(self, tokens: Sequence[int]) -> str:
         """Appends the ids sampled after `prompt()`, with the stop id if there was one, and returns their text."""
-        ids = list(map(int, tokens))
-        self._context, new = self._prepare()
-        self._context.extend(new)
+        self._reply = ids = list(map(int, tokens))
+        self._context.extend(self._extension())
         self._context.extend(ids)
         self._closed = bool(ids) and ids[-1] in self._tokenizer.stop_ids
         text = self._tokenizer.decode(ids[:-1] if self._closed else ids)
         self._turns.append(("assistant", text))
-        self._new, self._next = (), None
-        if self._history:
-            self._history.add_reply(text)
+        self._new, self._new_ids = (), None
         return text
 
-    def _prepare(self) -> tuple[list[int], Sequence[int]]:
-        if self._next is None:
-            if self._history:
-                extends, ids = self._history.advance(self._turns, self._closed)
-                self._next = (self._context if extends else [], ids)
-            else:
-                short = sum(len(text) for _, text in self._system + self._new) <= _CACHED_CHARS
-                extension = _cached_extension if short else _extension
-                new = extension(self._tokenizer, self._system, self._new, self._thinking, self._closed)
-                self._next = (self._context, new)
-        return self._next
+    def _extension(self) -> Sequence[int]:
+        if self._new_ids is None:
+            short = sum(len(text) for _, text in self._format.system + self._new) <= _CACHED_CHARS
+            self._new_ids = (_cached_ids if short else _Format.ids)(self._format, self._new, self._closed)
+        return self._new_ids
+
+    def _rewrite_last_exchange(self, new: _Turns) -> None:
+        """Spells the turns since the last user message as the template does once `new` follows them."""
+        length, turns, closed = self._settled
+        whole = self._format.render((*self._turns[turns:], *new), closed)
+        following = self._format.render(new, closed=False)
+        if not whole.endswith(following):
+            raise UserError("This chat template spells a turn by what came before it. Set keep_reasoning=True.")
+        text = whole.removesuffix(following)
+        kept_text, kept_ids = self._surviving_reply(text)
+        self._context[length:] = [*_tokenize(self._tokenizer, text.removesuffix(kept_text)), *kept_ids]
+        self._closed = self._closed and bool(kept_ids)
+        self._settled = (len(self._context), len(self._turns), self._closed)
+
+    def _surviving_reply(self, rendering: str) -> tuple[str, list[int]]:
+        """The part of the reply that ends `rendering`, so that it keeps its ids: all, the answer alone, or nothing."""
+        tokenizer, ids = self._tokenizer, self._reply
+        if rendering.endswith(text := tokenizer.template.escape(self._turns[-1][1])):
+            return text, ids
+        tag = tokenizer.encode("</think>")[-1]
+        answer = ids[len(ids) - ids[::-1].index(tag) :] if tag in ids else []
+        answer = list(itertools.dropwhile(lambda i: tokenizer.decode([i]).isspace(), answer))
+        text = tokenizer.template.escape(tokenizer.decode(answer))
+        return (text, answer) if rendering.endswith(text) else ("", [])
 
 
-class _History:
-    """Renders the whole conversation each turn, to notice when the template changes what came before."""
-
-    def __init__(self, tokenizer: Tokenizer, thinking: bool) -> None:
-        self._tokenizer = tokenizer
-        self._thinking = thinking
-        self._messages: list[Message] = []
-        self._prompt = ""  # The latest rendering.
-        self._context = ""  # The text that the ids up to the end of the last reply stand for.
-        self._known: dict[str, list[int]] = {}  # So that a rewrite tokenizes only the turns that it changed.
-
-    def add_reply(self, text: str) -> None:
-        self._context = self._prompt + self._tokenizer.template.escape(text)
-
-    def advance(self, turns: Sequence[tuple[str, str]], closed: bool | None) -> tuple[bool, Sequence[int]]:
-        """(True, the ids to append to the context), or (False, the ids to replace it with)."""
-        template = self._tokenizer.template
-        self._messages += _escaped(self._tokenizer, turns[len(self._messages) :])
-        self._prompt = text = template.render(
-            self._messages, add_generation_prompt=True, enable_thinking=self._thinking
-        )
-        if extends := text.startswith(self._context):
-            text = text[len(self._context) :]
-            text = template.without_end_of_turn(text) if closed else text
-        return extends, _tokenize(self._tokenizer, text, self._known)
-
-
-def _extension(tokenizer: Tokenizer, system: _Turns, new: _Turns, thinking: bool, closed: bool | None) -> Sequence[int]:
-    """The ids from the end of the last reply (or the very start, if `closed` is None) to the start of the next."""
-    template, first, rest = tokenizer.template, _escaped(tokenizer, system), _escaped(tokenizer, new)
-    if closed is None:
-        text = template.render(first + rest, add_generation_prompt=True, enable_thinking=thinking)
-    else:
-        text = template.render_next(first, rest, add_generation_prompt=True, enable_thinking=thinking)
-    return array("i", _tokenize(tokenizer, template.without_end_of_turn(text) if closed else text, {}))
-
-
-# The plays of one game repeat each other's short observations, and rendering costs more than the rest of a turn.
-_cached_extension = functools.lru_cache(maxsize=8192)(_extension)
-
-
-def _escaped(tokenizer: Tokenizer, turns: Sequence[tuple[str, str]]) -> list[Message]:
-    return [{"role": role, "content": tokenizer.template.escape(text)} for role, text in turns]
-
-
-def _tokenize(tokenizer: Tokenizer, rendering: str, known: dict[str, list[int]]) -> list[int]:
+def _tokenize(tokenizer: Tokenizer, rendering: str) -> Sequence[int]:
     """Merges never cross a control token, so the text between two of them can be tokenized on its own."""
-    ids: list[int] = []
+    ids = array("i")
     for index, part in enumerate(tokenizer.template.split(rendering)):
         if index % 2:
             ids.append(tokenizer.controls[part])
         elif part:
-            if part not in known:
-                known[part] = tokenizer.encode(tokenizer.template.unescape(part))
-            ids += known[part]
+            ids.extend(_encode(tokenizer, part))
     return ids
+
+
+@functools.lru_cache(maxsize=1024)
+def _encode(tokenizer: Tokenizer, escaped: str) -> Sequence[int]:
+    """Cached because a group shares its long prompt, and a rewrite meets the last observation again."""
+    return array("i", tokenizer.encode(tokenizer.template.unescape(escaped)))
