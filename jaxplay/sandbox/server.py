@@ -87,7 +87,7 @@ class _Server:
         if fds and self._settings["acknowledge"]:
             self._control.send(b".")
         verb, number = wire.ORDER.unpack(order)
-        with contextlib.suppress(ConnectionError):  # Whoever asked may have been cancelled since.
+        with contextlib.suppress(OSError):  # Whoever asked may have been cancelled since.
             if verb == wire.SPAWN:
                 self._spawn(number, fds[0])
             else:
