@@ -3,3 +3,10 @@
 
 class UserError(ValueError):
     """Bad input or a bad setting. The command line prints the message alone, so it names the cause and the way out."""
+
+
+def require_at_least(low: float, settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        if not low <= value < float("inf"):
+            raise UserError(f"{name} must be at least {low}, but it is {value}.")

@@ -1,0 +1,55 @@
+"""What rollouts produce and updates consume. Plain data: it can be stored in a checkpoint as JSON."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Baseline = Literal["standardize", "standardize_unbiased", "center"]
+
+
+@dataclass
+class Segment:
+    """One unbroken context. The lists run in parallel, and `mask` marks the tokens that the policy sampled."""
+
+    tokens: list[int]
+    mask: list[bool]
+    logprobs: list[float]  # The sampler's, at `temperature`; 0 where `mask` is false.
+    temperature: float = 1.0
+
+    def extend(self, context: list[int], sampled: list[int], logprobs: list[float]) -> None:
+        self.tokens += context + sampled
+        self.mask += [False] * len(context) + [True] * len(sampled)
+        self.logprobs += [0.0] * len(context) + logprobs
+
+
+@dataclass
+class Episode:
+    """One attempt. A new segment starts where a prompt no longer extends the last one.
+
+    A `reward` of None means that scoring failed through no fault of the model. Such an episode is left out of its
+    group and counted, because a 0 would move the baseline.
+    """
+
+    segments: list[Segment]
+    reward: float | None = None
+    end: str = "done"  # Why it ended. "length" and "context" are cut-offs.
+    messages: list[dict[str, str]] = field(default_factory=list)  # For people to read; never trained on.
+    version: int = 0  # How many updates the sampling weights had received.
+
+    @property
+    def sampled_tokens(self) -> int:
+        return sum(sum(segment.mask) for segment in self.segments)
+
+    @property
+    def cut_off(self) -> bool:
+        return self.end in ("length", "context")
+
+
+@dataclass
+class Group:
+    """Episodes of one role that share a baseline."""
+
+    role: str
+    episodes: list[Episode]
+    baseline: Baseline = "standardize"
+    weight: float = 1.0  # Multiplies the advantages.
+    kl_weight: float | None = None  # None takes `grpo.kl_weight`.

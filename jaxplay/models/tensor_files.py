@@ -1,0 +1,66 @@
+"""Reads single tensors from safetensors files by byte range. The safetensors library cannot do so on `gs://`."""
+
+import json
+import math
+from collections.abc import Collection, Mapping
+
+import jax.numpy as jnp
+import numpy as np
+from etils import epath
+
+from jaxplay.errors import UserError
+
+DTYPES = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": jnp.bfloat16}
+
+
+class TensorFiles:
+    def __init__(self, folder: epath.Path) -> None:
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self._places: dict[str, tuple[epath.Path, int, str]] = {}  # File, offset, type.
+        self._folder = folder
+        path = folder / "model.safetensors.index.json"
+        try:
+            names = json.loads(path.read_text())["weight_map"].values() if path.exists() else ["model.safetensors"]
+            for name in sorted(set(names)):
+                path = folder / name
+                self._read_header(path)
+        except FileNotFoundError:
+            raise UserError(f"{path} is missing. Weights must be in the safetensors format.") from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{path} is damaged: {error}") from error
+
+    def _read_header(self, path: epath.Path) -> None:
+        file_size = path.stat().length
+        with path.open("rb") as file:
+            start = 8 + int.from_bytes(file.read(8), "little")
+            if start > file_size:
+                raise ValueError("it does not start with a safetensors header")
+            header = json.loads(file.read(start - 8))
+        header.pop("__metadata__", None)
+        for name, entry in header.items():
+            if start + entry["data_offsets"][1] > file_size:
+                raise ValueError(f"it ends before the tensor {name} does")
+            self.shapes[name] = tuple(entry["shape"])
+            self._places[name] = (path, start + entry["data_offsets"][0], entry["dtype"])
+
+    def check(self, expected: Mapping[str, tuple[int, ...]], ignore: Collection[str]) -> None:
+        """Refuses a checkpoint that does not match its config, before any weight is read."""
+        for problem, names in (
+            ("lacks tensors that its config calls for", expected.keys() - self.shapes.keys()),
+            ("holds tensors that its config does not explain", self.shapes.keys() - expected.keys() - set(ignore)),
+        ):
+            if names:
+                more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+                raise UserError(f"{self._folder} {problem}: {', '.join(sorted(names)[:5])}{more}.")
+        for name, shape in expected.items():
+            if self.shapes[name] != shape:
+                raise UserError(f"{self._folder}: {name} has shape {self.shapes[name]}, but the config gives {shape}.")
+            if (dtype := self._places[name][2]) not in DTYPES:
+                raise UserError(f"{self._folder}: {name} has type {dtype}. Supported: {', '.join(DTYPES)}.")
+
+    def read(self, name: str) -> np.ndarray:
+        path, offset, code = self._places[name]
+        dtype, shape = np.dtype(DTYPES[code]), self.shapes[name]
+        with path.open("rb") as file:
+            file.seek(offset)
+            return np.frombuffer(file.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
