@@ -1,0 +1,7 @@
+"""The sampler: continuous batching over a paged KV pool with a prefix cache."""
+
+from jaxplay.sampling.chat import Chat
+from jaxplay.sampling.engine import Engine
+from jaxplay.sampling.settings import ChatConfig, Completion, SamplerConfig, Sampling
+
+__all__ = ["Chat", "ChatConfig", "Completion", "Engine", "SamplerConfig", "Sampling"]

@@ -1,0 +1,82 @@
+"""Turns the scheduler's plans into arrays, padded to a fixed set of shapes."""
+
+import bisect
+from typing import Any
+
+import numpy as np
+
+from jaxplay.sampling.paged_attention import Tiles
+from jaxplay.sampling.pages import SCRATCH_PAGE
+from jaxplay.sampling.programs import IN_FLIGHT, STOPPED, DecodeBatch, PrefillBatch
+from jaxplay.sampling.scheduler import Sequence
+from jaxplay.sampling.settings import MAX_STOP_IDS, SamplerConfig
+
+QUERY_TILE = 16
+MOST_SHAPES = 6
+
+
+def _halvings(largest: int, smallest: int) -> list[int]:
+    return sorted({max(-(-largest // 2**i), min(smallest, largest)) for i in range(MOST_SHAPES)})
+
+
+def _fit(size: int, sizes: list[int]) -> int:
+    return sizes[bisect.bisect_left(sizes, size)]
+
+
+def _column(values: list[Any], size: int, fill: Any, dtype: Any = np.int32) -> Any:
+    return np.array(values + [fill] * (size - len(values)), dtype)
+
+
+class Batcher:
+    def __init__(self, config: SamplerConfig) -> None:
+        self.config = config
+        self.prefill_sizes = _halvings(config.prefill_tokens, 32)
+        self.decode_sizes = _halvings(config.max_sequences, 1)
+        self.copy_size = max(1, config.max_sequences // 8)
+
+    def copies(self, pairs: list[tuple[int, int]]) -> list[tuple[np.ndarray, np.ndarray]]:
+        padded = np.array(pairs + [(SCRATCH_PAGE, SCRATCH_PAGE)] * (-len(pairs) % self.copy_size), np.int32)
+        return [(part[:, 0], part[:, 1]) for part in padded.reshape(-1, self.copy_size, 2)]
+
+    def prefill(self, chunks: list[tuple[Sequence, int, int]], table: np.ndarray, at_least: int = 0) -> PrefillBatch:
+        tokens: list[int] = []
+        positions: list[int] = []
+        slots: list[int | None] = []
+        tiles = []  # (Minus the context's length, slot, first index in the dispatch, tokens).
+        for sequence, start, end in chunks:
+            for at in range(start, end, QUERY_TILE):
+                count = min(QUERY_TILE, end - at)
+                tiles.append((-at - count, sequence.slot, len(tokens) + at - start, count))
+            tokens += sequence.tokens[start:end]
+            positions += range(start, end)
+            slots += [sequence.slot] * (end - start)
+        size, page_size = _fit(max(len(tokens), at_least), self.prefill_sizes), self.config.page_size
+        most_tiles = min(size, size // QUERY_TILE + self.config.max_sequences)
+        _, tile_slots, firsts, counts = _column(sorted(tiles), most_tiles, (0, 0, 0, 0)).T
+        offsets, at = np.arange(QUERY_TILE, dtype=np.int32), _column(positions, size, 0)
+        indices: Any = np.where(offsets < counts[:, None], firsts[:, None] + offsets, np.int32(size))
+        pages = table[_column(slots, size, 0), at // page_size]
+        pages[len(tokens) :] = SCRATCH_PAGE
+        in_use: Any = np.int32(len(tiles))
+        return PrefillBatch(
+            _column(tokens, size, 0), at, pages * page_size + at % page_size, Tiles(indices, table[tile_slots], in_use)
+        )
+
+    def decode(self, sequences: list[Sequence], steps: int, table: np.ndarray, at_least: int = 0) -> DecodeBatch:
+        size = _fit(max(len(sequences), at_least), self.decode_sizes)
+        positions = [s.computed - steps for s in sequences]
+        tokens = [s.tokens[at] if at < len(s.tokens) else IN_FLIGHT for s, at in zip(sequences, positions, strict=True)]
+        slots = _column([s.slot for s in sequences], size, len(table))
+        no_stops, step_count = (STOPPED,) * MAX_STOP_IDS, np.int32(steps)
+        return DecodeBatch(
+            steps=step_count,  # type: ignore[arg-type]
+            tokens=_column(tokens, size, STOPPED),
+            positions=_column(positions, size, 0),
+            slots=slots,
+            pages=table.take(slots, axis=0, mode="clip"),
+            seeds=_column([s.seed for s in sequences], size, 0, np.uint64).view(np.uint32).reshape(size, 2),
+            temperature=_column([s.sampling.temperature for s in sequences], size, 0, np.float32),
+            top_k=_column([min(s.sampling.top_k, 2**30) for s in sequences], size, 0),
+            top_p=_column([s.sampling.top_p for s in sequences], size, 1, np.float32),
+            stop_ids=_column([(s.stop_ids + no_stops)[:MAX_STOP_IDS] for s in sequences], size, no_stops),
+        )

@@ -1,0 +1,216 @@
+"""Serves many coroutines' requests from one device, a dispatch ahead of the results."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jax.typing import DTypeLike
+
+from jaxplay.errors import UserError
+from jaxplay.models import ModelConfig, Transformer
+from jaxplay.sampling.batches import Batcher
+from jaxplay.sampling.device import Device
+from jaxplay.sampling.pages import SCRATCH_PAGE
+from jaxplay.sampling.programs import STOPPED, Sampled
+from jaxplay.sampling.scheduler import Decode, Prefill, Scheduler, Sequence
+from jaxplay.sampling.settings import MAX_STOP_IDS, Completion, SamplerConfig, Sampling
+from jaxplay.sampling.usage import Usage
+from jaxplay.text import Tokenizer
+
+
+class Engine:
+    def __init__(
+        self,
+        model: ModelConfig,
+        tokenizer: Tokenizer,
+        config: SamplerConfig,
+        mesh: Mesh,
+        dtype: DTypeLike = jnp.float32,
+    ) -> None:
+        model.check_tensor_shards(mesh.shape["tensor"])
+        if config.max_context > model.max_positions:
+            raise UserError(
+                f"sampler.max_context={config.max_context:,} is past the model's {model.max_positions:,} positions."
+            )
+        self.tokenizer, self.config, self.usage = tokenizer, config, Usage()
+        self.vocab_size = min(tokenizer.vocab_size, model.vocab_size)
+        self._embedded_ids = model.vocab_size
+        self._device = Device(model, config, self.vocab_size, mesh, dtype)
+        self._batcher, self._scheduler = Batcher(config), Scheduler(config)
+        self._requests: dict[Sequence, tuple[asyncio.Future[Completion], int]] = {}  # With the client that asked.
+        self._arrivals: list[Sequence] = []
+        self._cancelled: list[Sequence] = []
+        self._lockstep: set[int] = set()
+        self._waiting_clients: Counter[int] = Counter()
+        self._changed = asyncio.Event()
+        self._driver: asyncio.Task[None] | None = None
+
+    @property
+    def loaded(self) -> bool:
+        return self._device.loaded
+
+    def load(self, model: Transformer) -> None:
+        """Takes a copy of the weights, and forgets every cached prefix."""
+        self.unload()
+        self._device.load(model)
+
+    def unload(self) -> None:
+        """Frees the weights and the KV pool, to make room for an update."""
+        if any(not future.done() for future, _ in self._requests.values()):
+            raise RuntimeError("The engine's weights cannot change while it has requests.")
+        self._reset()
+        self._device.unload()
+
+    def warm_up(self) -> None:
+        """Compiles every shape now, so that none compiles in mid-run."""
+        table = self._scheduler.page_table
+        self._device.copy(*self._batcher.copies([(SCRATCH_PAGE, SCRATCH_PAGE)])[0])
+        for size in self._batcher.prefill_sizes:
+            self._device.prefill(self._batcher.prefill([], table, size))
+        for size in self._batcher.decode_sizes:
+            jax.block_until_ready(self._device.decode(self._batcher.decode([], 0, table, size)))
+
+    @contextlib.contextmanager
+    def lockstep(self, client: int) -> Iterator[None]:
+        """While inside, nothing is dispatched unless `client` is waiting for the engine.
+
+        With every caller in lockstep, batches no longer depend on timing, and so a run repeats bit for bit.
+        """
+        self._lockstep.add(client)
+        try:
+            yield
+        finally:
+            self._lockstep.remove(client)
+            self._changed.set()
+
+    async def generate(self, prompt: list[int], sampling: Sampling, seed: int = 0, client: int = 0) -> Completion:
+        """Continues `prompt`. Requests that arrive together are admitted in the order of `client`."""
+        stop_ids = tuple(self.tokenizer.stop_ids if sampling.stop_ids is None else sampling.stop_ids)
+        if not self.loaded:
+            raise RuntimeError("The engine has no weights. Call load() first.")
+        if not prompt or min(prompt) < 0 or max(prompt) >= self._embedded_ids:
+            raise UserError(f"A prompt needs at least one token, and its ids must be below {self._embedded_ids}.")
+        if len(stop_ids) > MAX_STOP_IDS:
+            raise UserError(f"A request may have {MAX_STOP_IDS} stop ids, but this one has {len(stop_ids)}.")
+        if len(prompt) >= self.config.max_context:
+            return Completion([], [], "context")
+        limit = min(len(prompt) + sampling.max_tokens, self.config.max_context)
+        sequence = Sequence(list(prompt), limit, sampling, stop_ids, seed % 2**64)
+        future = asyncio.get_running_loop().create_future()
+        self._requests[sequence] = (future, client)
+        self._waiting_clients[client] += 1
+        self._arrivals.append(sequence)
+        self.usage.prompt_tokens += len(prompt)
+        if self._driver is None or self._driver.done():
+            self._changed = asyncio.Event()  # An event belongs to one loop, and this may be a new one.
+            self._driver = asyncio.create_task(self._drive())
+        self._changed.set()
+        try:
+            return await future
+        except asyncio.CancelledError:
+            self._cancelled.append(sequence)
+            raise
+
+    async def _drive(self) -> None:
+        in_flight: deque[tuple[Decode, Sampled, bool]] = deque()
+        started = time.perf_counter()
+        try:
+            while self._requests:
+                await self._gather_arrivals()
+                with self.usage.scheduling(overlapped=bool(in_flight) and not in_flight[-1][1].tokens.is_ready()):
+                    plan = self._scheduler.plan(bool(in_flight))
+                    if isinstance(plan, Prefill):
+                        self._prefill(plan)
+                    elif plan:
+                        batch = self._batcher.decode(plan.sequences, plan.steps, self._scheduler.page_table)
+                        in_flight.append((plan, self._device.decode(batch), bool(self._scheduler.waiting)))
+                if len(in_flight) > (1 if plan else 0):
+                    plan, sampled, contended = in_flight.popleft()
+                    sampled = await asyncio.to_thread(jax.device_get, sampled)
+                    with self.usage.scheduling(overlapped=bool(in_flight) and not in_flight[-1][1].tokens.is_ready()):
+                        self._commit(plan, sampled, contended)
+        except Exception as error:
+            for future, _ in self._requests.values():
+                if not future.done():
+                    future.set_exception(error)
+            self._reset()
+        finally:
+            self.usage.busy_seconds += time.perf_counter() - started
+
+    async def _gather_arrivals(self) -> None:
+        await asyncio.sleep(0)  # Callers that were just answered get to ask again.
+        while not self._lockstep <= self._waiting_clients.keys():
+            started = time.perf_counter()
+            self._changed.clear()
+            await self._changed.wait()
+            self.usage.busy_seconds -= time.perf_counter() - started
+        self._scheduler.waiting.extend(sorted(self._arrivals, key=lambda sequence: self._requests[sequence][1]))
+        self._arrivals.clear()
+        while self._cancelled:
+            if (sequence := self._cancelled.pop()) in self._requests:
+                self._finish(sequence, "stop")
+
+    def _prefill(self, plan: Prefill) -> None:
+        for sources, targets in self._batcher.copies(plan.copies):
+            self._device.copy(sources, targets)
+        if plan.chunks:
+            self._device.prefill(self._batcher.prefill(plan.chunks, self._scheduler.page_table))
+            self.usage.prefilled_tokens += sum(end - start for _, start, end in plan.chunks)
+
+    def _commit(self, plan: Decode, sampled: Sampled, contended: bool) -> None:
+        counts = (sampled.tokens != STOPPED).sum(axis=0).tolist()
+        useful = 0
+        for sequence, count, tokens, logprobs in zip(
+            plan.sequences, counts, sampled.tokens.T.tolist(), sampled.logprobs.T.tolist(), strict=False
+        ):
+            if sequence not in self._requests:
+                continue  # It ended while this dispatch was in flight.
+            stop = self._find_stop_string(sequence, tokens[:count]) if sequence.sampling.stop else None
+            count = stop or count
+            sequence.tokens += tokens[:count]
+            sequence.logprobs += logprobs[:count]
+            useful += count
+            if stop or sequence.tokens[-1] in sequence.stop_ids:
+                self._finish(sequence, "stop")
+            elif len(sequence.tokens) == sequence.limit:
+                self._finish(
+                    sequence, "length" if len(sequence.logprobs) == sequence.sampling.max_tokens else "context"
+                )
+        self.usage.count_decode(max(counts), useful, self.config.max_sequences if contended else 0)
+
+    def _find_stop_string(self, sequence: Sequence, new: list[int]) -> int | None:
+        """How many of the `new` tokens it takes to complete a stop string."""
+        stops = sequence.sampling.stop
+        # A token has at least one byte, so no stop string reaches further back than this.
+        reach = min(len(sequence.logprobs), max(len(stop.encode()) for stop in stops))
+        before = sequence.tokens[len(sequence.tokens) - reach :]
+
+        def stopped(count: int) -> bool:
+            text = self.tokenizer.decode(before + new[:count])
+            return any(stop in text for stop in stops)
+
+        return next(filter(stopped, range(1, len(new) + 1))) if stopped(len(new)) else None
+
+    def _finish(self, sequence: Sequence, end: Literal["stop", "length", "context"]) -> None:
+        self._scheduler.remove(sequence)
+        self.usage.preemptions += sequence.preemptions
+        future, client = self._requests.pop(sequence)
+        self._waiting_clients[client] -= 1
+        if not self._waiting_clients[client]:
+            del self._waiting_clients[client]
+        if not future.done():
+            sampled = sequence.tokens[len(sequence.tokens) - len(sequence.logprobs) :]
+            future.set_result(Completion(sampled, sequence.logprobs, end))
+
+    def _reset(self) -> None:
+        self._scheduler = Scheduler(self.config)
+        self._requests.clear()
+        self._arrivals.clear()
+        self._cancelled.clear()
+        self._waiting_clients.clear()

@@ -1,0 +1,70 @@
+"""The engine's sizes, what a request asks for, and what it gets back."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from jaxplay.errors import UserError, require_at_least
+
+MAX_STOP_IDS = 8
+
+
+@dataclass(frozen=True)
+class SamplerConfig:
+    max_context: int = 4096  # Tokens in one sequence, prompt included.
+    max_sequences: int = 64  # Sequences that decode together; more wait for a slot.
+    page_size: int = 16  # Tokens in a page of the KV pool.
+    num_pages: int = 0  # 0 gives every slot room for a whole context.
+    prefill_tokens: int = 256  # Prompt tokens in one dispatch.
+    decode_steps: int = 8  # Most decode steps in one dispatch.
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "max_sequences", "page_size", "prefill_tokens", "decode_steps")
+        require_at_least(2, self, "max_context")
+        if self.pool_pages < self.pages_per_sequence:
+            raise UserError(
+                f"num_pages={self.num_pages} holds {self.num_pages * self.page_size:,} tokens, but one episode may "
+                f"need max_context={self.max_context:,}. Raise num_pages to {self.pages_per_sequence} or lower "
+                "max_context."
+            )
+
+    @property
+    def pages_per_sequence(self) -> int:
+        return math.ceil(self.max_context / self.page_size)
+
+    @property
+    def pool_pages(self) -> int:
+        return self.num_pages or self.max_sequences * self.pages_per_sequence
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_tokens: int = 256
+    temperature: float = 1.0  # 0 is greedy.
+    top_k: int = 0  # 0 keeps every token.
+    top_p: float = 1.0  # Applied to what top-k leaves.
+    stop: tuple[str, ...] = ()  # A reply ends with the token that completes one of these strings.
+    stop_ids: tuple[int, ...] | None = None  # None takes the tokenizer's.
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "max_tokens")
+        require_at_least(0, self, "temperature", "top_k")
+        if not 0 < self.top_p <= 1:
+            raise UserError(f"top_p must be above 0 and at most 1, but it is {self.top_p}.")
+        if "" in self.stop:
+            raise UserError("A stop string must not be empty.")
+
+
+@dataclass(frozen=True)
+class ChatConfig(Sampling):
+    """How a role talks: its sampling, and what it asks of the chat template."""
+
+    thinking: bool = False
+    keep_reasoning: bool = True  # False lets the template drop earlier reasoning; each turn is then a segment.
+
+
+@dataclass
+class Completion:
+    tokens: list[int]  # The stop id included.
+    logprobs: list[float]  # Tempered and untruncated; at temperature 0, the model's unscaled ones.
+    end: Literal["stop", "length", "context"]
