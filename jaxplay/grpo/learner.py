@@ -1,0 +1,141 @@
+"""Owns one set of float32 master weights and turns groups of episodes into updates."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.typing import DTypeLike
+
+from jaxplay.episodes import Episode, Group
+from jaxplay.grpo.advantages import advantages
+from jaxplay.grpo.loss import Baselines, grpo_loss, supervised_loss
+from jaxplay.grpo.packing import Microbatch, Sample, pack
+from jaxplay.grpo.programs import Loss, Programs
+from jaxplay.grpo.settings import GrpoConfig
+from jaxplay.mesh import shardings
+from jaxplay.models import Transformer
+
+
+class _Scored(NamedTuple):
+    episode: Episode
+    advantage: float
+    kl_weight: float
+
+
+class Learner:
+    """Takes over `model`'s buffers: after an update, use `learner.model`.
+
+    `load_reference` gives the starting model. It is called when a KL term first needs it, so other runs never hold one.
+    """
+
+    def __init__(
+        self,
+        model: Transformer,
+        config: GrpoConfig,
+        mesh: Mesh,
+        *,
+        vocab_size: int,
+        total_updates: int,
+        dtype: DTypeLike = jnp.float32,
+        load_reference: Callable[[], Transformer] | None = None,
+    ) -> None:
+        programs, layout = Programs(config, vocab_size, dtype), shardings(model, mesh)
+        state_layout = shardings(jax.eval_shape(programs.optimizer.init, model), mesh)
+        whole = NamedSharding(mesh, PartitionSpec())
+        self.model, self.config, self.updates = model, config, 0
+        self._reference = cache(load_reference) if load_reference else None
+        self.optimizer_state = jax.jit(programs.optimizer.init, out_shardings=state_layout)(model)
+        self._mesh, self._total_updates = mesh, total_updates
+        self._rows = NamedSharding(mesh, PartitionSpec("fsdp"))
+        self._zeros = jax.jit(partial(optax.tree.zeros_like), out_shardings=layout)
+        self._score = jax.jit(programs.score, out_shardings=self._rows)
+        self._accumulate = jax.jit(
+            programs.accumulate, static_argnums=0, donate_argnums=2, out_shardings=(layout, whole)
+        )
+        self._apply = jax.jit(programs.apply, donate_argnums=(0, 1), out_shardings=(layout, state_layout, whole))
+
+    def update(self, groups: Sequence[Group]) -> dict[str, float]:
+        """One GRPO update on every scored episode of `groups`."""
+        scored = [
+            _Scored(episode, advantage, self.config.kl_weight if group.kl_weight is None else group.kl_weight)
+            for group in groups
+            for episode, advantage in advantages(group)
+        ]
+        reference = None
+        if any(item.kl_weight for item in scored):
+            if self._reference is None:
+                raise ValueError("A KL term needs a reference model, but the learner was given no load_reference.")
+            reference = self._reference()
+        parts = min(self.config.minibatches, max(1, len(scored)))
+        minibatches = [self._pack(self._samples(scored[i::parts])) for i in range(parts)]
+        sums = self._optimize(grpo_loss, minibatches, reference)
+        return self._metrics(sums, minibatches) | {
+            "kl": sums["kl"] / parts,
+            "clipped_share": sums["clipped"] / parts,
+            "logprob_gap": sums["gap"] / max(1, sums["fresh"]),
+        }
+
+    def imitate(self, episodes: Sequence[Episode]) -> dict[str, float]:
+        """One supervised update: the mean negative log-likelihood of the episodes' masked tokens."""
+        minibatches = [self._pack(self._samples([_Scored(episode, 1.0, 0.0) for episode in episodes]))]
+        return self._metrics(self._optimize(supervised_loss, minibatches, None), minibatches)
+
+    def _samples(self, scored: list[_Scored]) -> list[Sample]:
+        """Episodes that add nothing to the gradient keep their share of the mean but are not computed."""
+        lengths = [item.episode.sampled_tokens for item in scored]
+        needed = [bool(item.advantage or item.kl_weight) for item in scored]
+        fresh = [item.episode.version == self.updates and n > 0 for item, n in zip(scored, lengths, strict=True)]
+        if any(fresh) and not any(map(min, needed, fresh)):
+            needed[fresh.index(True)] = True  # So that the gap to the sampler is still measured.
+        samples, total = [], sum(lengths)
+        for item, length, is_needed, is_fresh in zip(scored, lengths, needed, fresh, strict=True):
+            if is_needed and length:
+                weight = 1 / (total if self.config.aggregation == "token" else length * len(scored))
+                samples += [Sample(s, weight, item.advantage, item.kl_weight, is_fresh) for s in item.episode.segments]
+        return samples
+
+    def _pack(self, samples: list[Sample]) -> list[Microbatch]:
+        return pack(samples, self.config.row_tokens, self.config.rows_per_device * self._mesh.shape["fsdp"])
+
+    def _optimize(
+        self, loss: Loss, minibatches: list[list[Microbatch]], reference: Transformer | None
+    ) -> dict[str, float]:
+        rate = np.float32(self.config.rate(self.updates, self._total_updates))
+        minibatches = jax.device_put(minibatches, self._rows)
+        sums, norms = [], []
+        with jax.set_mesh(self._mesh):
+            old = [[self._score(self.model, b) if len(minibatches) > 1 else None for b in part] for part in minibatches]
+            for batches, old_logprobs in zip(minibatches, old, strict=True):
+                gradients = self._zeros(self.model)
+                for batch, old_logprob in zip(batches, old_logprobs, strict=True):
+                    baselines = Baselines(old_logprob, None if reference is None else self._score(reference, batch))
+                    gradients, batch_sums = self._accumulate(loss, self.model, gradients, batch, baselines)
+                    sums.append(batch_sums)
+                self.model, self.optimizer_state, norm = self._apply(self.model, self.optimizer_state, gradients, rate)
+                norms.append(norm)
+        self.updates += 1
+        total: dict[str, float] = defaultdict(float)
+        sums += [{"grad_norm": norm, "skipped": not math.isfinite(norm)} for norm in norms]
+        for part in jax.device_get(sums):
+            for name, value in part.items():
+                total[name] += float(value)
+        return total
+
+    def _metrics(self, sums: dict[str, float], minibatches: list[list[Microbatch]]) -> dict[str, float]:
+        batches = [batch for part in minibatches for batch in part]
+        tokens = sum(int(np.count_nonzero(batch.segments)) for batch in batches)
+        return {
+            "loss": sums["loss"] / len(minibatches),
+            "grad_norm": sums["grad_norm"] / len(minibatches),
+            "skipped_steps": int(sums["skipped"]),
+            "learning_rate": self.config.rate(self.updates - 1, self._total_updates),
+            "learner/tokens": tokens,
+            "learner/row_use": tokens / max(1, sum(batch.tokens.size for batch in batches)),
+        }

@@ -1,0 +1,63 @@
+"""Losses as pure functions of per-token arrays. They return sums: the weights carry the normalisation."""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from jaxplay.grpo.packing import Targets
+from jaxplay.grpo.settings import GrpoConfig
+
+MAX_LOG_RATIO = 20.0  # Clamped before exp, or an overflow would put NaN in the gradient even behind a clip.
+
+
+class Baselines(NamedTuple):
+    """Log-probs of the targets under other weights."""
+
+    old: jax.Array | None = None  # The policy before this update; None while that is still the current one.
+    reference: jax.Array | None = None  # The starting model; None without a KL term.
+
+
+def grpo_loss(
+    logprobs: jax.Array, targets: Targets, baselines: Baselines, config: GrpoConfig
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """Sums weight * (c * max(-rA, -clip(r) A) + kl_weight * KL) over tokens (Shao et al. 2024, arXiv:2402.03300).
+
+    r is the ratio to the old policy, and c = min(old / sampler, cap) corrects for stale or mismatched samples.
+    """
+    chex.assert_equal_shape([logprobs, *targets])
+    old = jax.lax.stop_gradient(logprobs) if baselines.old is None else baselines.old
+    ratio = _ratio(logprobs - old)
+    clipped = jnp.clip(ratio, 1 - config.clip_low, 1 + config.clip_high)
+    is_clipped = clipped * targets.advantage < ratio * targets.advantage
+    loss = -jnp.where(is_clipped, clipped, ratio) * targets.advantage
+    if config.importance_cap:
+        loss *= jnp.minimum(_ratio(old - targets.sampler_logprob), config.importance_cap)
+    kl = jnp.zeros_like(loss) if baselines.reference is None else kl_estimate(baselines.reference - logprobs)
+    total = jnp.sum(targets.weight * (loss + targets.kl_weight * kl))
+    return total, {
+        "loss": total,
+        "kl": jnp.sum(targets.weight * kl),
+        "clipped": jnp.sum(targets.weight * is_clipped),
+        "gap": jnp.sum(targets.fresh * jnp.abs(old - targets.sampler_logprob)),
+        "fresh": jnp.sum(targets.fresh),
+    }
+
+
+def supervised_loss(
+    logprobs: jax.Array, targets: Targets, baselines: Baselines, config: GrpoConfig
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    chex.assert_equal_shape([logprobs, targets.weight])
+    total = -jnp.sum(targets.weight * logprobs)
+    return total, {"loss": total}
+
+
+def kl_estimate(log_ratio: jax.Array) -> jax.Array:
+    """exp(d) - 1 - d with d = log reference - log policy, the low-variance estimator, capped at 10."""
+    d = jnp.clip(log_ratio, -MAX_LOG_RATIO, MAX_LOG_RATIO)
+    return jnp.minimum(jnp.expm1(d) - d, 10.0)
+
+
+def _ratio(log_ratio: jax.Array) -> jax.Array:
+    return jnp.exp(jnp.clip(log_ratio, -MAX_LOG_RATIO, MAX_LOG_RATIO))

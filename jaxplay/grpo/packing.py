@@ -1,0 +1,128 @@
+"""Packs ragged episodes into rows of one length. Segments with the same prompt share one copy of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxplay.episodes import Segment
+from jaxplay.errors import UserError
+
+
+@dataclass
+class Sample:
+    """A segment, and what the loss needs to know about each of its sampled tokens."""
+
+    segment: Segment
+    weight: float
+    advantage: float = 0.0
+    kl_weight: float = 0.0
+    fresh: bool = False  # Sampled from the weights that are about to be updated.
+
+
+class Targets(NamedTuple):
+    """A row's sampled tokens, moved to the front so that logits are computed for them alone. All [B, T]."""
+
+    column: Any  # The row's column that predicts the token.
+    token: Any
+    temperature: Any
+    sampler_logprob: Any
+    weight: Any  # 0 on padding. Sums to 1 over an optimiser step, so microbatches add.
+    advantage: Any
+    kl_weight: Any
+    fresh: Any
+
+
+class Microbatch(NamedTuple):
+    """All [B, T]. Segment 0 is padding."""
+
+    tokens: Any
+    positions: Any
+    segments: Any
+    parents: Any  # The segment that holds a token's shared prompt.
+    targets: Targets
+
+
+@dataclass
+class _Family:
+    """Samples that start with the same `trunk` tokens and sit in one row."""
+
+    trunk: int
+    samples: list[Sample]
+    size: int
+
+
+def pack(samples: Sequence[Sample], row_tokens: int, rows: int) -> list[Microbatch]:
+    """First fit, largest first. Every microbatch has `rows` rows."""
+    packed: list[list[_Family]] = []
+    room: list[int] = []
+    for family in sorted(_families(samples, row_tokens), key=lambda family: -family.size):
+        index = next((i for i, free in enumerate(room) if free >= family.size), len(room))
+        if index == len(room):
+            packed.append([])
+            room.append(row_tokens)
+        packed[index].append(family)
+        room[index] -= family.size
+    return [_microbatch(packed[start : start + rows], rows, row_tokens) for start in range(0, len(packed), rows)]
+
+
+def _families(samples: Sequence[Sample], row_tokens: int) -> list[_Family]:
+    """A prompt's last token stays with each branch, so that each target has a column of its own."""
+    by_prompt: dict[tuple[int, ...], list[_Family]] = {}
+    for sample in samples:
+        tokens, mask = sample.segment.tokens, sample.segment.mask
+        if True not in mask:
+            continue
+        if mask[0]:
+            raise ValueError("A segment's first token cannot be trained on, since nothing predicts it.")
+        if len(tokens) - 1 > row_tokens:
+            raise UserError(f"An episode has {len(tokens):,} tokens, but grpo.row_tokens is {row_tokens:,}. Raise it.")
+        trunk = mask.index(True) - 1
+        branch, families = len(tokens) - 1 - trunk, by_prompt.setdefault(tuple(tokens[:trunk]), [])
+        # Sharing a short prompt saves less than the gaps that large families leave in rows.
+        shareable = families if 8 * trunk >= branch else []
+        family = next((family for family in shareable if family.size + branch <= row_tokens), None)
+        if family is None:
+            families.append(family := _Family(trunk, [], trunk))
+        family.samples.append(sample)
+        family.size += branch
+    return [family for families in by_prompt.values() for family in families]
+
+
+def _microbatch(packed: list[list[_Family]], rows: int, row_tokens: int) -> Microbatch:
+    def zeros(dtype: type) -> np.ndarray:
+        return np.zeros((rows, row_tokens), dtype)
+
+    targets = Targets(zeros(np.int32), zeros(np.int32), *(zeros(np.float32) for _ in range(6)))
+    batch = Microbatch(zeros(np.int32), zeros(np.int32), zeros(np.int32), zeros(np.int32), targets)
+
+    def put(row: int, column: int, tokens: list[int], position: int, parent: int) -> int:
+        """A segment is named after its first column, plus 1."""
+        span = np.s_[row, column : column + len(tokens)]
+        batch.tokens[span], batch.positions[span] = tokens, np.arange(position, position + len(tokens))
+        batch.segments[span], batch.parents[span] = column + 1, parent
+        return column + len(tokens)
+
+    for row, families in enumerate(packed):
+        column = count = 0
+        for family in families:
+            trunk, parent = family.trunk, column + 1
+            column = put(row, column, family.samples[0].segment.tokens[:trunk], 0, parent)
+            for sample in family.samples:
+                segment, sampled = sample.segment, np.flatnonzero(sample.segment.mask)
+                values = Targets(
+                    column=column + sampled - 1 - trunk,
+                    token=np.take(segment.tokens, sampled),
+                    temperature=segment.temperature,
+                    sampler_logprob=np.take(segment.logprobs, sampled),
+                    weight=sample.weight,
+                    advantage=sample.advantage,
+                    kl_weight=sample.kl_weight,
+                    fresh=sample.fresh,
+                )
+                for array, value in zip(targets, values, strict=True):
+                    array[row, count : count + len(sampled)] = value
+                count += len(sampled)
+                column = put(row, column, segment.tokens[trunk:-1], trunk, parent if trunk else column + 1)
+    return batch

@@ -1,0 +1,106 @@
+"""What the learner runs on the devices, as pure functions. None of them holds a tokens-by-vocabulary array."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import DTypeLike
+
+from jaxplay.grpo.loss import Baselines
+from jaxplay.grpo.packing import Microbatch, Targets
+from jaxplay.grpo.settings import GrpoConfig
+from jaxplay.mesh import constrain
+from jaxplay.models import Transformer
+from jaxplay.models.attention import packed_attention
+from jaxplay.models.layers import unembed
+from jaxplay.models.transformer import is_matrix, parameter_name
+
+Sums = dict[str, jax.Array]
+Loss = Callable[[jax.Array, Targets, Baselines, GrpoConfig], tuple[jax.Array, Sums]]
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Programs:
+    config: GrpoConfig
+    vocab_size: int  # The tokenizer's.
+    dtype: DTypeLike
+
+    @property
+    def optimizer(self) -> optax.GradientTransformation:
+        """AdamW at a rate of 1. `apply` scales its steps, so the schedule counts updates and nothing else."""
+        c = self.config
+
+        def decayed(model: Transformer) -> Any:
+            return jax.tree.map_with_path(lambda path, _: is_matrix(parameter_name(path)), model)
+
+        return optax.adamw(1.0, c.adam_b1, c.adam_b2, weight_decay=c.weight_decay, mask=decayed)
+
+    def score(self, model: Transformer, batch: Microbatch) -> jax.Array:  # [B, T], in the order of the targets
+        hidden, head = self._features(model, batch)
+
+        def chunk(take: Callable[..., Any], put: Callable[..., jax.Array], logprobs: jax.Array) -> jax.Array:
+            return put(logprobs, self._logprobs(take(hidden), head, take(batch.targets)))
+
+        return self._over_chunks(batch.targets, chunk, jnp.zeros(batch.tokens.shape))
+
+    def accumulate(
+        self, loss: Loss, model: Transformer, gradients: Transformer, batch: Microbatch, baselines: Baselines
+    ) -> tuple[Transformer, Sums]:
+        """Adds one microbatch's gradient.
+
+        The loss is a sum over tokens, so each chunk of logits is differentiated as soon as it exists and then
+        dropped. Only the gradients of the hidden states and of the output layer are carried on.
+        """
+        (hidden, head), backward = jax.vjp(lambda model: self._features(model, batch), model)
+
+        def chunk_loss(hidden: jax.Array, head: jax.Array, targets: Targets, baselines: Baselines) -> Any:
+            return loss(self._logprobs(hidden, head, targets), targets, baselines, self.config)
+
+        def chunk(take: Callable[..., Any], put: Callable[..., jax.Array], state: Any) -> Any:
+            gradient = jax.grad(chunk_loss, argnums=(0, 1), has_aux=True)
+            (d_hidden, d_head), sums = gradient(take(hidden), head, take(batch.targets), take(baselines))
+            return put(state[0], d_hidden), state[1] + d_head, jax.tree.map(jnp.add, state[2], sums)
+
+        sums = jax.eval_shape(chunk_loss, hidden, head, batch.targets, baselines)[1]
+        zeros = jax.tree.map(jnp.zeros_like, (hidden, head, sums))
+        d_hidden, d_head, sums = self._over_chunks(batch.targets, chunk, zeros)
+        return jax.tree.map(jnp.add, gradients, backward((d_hidden, d_head))[0]), sums
+
+    def apply(
+        self, model: Transformer, state: optax.OptState, gradients: Transformer, rate: jax.Array
+    ) -> tuple[Transformer, optax.OptState, jax.Array]:
+        """One clipped AdamW step, and the gradient's norm. If that is not finite, nothing changes."""
+        norm = optax.tree.norm(gradients)
+        clipped = optax.tree.scale(jnp.minimum(1.0, self.config.max_grad_norm / norm), gradients)
+        steps, new_state = self.optimizer.update(clipped, state, model)
+        new_model = optax.apply_updates(model, optax.tree.scale(rate, steps))
+        return *optax.tree.where(jnp.isfinite(norm), (new_model, new_state), (model, state)), norm
+
+    def _features(self, model: Transformer, batch: Microbatch) -> tuple[jax.Array, jax.Array]:
+        """The hidden state that predicts each target, and the output layer."""
+        attend = packed_attention(batch.segments, batch.parents)
+        hidden = model(batch.tokens, batch.positions, attend, dtype=self.dtype, remat=self.config.remat)
+        return jnp.take_along_axis(hidden, batch.targets.column[..., None], axis=1), model.head
+
+    def _logprobs(self, hidden: jax.Array, head: jax.Array, targets: Targets) -> jax.Array:
+        logits = constrain(unembed(hidden, head, targets.temperature, self.vocab_size), "batch", None, "vocab")
+        chosen = jnp.where(jnp.arange(len(head)) == targets.token[..., None], logits, 0).sum(axis=-1)
+        return chosen - jax.nn.logsumexp(logits, axis=-1)
+
+    def _over_chunks(self, targets: Targets, body: Callable[..., State], start: State) -> State:
+        """Folds `body(take, put, state)` over the chunks of columns that hold any target."""
+        length = targets.weight.shape[1]
+        most = max(1, self.config.logit_chunk // self.config.rows_per_device)
+        size = next(size for size in range(min(most, length), 0, -1) if length % size == 0)
+
+        def step(i: jax.Array, state: State) -> State:
+            def take(tree: Any) -> Any:
+                return jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, i * size, size, axis=1), tree)
+
+            return body(take, lambda x, part: jax.lax.dynamic_update_slice_in_dim(x, part, i * size, axis=1), state)
+
+        return jax.lax.fori_loop(0, -(-(targets.weight > 0).sum(axis=1).max() // size), step, start)

@@ -1,0 +1,42 @@
+"""The `grpo` section of a config."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from jaxplay.errors import UserError, require_at_least
+
+
+@dataclass(frozen=True)
+class GrpoConfig:
+    learning_rate: float = 1e-6
+    warmup_steps: int = 0
+    schedule: Literal["constant", "cosine"] = "constant"
+    adam_b1: float = 0.9
+    adam_b2: float = 0.98
+    weight_decay: float = 0.1  # On matrices only.
+    max_grad_norm: float = 1.0
+    clip_low: float = 0.2
+    clip_high: float = 0.28
+    importance_cap: float = 2.0  # Truncates the trainer-to-sampler weight; 0 turns that weight off.
+    kl_weight: float = 0.0
+    aggregation: Literal["episode", "token"] = "episode"  # What counts equally in the loss.
+    minibatches: int = 1  # Optimiser steps in an update. The clip acts from the second on.
+    row_tokens: int = 0  # Length of a packed row; 0 takes `sampler.max_context`.
+    rows_per_device: int = 1  # In one microbatch.
+    logit_chunk: int = 256  # Tokens a device whose logits exist at once.
+    remat: bool = True  # Recompute each layer in the backward pass, to save memory.
+
+    def __post_init__(self) -> None:
+        require_at_least(0, self, "learning_rate", "warmup_steps", "weight_decay", "clip_low", "clip_high")
+        require_at_least(0, self, "importance_cap", "kl_weight", "row_tokens", "adam_b1", "adam_b2")
+        require_at_least(1, self, "minibatches", "rows_per_device", "logit_chunk")
+        if max(self.adam_b1, self.adam_b2) >= 1 or not self.max_grad_norm > 0:
+            raise UserError("adam_b1 and adam_b2 must be below 1, and max_grad_norm above 0.")
+
+    def rate(self, update: int, total: int) -> float:
+        """The learning rate of an update, counted from 0, in a run of `total` updates."""
+        if update < self.warmup_steps:
+            return self.learning_rate * (update + 1) / self.warmup_steps
+        progress = (update - self.warmup_steps) / max(1, total - self.warmup_steps)
+        return self.learning_rate * ((1 + math.cos(math.pi * min(progress, 1))) / 2 if self.schedule == "cosine" else 1)
