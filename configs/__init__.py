@@ -1,0 +1,1 @@
+"""The presets. `jaxplay configs` lists them."""

@@ -1,0 +1,31 @@
+"""SPADE with a tiny model, offline, in minutes on a CPU.
+
+Run: jaxplay train demo --workdir runs/demo
+"""
+
+from ml_collections import ConfigDict
+
+from jaxplay.config import default_config
+from jaxplay.demo.games import SKILLS
+
+
+def get_config() -> ConfigDict:
+    config = default_config("demo_spade")
+    config.steps = 100
+    config.deterministic = True
+    config.checkpoint.every = 20
+    config.eval.every = 20
+    config.sandbox.update(on_missing_layer="warn", preload=())
+    config.sampler.update(max_context=128, max_sequences=128, page_size=8, prefill_tokens=512)
+    config.grpo.update(learning_rate=5e-4, warmup_steps=5, weight_decay=0.0, rows_per_device=8, remat=False)
+
+    spade = config.spade
+    spade.update(skills=SKILLS, steps_per_round=2, hinted_plays=4, max_turns=10, attempts=2)
+    spade.update(max_role_weight=2.0, designer_kl_weight=1.0)
+    # The tiny model cannot learn from examples in its prompt, and it reads only the terse prompts it was started on.
+    spade.memory.update(good_examples=0, bad_examples=0)
+    spade.prompts.update(system="", designer="{document}\n{skill}{examples}", hint="{code}", agent="{observation}")
+    spade.designer.update(max_tokens=24, temperature=1.0, top_k=0, top_p=0.98)
+    spade.agent.update(max_tokens=3, temperature=1.0, top_k=0, top_p=1.0)
+    spade.hint.max_tokens = 4
+    return config

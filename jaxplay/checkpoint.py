@@ -1,0 +1,118 @@
+"""Orbax checkpoints: weights, optimiser and method state in one step, so that they are whole together or absent."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import msgspec
+import orbax.checkpoint as ocp
+from etils import epath
+from jax.sharding import Mesh
+
+from jaxplay.errors import UserError
+from jaxplay.grpo import Learner
+from jaxplay.mesh import shardings
+from jaxplay.models import Transformer, find_model, load_model, read_config
+from jaxplay.workdir import Workdir
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Position:
+    """Where a run stands between two rounds. All randomness, corpus draws included, derives from the round."""
+
+    round: int
+    state: Any  # The method's, made of dataclasses and JSON's types.
+
+
+class Checkpoints:
+    def __init__(self, folder: epath.Path, keep: int | None = None) -> None:
+        """Without `keep`, the folder is only read."""
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(keep),
+            cleanup_tmp_directories=keep is not None,
+            read_only=keep is None,
+        )
+        self._folder, self._manager = folder, ocp.CheckpointManager(folder, options=options)
+
+    @property
+    def latest(self) -> int | None:
+        return self._manager.latest_step()
+
+    def save(self, learner: Learner, position: Position) -> None:
+        """Returns once the arrays are on the host. A failure in the background is raised by the next call."""
+        items = ocp.args.Composite(
+            model=ocp.args.StandardSave(_by_name(learner.model)),
+            optimizer=ocp.args.StandardSave(_by_name(learner.optimizer_state)),
+            run=ocp.args.JsonSave({"format_version": FORMAT_VERSION, **msgspec.to_builtins(position)}),
+        )
+        self._manager.save(learner.updates, args=items, force=True)
+
+    def restore(self, step: int, learner: Learner, state_type: type) -> Position:
+        run = self._read_run(step)
+        learner.model = self._read_arrays(step, "model", learner.model)
+        learner.optimizer_state = self._read_arrays(step, "optimizer", learner.optimizer_state)
+        learner.updates = step
+        return Position(run["round"], msgspec.convert(run["state"], state_type))
+
+    def restore_model(self, step: int, abstract: Transformer) -> Transformer:
+        self._read_run(step)
+        return self._read_arrays(step, "model", abstract)
+
+    def check(self) -> None:
+        """Raises the error of a save that failed in the background."""
+        self._manager.check_for_errors()
+
+    def close(self) -> None:
+        """Waits for the save in progress."""
+        self._manager.close()
+
+    def _read_run(self, step: int) -> dict[str, Any]:
+        run = self._read(step, "run", ocp.args.JsonRestore())
+        if run["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{self._folder / str(step)} has format version {run['format_version']}, but this jaxplay reads up to "
+                f"version {FORMAT_VERSION}. Upgrade jaxplay."
+            )
+        return run
+
+    def _read_arrays(self, step: int, item: str, like: Any) -> Any:
+        """Frees the arrays of `like` first, so that the devices never hold both."""
+        abstract = {n: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding) for n, x in _by_name(like).items()}
+        for leaf in jax.tree.leaves(like):
+            if isinstance(leaf, jax.Array):
+                leaf.delete()
+        arrays = self._read(step, item, ocp.args.StandardRestore(abstract))
+        return jax.tree.structure(like).unflatten(arrays[name] for name in abstract)
+
+    def _read(self, step: int, item: str, args: Any) -> Any:
+        try:
+            return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]
+        except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them.
+            cause = str(error).partition("\n")[0][:300]
+            raise UserError(
+                f"Cannot read the checkpoint {self._folder / str(step)}: {cause}. Move that folder away to use the "
+                "one before it."
+            ) from error
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value"): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def open_model(name: str, mesh: Mesh) -> tuple[Transformer, epath.Path]:
+    """A Hugging Face name, a folder or a run's workdir: its weights, and the folder of its config and tokenizer."""
+    folder = find_model(name)
+    workdir = Workdir(folder)
+    if not workdir.checkpoints.exists():
+        return load_model(folder, mesh), folder
+    checkpoints = Checkpoints(workdir.checkpoints)
+    if checkpoints.latest is None:
+        raise UserError(f"The run in {folder} has no checkpoint yet.")
+    abstract = Transformer(read_config(workdir.model))
+    abstract = jax.tree.map(lambda x, sharding: x.update(sharding=sharding), abstract, shardings(abstract, mesh))
+    return checkpoints.restore_model(checkpoints.latest, abstract), workdir.model

@@ -1,0 +1,49 @@
+"""The `jaxplay` command. Each subcommand imports what it needs only when it runs, so `--help` answers at once."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from jaxplay.cli import env, sample, train
+from jaxplay.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="jaxplay", description="Self-play reinforcement learning for language models."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (train, sample, env):
+        module.add_commands(commands)
+    args, extra = parser.parse_known_args(argv)
+    if extra and "overrides" not in args:
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    args.overrides = extra
+    _show_messages()
+    try:
+        args.command(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        print(f"jaxplay: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("jaxplay: interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+class _Messages(logging.Handler):
+    """Looks up standard error at each message, because the progress display swaps it while it is on screen."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def _show_messages() -> None:
+    logger = logging.getLogger("jaxplay")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)

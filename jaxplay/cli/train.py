@@ -1,0 +1,48 @@
+"""`jaxplay train` and `jaxplay configs`."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from jaxplay.errors import UserError
+from jaxplay.presets import list_presets
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser(
+        "train",
+        help="train a model, or resume a run",
+        epilog="Override any setting with --config.a.b=VALUE, such as --config.grpo.kl_weight=0.01.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("config", metavar="CONFIG", help="a preset's name or a config file")
+    parser.add_argument("--workdir", required=True, metavar="DIR", help="where the run is kept, and resumed from")
+    parser.set_defaults(command=_train, overrides=[])
+
+    parser = commands.add_parser("configs", help="list the presets")
+    parser.set_defaults(command=_configs)
+
+
+def parse_overrides(words: Sequence[str]) -> dict[str, str]:
+    overrides = {}
+    for word in words:
+        key, equals, value = word.removeprefix("--config.").partition("=")
+        if not word.startswith("--config.") or not equals:
+            raise UserError(f"Cannot make sense of {word!r}. A setting is written --config.a.b=VALUE.")
+        overrides[key] = value
+    return overrides
+
+
+def _train(args: argparse.Namespace) -> None:
+    overrides = parse_overrides(args.overrides)
+
+    from jaxplay.config import load_config
+    from jaxplay.train import train
+
+    train(load_config(args.config, overrides), args.workdir)
+
+
+def _configs(args: argparse.Namespace) -> None:
+    presets = list_presets()
+    for name, summary in presets.items():
+        print(f"{name:{max(map(len, presets))}}  {summary}")

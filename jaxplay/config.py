@@ -1,0 +1,99 @@
+"""ml-collections configs: their defaults, presets, overrides from the command line, and validation."""
+
+import ast
+import dataclasses
+import difflib
+import importlib.resources
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from etils import epath
+from ml_collections import ConfigDict
+
+from jaxplay import demo
+from jaxplay.errors import UserError
+from jaxplay.methods import Method, spade
+from jaxplay.presets import list_presets
+from jaxplay.settings import Settings
+from jaxplay.workdir import flatten
+
+METHODS = {"spade": spade.METHOD, "demo_spade": demo.METHOD}
+
+
+def default_config(method: str) -> ConfigDict:
+    """Every key that a run of `method` has, at its default. The config is locked, so a mistyped key raises."""
+    found = _method(method)
+    config = ConfigDict(dataclasses.asdict(Settings(method)) | {found.section: dataclasses.asdict(found.config())})
+    return config.lock()
+
+
+def load_config(name: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:
+    """A preset, or a Python file with `get_config()`. `overrides` maps dotted keys to values as they are typed."""
+    presets, path = list_presets(), epath.Path(name)
+    if name in presets:
+        source = (importlib.resources.files("jaxplay.configs") / f"{name}.py").read_bytes()
+    elif path.exists() and not path.is_dir():
+        source = path.read_bytes()
+    else:
+        raise UserError(f"{name} is neither a preset nor a file.{_nearest(name, presets)} See `jaxplay configs`.")
+    namespace: dict[str, Any] = {"__name__": "config", "__file__": name}
+    try:
+        exec(compile(source, name, "exec"), namespace)  # The user's own file, never a model's text.
+        config = namespace["get_config"]() if "get_config" in namespace else None
+    except Exception as error:
+        raise UserError(f"The config {name} failed with {type(error).__name__}: {error}") from error
+    if not isinstance(config, ConfigDict):
+        raise UserError(f"The config {name} must define get_config(), which returns an ml_collections.ConfigDict.")
+    values = dict(flatten(config.to_dict()))
+    for key, text in (overrides or {}).items():
+        if key not in values:
+            raise UserError(f"There is no setting {key}.{_nearest(key, values)}")
+        config.update_from_flattened_dict({key: _parse(key, text, values[key])})
+    return config
+
+
+def validate(config: ConfigDict) -> tuple[Settings, Method, Any]:
+    """The common settings, the method and its own settings, each checked and frozen."""
+    values = config.to_dict()
+    name = values.get("method", "")
+    method, known = _method(name), dict(flatten(default_config(name).to_dict()))
+    for key, _ in flatten(values):
+        if key not in known:
+            raise UserError(f"There is no setting {key} for the method {name}.{_nearest(key, known)}")
+    section = values.pop(method.section, {})
+    return _convert(values, Settings, "config"), method, _convert(section, method.config, f"config.{method.section}")
+
+
+def _method(name: str) -> Method:
+    if name not in METHODS:
+        raise UserError(f"There is no method {name!r}. The methods are {', '.join(METHODS)}.")
+    return METHODS[name]
+
+
+def _convert(values: Mapping[str, Any], kind: type, where: str) -> Any:
+    try:
+        return msgspec.convert(values, kind)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        raise UserError(f"In {where}{place.rstrip('`')}: {problem}") from error
+
+
+def _parse(key: str, text: str, current: Any) -> Any:
+    try:
+        if isinstance(current, bool):
+            return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
+        if isinstance(current, str | int | float):
+            return type(current)(text)
+        if text.startswith(("(", "[")):
+            return tuple(ast.literal_eval(text if "," in text or len(text) == 2 else f"[{text[1:-1]}]"))
+        return tuple(int(part) if current is None else part.strip() for part in text.split(",") if part)
+    except (KeyError, ValueError, SyntaxError, TypeError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(type(current), "a list")
+        raise UserError(f"{key} must be {wanted}, but it was given {text!r}.") from None
+
+
+def _nearest(name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    nearest = [key for key in known if key.endswith(f".{name}")] or difflib.get_close_matches(name, known, 1, 0.5)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

@@ -1,0 +1,71 @@
+"""Generated conversations that teach a tiny model the three roles, but not what the colours mean to a player."""
+
+import random
+from collections.abc import Sequence
+
+from jaxplay.demo import games
+from jaxplay.episodes import Episode, Segment
+from jaxplay.methods.spade.designer import brief
+from jaxplay.methods.spade.settings import SpadeConfig
+from jaxplay.text import Conversation, Tokenizer
+
+Dialogue = Sequence[tuple[str, str]]  # (User turn, reply).
+
+OPEN, CLOSE = "```python\n", "\n```"
+
+
+def symbols() -> list[str]:
+    """Each part of a program is one token, so that a program of 30 lines takes a dozen."""
+    parts = dict.fromkeys(part for corridor in games.corridors().values() for part in corridor.parts)
+    words = [*games.RULES, *games.COLOURS, *games.SKILLS, games.WRONG, OPEN, CLOSE, *games.documents()]
+    numbers = [text for key in range(games.KEYS) for text in (f" {key}", _action(key))]
+    return [*parts, *map(games.header, games.PLACES), *words, *numbers, *(rule.hint for rule in games.RULES.values())]
+
+
+def designing(rng: random.Random, config: SpadeConfig) -> list[Dialogue]:
+    """A program for a brief, and a hint for that program."""
+    skill, (place, document) = (
+        rng.choice(games.SKILLS),
+        rng.choice([*zip(games.PLACES, games.documents(), strict=True)]),
+    )
+    corridor = games.demonstrated(skill, rng)
+    program = corridor.program(place)
+    return [
+        [(brief(document, skill, [], rng, config), OPEN + program + CLOSE)],
+        [(config.prompts.hint.format(code=program), games.RULES[corridor.rule].hint)],
+    ]
+
+
+def playing(rng: random.Random, config: SpadeConfig) -> Dialogue:
+    """A player who follows a hint or a plain sign, and otherwise tries a rule at random.
+
+    The colour is drawn apart from the rule, so no demonstration of play says what a colour stands for.
+    """
+    name, kind = rng.choice(list(games.RULES)), rng.choices(("hinted", "plain", "guessing"), (3, 3, 2))[0]
+    rule, turns, wrong = games.RULES[name], [], False
+    sign = name if kind == "plain" or (kind == "hinted" and rng.random() < 0.2) else rng.choice(games.COLOURS)
+    for turn in range(rng.randint(1, 7)):
+        if not wrong or rng.random() < 2 / 3:
+            a, b = rng.randrange(games.KEYS), rng.randrange(games.KEYS)
+        text = f"{games.WRONG * wrong}{sign} {a} {b}"
+        if not turn:
+            text = config.prompts.hinted.format(observation=text, hint=rule.hint) if kind == "hinted" else text
+            text = config.prompts.agent.format(observation=text)
+        key = (rng.choice(list(games.RULES.values())) if kind == "guessing" else rule).key(a, b)
+        turns.append((text, _action(key)))
+        wrong = key != rule.key(a, b)
+    return turns
+
+
+def episode(dialogue: Dialogue, tokenizer: Tokenizer) -> Episode:
+    conversation, segment = Conversation(tokenizer), Segment([], [], [])
+    for text, reply in dialogue:
+        conversation.add_user(text)
+        tokens = [*tokenizer.encode(reply), *tokenizer.stop_ids]
+        segment.extend(conversation.prompt()[len(segment.tokens) :], tokens, [0.0] * len(tokens))
+        conversation.add_reply(tokens)
+    return Episode([segment])
+
+
+def _action(key: int) -> str:
+    return f"\\boxed{{{key}}}"

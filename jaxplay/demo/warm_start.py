@@ -1,0 +1,73 @@
+"""Makes the demo's starting model: a tokenizer, then supervised training on the same learner that self-play uses."""
+
+import random
+from dataclasses import dataclass
+
+from etils import epath
+
+from jaxplay.demo import demonstrations
+from jaxplay.errors import require_at_least
+from jaxplay.grpo import GrpoConfig, Learner
+from jaxplay.mesh import make_mesh
+from jaxplay.methods.spade.settings import SpadeConfig
+from jaxplay.models import ModelConfig, initialize, save_model
+from jaxplay.progress import headline, progress
+from jaxplay.text import train_tokenizer
+
+DESIGNS, PLAYS = 8, 48  # In a batch.
+HEAD_DIM = 32
+
+
+@dataclass(frozen=True)
+class WarmStartConfig:
+    steps: int = 800
+    learning_rate: float = 3e-3
+    layers: int = 3
+    heads: int = 3
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "steps", "layers", "heads")
+
+
+def warm_start(folder: epath.Path, config: WarmStartConfig, spade: SpadeConfig, seed: int) -> None:
+    """Leaves a Hugging Face checkpoint in `folder`."""
+    rng = random.Random(seed)
+
+    def dialogues() -> list[demonstrations.Dialogue]:
+        designs = [dialogue for _ in range(DESIGNS) for dialogue in demonstrations.designing(rng, spade)]
+        return designs + [demonstrations.playing(rng, spade) for _ in range(PLAYS)]
+
+    texts = [text for _ in range(10) for dialogue in dialogues() for turn in dialogue for text in turn]
+    tokenizer = train_tokenizer(texts, folder, symbols=demonstrations.symbols(), vocab_size=512)
+    description = {
+        "architectures": ["Qwen3ForCausalLM"],
+        "model_type": "qwen3",
+        "vocab_size": tokenizer.vocab_size,
+        "hidden_size": config.heads * HEAD_DIM,
+        "intermediate_size": 2 * config.heads * HEAD_DIM,
+        "num_hidden_layers": config.layers,
+        "num_attention_heads": config.heads,
+        "num_key_value_heads": config.heads,
+        "head_dim": HEAD_DIM,
+        "max_position_embeddings": 1024,
+        "rope_theta": 1000.0,
+        "tie_word_embeddings": False,
+        "eos_token_id": min(tokenizer.stop_ids),
+    }
+    training = GrpoConfig(
+        config.learning_rate,
+        warmup_steps=config.steps // 20,
+        schedule="cosine",
+        aggregation="token",
+        row_tokens=64,
+        rows_per_device=16,
+        remat=False,
+    )
+    mesh = make_mesh()
+    model = initialize(ModelConfig.from_huggingface(description), seed, mesh)
+    learner = Learner(model, training, mesh, vocab_size=tokenizer.vocab_size, total_updates=config.steps)
+    figures: dict[str, float] = {}
+    with progress("warm start", config.steps, lambda: (learner.updates, headline(figures))):
+        for _ in range(config.steps):
+            figures = learner.imitate([demonstrations.episode(dialogue, tokenizer) for dialogue in dialogues()])
+    save_model(learner.model, description, folder)

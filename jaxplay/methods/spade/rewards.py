@@ -1,0 +1,43 @@
+"""SPADE's reward formulas, as plain functions of numbers."""
+
+import statistics
+from collections.abc import Iterable
+
+from jaxplay.episodes import Episode
+from jaxplay.methods.spade.settings import RewardConfig
+from jaxplay.sandbox import FaultKind, Step
+
+
+def episode_return(last: Step) -> float | None:
+    """The last reward if the game terminated, else 0. A crash costs -1; a hang is left out, as None."""
+    if last.fault:
+        return None if last.fault.kind == FaultKind.TIMEOUT else -1.0
+    return min(1.0, max(-1.0, last.reward)) if last.terminated else 0.0
+
+
+def returns(episodes: Iterable[Episode]) -> list[float]:
+    return [episode.reward for episode in episodes if episode.reward is not None]
+
+
+def mean(values: Iterable[float]) -> float:
+    """0 if there are none."""
+    return statistics.fmean(list(values) or [0.0])
+
+
+def plateau(mean_return: float, config: RewardConfig) -> float:
+    """1 inside the band, falling linearly to 0 on either side."""
+    low, high = config.band
+    return max(0.0, 1 - max(0.0, low - mean_return, mean_return - high) / config.ramp)
+
+
+def designer_reward(mean_return: float, regret: float, config: RewardConfig) -> float:
+    """Pays for a game that is won about half the time, and for one where a hint helps."""
+    helped = min(1.0, max(0.0, regret / config.regret_scale))
+    return (1 - config.regret_weight) * plateau(mean_return, config) + config.regret_weight * helped
+
+
+def role_weight(designer_episodes: int, agent_episodes: int, steps_per_round: int, cap: float) -> float:
+    """Makes up for the designer having few episodes, and only one update in a round."""
+    if not designer_episodes or not agent_episodes:
+        return 1.0
+    return min(cap, steps_per_round * agent_episodes / designer_episodes)

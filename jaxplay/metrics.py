@@ -1,0 +1,102 @@
+"""Writes one row of figures for each update, to `metrics.jsonl` and TensorBoard."""
+
+import contextlib
+import json
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jax.monitoring
+from tensorboardX import SummaryWriter
+
+from jaxplay.episodes import Group
+from jaxplay.workdir import Workdir
+
+_jax_events: Counter[str] = Counter()
+jax.monitoring.register_event_listener(lambda event, **_: _jax_events.update([event]))
+jax.monitoring.register_event_duration_secs_listener(lambda event, duration_secs, **_: _jax_events.update([event]))
+
+
+def compile_counts() -> dict[str, int]:
+    """Programs that this process has compiled, and programs that it read from the compilation cache instead."""
+    hits = _jax_events["/jax/compilation_cache/cache_hits"]
+    return {"compiles": _jax_events["/jax/core/compile/backend_compile_duration"] - hits, "compile_cache_hits": hits}
+
+
+def role_figures(groups: Sequence[Group]) -> dict[str, float]:
+    figures: dict[str, float] = {}
+    for role in dict.fromkeys(group.role for group in groups):
+        own = [group for group in groups if group.role == role]
+        episodes = [episode for group in own for episode in group.episodes]
+        rewards = [episode.reward for episode in episodes if episode.reward is not None]
+        flat = [len({e.reward for e in group.episodes} - {None}) < 2 for group in own]
+        figures |= {f"{role}/episodes": len(episodes), f"{role}/failed": len(episodes) - len(rewards)}
+        if rewards:
+            figures |= {
+                f"{role}/reward": sum(rewards) / len(rewards),
+                f"{role}/flat_groups": sum(flat) / len(flat),
+                f"{role}/cut_off": sum(episode.cut_off for episode in episodes) / len(episodes),
+                f"{role}/tokens": sum(episode.sampled_tokens for episode in episodes) / len(episodes),
+            }
+    return figures
+
+
+class Metrics:
+    """A figure goes to the row of the next update or, if the round ends first, to that of the round's last."""
+
+    def __init__(self, workdir: Workdir, resumed_at: int | None) -> None:
+        """Drops the rows past the checkpoint, since those steps are about to be played again."""
+        self._path = workdir.metrics
+        kept = []
+        if resumed_at is not None and self._path.exists():
+            for line in self._path.read_text().split("\n")[:-1]:  # A last line without its newline was cut short.
+                with contextlib.suppress(ValueError):
+                    kept += [line + "\n"] if json.loads(line)["step"] <= resumed_at else []
+        workdir.write(self._path.name, "".join(kept))
+        first_step = 0 if resumed_at is None else resumed_at + 1
+        self._board = SummaryWriter(str(workdir.path / "tensorboard"), purge_step=first_step)
+        self._next: dict[str, Any] = {}
+        self._open: dict[str, Any] | None = None
+        self.latest: dict[str, Any] = {}  # The newest value of every figure, for the progress display.
+
+    def log(self, figures: Mapping[str, float]) -> None:
+        self._next |= figures
+        self.latest = self.latest | figures
+
+    def add(self, name: str, amount: float = 1) -> None:
+        self._next[name] = self._next.get(name, 0) + amount
+
+    @contextlib.contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.add(f"time/{phase}", time.perf_counter() - started)
+
+    def open_row(self, step: int) -> None:
+        self._write()
+        self.log(compile_counts() | {"step": step})
+        self._open, self._next = {"step": step} | self._next, {}
+
+    def end_round(self) -> None:
+        if self._open is not None:
+            for name, value in self._next.items():
+                self._open[name] = value + self._open.get(name, 0) if name.startswith("time/") else value
+            self._next = {}
+            self._write()
+            self._board.flush()
+
+    def close(self) -> None:
+        self._write()
+        self._board.close()
+
+    def _write(self) -> None:
+        row, self._open = self._open, None
+        if row is None:
+            return
+        with self._path.open("a") as file:  # JSON has no NaN.
+            file.write(json.dumps({k: v if math.isfinite(v) else None for k, v in row.items()}) + "\n")
+        for name, value in row.items():
+            if name != "step":
+                self._board.add_scalar(name, value, row["step"])

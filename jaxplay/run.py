@@ -1,0 +1,183 @@
+"""What a method sees: `run.map` plays episodes and `run.update` trains on them."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import random
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeVar, overload
+
+from jaxplay.episodes import Group
+from jaxplay.metrics import Metrics, role_figures
+from jaxplay.policy import Policy
+from jaxplay.sampling import Chat, ChatConfig, Completion
+from jaxplay.sampling.usage import Usage
+from jaxplay.sandbox import Sandbox, SandboxError
+from jaxplay.settings import Settings
+from jaxplay.text import Conversation
+from jaxplay.workdir import Workdir
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+POOL_RETRIES = 2
+
+_logger = logging.getLogger(__name__)
+
+
+class OutOfSteps(BaseException):
+    """Ends a round that goes on past the last update. It is no Exception, so that a method cannot swallow it."""
+
+
+def derive_seed(*parts: int | str) -> int:
+    """A 63-bit seed that depends on `parts` alone."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little") >> 1
+
+
+class Job:
+    """One attempt at one item.
+
+    Attributes:
+        seed: Its own seed, derived from the run's seed and its place in the run.
+        copy: Which of the item's `n` attempts it is.
+        sandbox: Runs model-written programs.
+    """
+
+    def __init__(self, policy: Policy, sandbox: Sandbox, seed: int, copy: int, rank: int) -> None:
+        self.seed, self.copy, self.sandbox = seed, copy, sandbox
+        self._policy, self._rank, self._chats = policy, rank, 0
+
+    def chat(self, config: ChatConfig, system: str | None = None) -> Chat:
+        """A new conversation with the policy."""
+        policy, index = self._policy, self._chats
+        self._chats += 1
+
+        def generate(prompt: list[int], turn: int) -> Awaitable[Completion]:
+            return policy.engine.generate(prompt, config, derive_seed(self.seed, index, turn), self._rank)
+
+        conversation = Conversation(
+            policy.tokenizer, system=system or None, thinking=config.thinking, keep_reasoning=config.keep_reasoning
+        )
+        return Chat(conversation, generate, config.temperature, policy.learner.updates)
+
+
+class Run:
+    """Attributes:
+    corpus: The documents of `data.corpus`; empty without one.
+    round: Counted from 0.
+    rng: The round's random generator. Draw from it outside `map` only, where the order of draws is fixed.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        policy: Policy,
+        sandbox: Sandbox,
+        corpus: Sequence[str],
+        workdir: Workdir,
+        metrics: Metrics,
+    ) -> None:
+        self.settings, self.corpus, self.workdir = settings, corpus, workdir
+        self._policy, self._sandbox, self._metrics = policy, sandbox, metrics
+        self.activity = "starting"  # For the progress display.
+        self.begin(0)
+
+    @property
+    def step(self) -> int:
+        """Updates so far."""
+        return self._policy.learner.updates
+
+    @property
+    def steps_left(self) -> int:
+        return self.settings.steps - self.step
+
+    def begin(self, round: int, evaluation: bool = False) -> None:
+        """Called by the loop. Evaluations all draw the same random numbers, and none that training draws."""
+        self.round, self._maps, self._evaluation = round, 0, evaluation
+        self._seed = derive_seed(self.settings.seed, "evaluation" if evaluation else round)
+        self.rng = random.Random(self._seed)
+        self._policy.engine.unload()  # A resumed run starts with an empty prefix cache, so every round does.
+
+    def log(self, figures: Mapping[str, float]) -> None:
+        """Adds figures to `metrics.jsonl`."""
+        self._metrics.log(figures)
+
+    @overload
+    async def map(
+        self, role: str, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item]
+    ) -> list[Result]: ...
+
+    @overload
+    async def map(
+        self, role: str, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], n: int
+    ) -> list[list[Result]]: ...
+
+    async def map(
+        self, role: str, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], n: int | None = None
+    ) -> list[Any]:
+        """Awaits `play(job, item)` for all items at once, and returns the results in their order.
+
+        With `n`, each item is attempted `n` times and its result is a list. An exception cancels the other jobs.
+        """
+        if self.steps_left <= 0 and not self._evaluation:
+            raise OutOfSteps
+        copies, index = 1 if n is None else n, self._maps
+        self._maps += 1
+        results: list[Any] = [None] * (len(items) * copies)
+        ranks, engine, finished = iter(range(len(results))), self._policy.engine, 0
+
+        async def work() -> None:
+            nonlocal finished
+            for rank in ranks:
+                item, copy = divmod(rank, copies)
+                with engine.lockstep(rank) if self.settings.deterministic else contextlib.nullcontext():
+                    seed = derive_seed(self._seed, index, item, copy)
+                    results[rank] = await self._attempt(play, items[item], seed, copy, rank)
+                finished += 1
+                self.activity = f"{role} {finished}/{len(results)}"
+
+        if results:
+            self.activity = f"{role} 0/{len(results)}"
+            with contextlib.nullcontext() if self._evaluation else self._metrics.timed("rollout"):
+                self._policy.prepare_to_sample()
+                # No more jobs than environments, or a job in lockstep could wait for one forever.
+                workers = [
+                    asyncio.create_task(work()) for _ in range(min(len(results), self.settings.sandbox.max_live))
+                ]
+                try:
+                    await asyncio.gather(*workers)
+                finally:
+                    for worker in workers:
+                        worker.cancel()
+                    await asyncio.gather(*workers, return_exceptions=True)
+            if self._evaluation:
+                engine.usage = Usage()
+        return results if n is None else [results[i * n : (i + 1) * n] for i in range(len(items))]
+
+    async def _attempt(
+        self, play: Callable[[Job, Item], Awaitable[Result]], item: Item, seed: int, copy: int, rank: int
+    ) -> Result:
+        """A failure of the pool says nothing about the model, so the job starts over."""
+        for _ in range(POOL_RETRIES):
+            try:
+                return await play(Job(self._policy, self._sandbox, seed, copy, rank), item)
+            except SandboxError:
+                self._metrics.add("sandbox/retries")
+        return await play(Job(self._policy, self._sandbox, seed, copy, rank), item)
+
+    def update(self, groups: Sequence[Group]) -> None:
+        """One GRPO update. If no episode has a reward there is nothing to train on, and no step is counted."""
+        if self.steps_left <= 0:
+            raise OutOfSteps
+        if not any(episode.reward is not None for group in groups for episode in group.episodes):
+            return
+        self.activity = "update"
+        with self._metrics.timed("update"):
+            figures = self._policy.update(groups)
+        if figures["skipped_steps"]:
+            _logger.warning("Step %d: the gradient was not finite, so the weights were left as they were.", self.step)
+        usage, self._policy.engine.usage = self._policy.engine.usage, Usage()
+        self.log(figures | role_figures(groups) | usage.metrics())
+        self._metrics.open_row(self.step)
+        self.workdir.write_episodes(self.step, groups, self.settings.log.episodes)

@@ -1,0 +1,78 @@
+"""The settings that every run has, whatever its method. Their defaults stand here and nowhere else."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jaxplay.errors import UserError, require_at_least
+from jaxplay.grpo import GrpoConfig
+from jaxplay.sampling import SamplerConfig
+from jaxplay.sandbox import SandboxConfig
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    name: str = ""  # A Hugging Face name or a folder.
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"  # Of the arithmetic; "auto" is float32 on a CPU only.
+
+
+@dataclass(frozen=True)
+class MeshSettings:
+    tensor: int = 1  # Devices that split each layer. The rest split weights and batch (FSDP).
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    corpus: str = ""  # A JSON Lines file, a prepared TFDS folder or tfds:NAME.
+
+
+@dataclass(frozen=True)
+class CheckpointSettings:
+    every: int = 16  # Updates, rounded up to a round's end.
+    keep: int = 3
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "every", "keep")
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    every: int = 0  # Updates, rounded up to a round's end. With 0, only the first and the last step are evaluated.
+
+    def __post_init__(self) -> None:
+        require_at_least(0, self, "every")
+
+
+@dataclass(frozen=True)
+class LogSettings:
+    episodes: int = 16  # Readable episodes kept for each role and update.
+
+    def __post_init__(self) -> None:
+        require_at_least(0, self, "episodes")
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "spade"
+    seed: int = 0
+    steps: int = 400  # Updates.
+    deterministic: bool = False  # Makes batches independent of timing, so that a run repeats bit for bit.
+    max_idle_rounds: int = 5  # Rounds in a row with nothing to train on, before the run gives up.
+    compilation_cache: str = ""  # A folder; "" takes one in the workdir.
+    model: ModelSettings = field(default_factory=ModelSettings)
+    mesh: MeshSettings = field(default_factory=MeshSettings)
+    data: DataSettings = field(default_factory=DataSettings)
+    sampler: SamplerConfig = field(default_factory=SamplerConfig)
+    grpo: GrpoConfig = field(default_factory=GrpoConfig)
+    sandbox: SandboxConfig = field(default_factory=SandboxConfig)
+    checkpoint: CheckpointSettings = field(default_factory=CheckpointSettings)
+    eval: EvalSettings = field(default_factory=EvalSettings)
+    log: LogSettings = field(default_factory=LogSettings)
+
+    def __post_init__(self) -> None:
+        require_at_least(0, self, "seed", "steps")
+        require_at_least(1, self, "max_idle_rounds")
+        if 0 < self.grpo.row_tokens < self.sampler.max_context:
+            raise UserError(
+                f"grpo.row_tokens={self.grpo.row_tokens:,} cannot hold an episode of "
+                f"sampler.max_context={self.sampler.max_context:,}. Raise the first or lower the second."
+            )

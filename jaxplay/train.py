@@ -1,0 +1,115 @@
+"""The training loop that every method shares: rounds, evaluations, checkpoints and resuming."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from etils import epath
+from jax.experimental.compilation_cache import compilation_cache
+from ml_collections import ConfigDict
+
+from jaxplay.checkpoint import Checkpoints, Position
+from jaxplay.config import validate
+from jaxplay.data import open_corpus
+from jaxplay.errors import UserError
+from jaxplay.methods import Method
+from jaxplay.metrics import Metrics
+from jaxplay.policy import Policy
+from jaxplay.progress import headline, progress
+from jaxplay.run import OutOfSteps, Run
+from jaxplay.sandbox import Sandbox
+from jaxplay.workdir import Workdir
+
+_logger = logging.getLogger(__name__)
+
+
+def train(config: ConfigDict, workdir: epath.PathLike) -> None:
+    """Trains for `config.steps` updates, starting from the newest checkpoint in `workdir` if there is one."""
+    settings, method, method_config = validate(config)
+    folder = Workdir(workdir)
+    with contextlib.ExitStack() as stack:
+        sandbox = stack.enter_context(Sandbox(settings.sandbox))
+        corpus: Sequence[str] = stack.enter_context(open_corpus(settings.data.corpus)) if settings.data.corpus else ()
+        folder.claim(config.to_dict())
+        _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
+        settings, method_config = method.prepare(settings, method_config, folder)
+        if settings.data.corpus and not corpus:
+            corpus = stack.enter_context(open_corpus(settings.data.corpus))
+
+        policy = Policy(settings)
+        policy.tokenizer.save(folder.model)
+        folder.write(f"{folder.model.name}/config.json", (policy.folder / "config.json").read_text())
+        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder.checkpoints, settings.checkpoint.keep)))
+        position = Position(0, method.state())
+        if checkpoints.latest is not None:
+            position = checkpoints.restore(checkpoints.latest, policy.learner, method.state)
+            _logger.info("Resuming from step %d.", checkpoints.latest)
+        metrics = stack.enter_context(contextlib.closing(Metrics(folder, checkpoints.latest)))
+        run = Run(settings, policy, sandbox, corpus, folder, metrics)
+        with progress("self-play", settings.steps, lambda: (run.step, f"{headline(metrics.latest)}  {run.activity}")):
+            asyncio.run(_play(run, method, method_config, position, policy, checkpoints, metrics))
+            run.activity = ""
+
+
+async def _play(
+    run: Run,
+    method: Method,
+    config: Any,
+    position: Position,
+    policy: Policy,
+    checkpoints: Checkpoints,
+    metrics: Metrics,
+) -> None:
+    settings, idle_rounds = run.settings, 0
+
+    async def evaluate() -> None:
+        run.begin(position.round, evaluation=True)
+        with metrics.timed("eval"):
+            figures = await method.evaluate(run, config)
+        metrics.log(figures)
+        if figures and not run.step:
+            metrics.open_row(0)
+        if "eval/score" in figures:
+            _logger.info("Step %d: the held-out score is %.3f.", run.step, figures["eval/score"])
+
+    def due(every: int, since: int) -> bool:
+        return run.steps_left <= 0 or (every > 0 and run.step // every > since // every)
+
+    if checkpoints.latest is None:
+        await evaluate()
+        metrics.end_round()
+    while run.steps_left > 0:
+        first_step = run.step
+        run.begin(position.round)
+        with contextlib.suppress(OutOfSteps):
+            position.state = await method.play_round(run, config, position.state)
+        position.round += 1
+        checkpoints.check()
+        if run.step == first_step:
+            idle_rounds += 1
+            metrics.add("idle_rounds")
+            if idle_rounds == settings.max_idle_rounds:
+                raise UserError(
+                    f"{idle_rounds} rounds in a row gave nothing to train on. See what the model wrote under "
+                    f"{run.workdir.path}, then change the model or the prompts, or raise max_idle_rounds."
+                )
+            continue
+        idle_rounds = 0
+        if due(settings.eval.every, first_step):
+            await evaluate()
+        metrics.end_round()  # Before the checkpoint: a resumed run drops later rows, but cannot make up missing ones.
+        if due(settings.checkpoint.every, first_step):
+            with metrics.timed("checkpoint"):
+                checkpoints.save(policy.learner, position)
+
+
+def _cache_compilations(folder: str) -> None:
+    """A cache that the user has given JAX comes first."""
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        compilation_cache.reset_cache()
+        compilation_cache.set_cache_dir(folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

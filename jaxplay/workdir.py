@@ -1,0 +1,85 @@
+"""Where a run keeps its files."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from etils import epath
+
+from jaxplay.episodes import Episode, Group
+from jaxplay.errors import UserError
+
+# These say how a run is carried out, not what it learns, so a resumed run may change them.
+FREE_ON_RESUME = (
+    *("steps", "deterministic", "max_idle_rounds", "compilation_cache", "mesh.", "sandbox.", "checkpoint.", "eval."),
+    *("log.", "sampler.", "grpo.row_tokens", "grpo.rows_per_device", "grpo.logit_chunk", "grpo.remat"),
+)
+
+
+class Workdir:
+    def __init__(self, path: epath.PathLike) -> None:
+        self.path = epath.Path(path).expanduser().resolve()
+        self.config = self.path / "config.json"
+        self.checkpoints = self.path / "checkpoints"
+        self.metrics = self.path / "metrics.jsonl"
+        self.model = self.path / "model"  # The model's config and tokenizer, so that a workdir loads on its own.
+
+    def claim(self, config: Mapping[str, Any]) -> None:
+        """Records `config`, unless that would mix two different runs or overwrite files that are not a run's."""
+        text = json.dumps(config, indent=2)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            if self.config.exists():
+                self._check_same_run(json.loads(text))
+            self.write(self.config.name, text)
+        except OSError as error:
+            raise UserError(f"Cannot write to the workdir {self.path}: {error.strerror or error}.") from error
+
+    def _check_same_run(self, config: Mapping[str, Any]) -> None:
+        try:
+            old, new = dict(flatten(json.loads(self.config.read_text()))), dict(flatten(config))
+        except (ValueError, AttributeError):
+            old = {}
+        if "method" not in old:
+            raise UserError(f"{self.config} is not the config of a jaxplay run. Choose another workdir.")
+        if not self.metrics.exists() and not self.checkpoints.exists():
+            return  # The earlier attempt never got started.
+        changed = [k for k in new if k in old and old[k] != new[k] and not k.startswith(FREE_ON_RESUME)]
+        if changed:
+            changes = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed[:5])
+            raise UserError(f"{self.path} holds a run with other settings: {changes}. Undo that, or use a new workdir.")
+
+    def write(self, name: str, text: str) -> None:
+        """Writes a file whole or not at all. An object in a bucket is like that already."""
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = text.encode(errors="replace")
+        if "://" in str(path):
+            path.write_bytes(data)
+        else:
+            partial = path.with_name(f".{path.name}.partial")
+            partial.write_bytes(data)
+            partial.replace(path)
+
+    def write_episodes(self, step: int, groups: Sequence[Group], most: int) -> None:
+        """Keeps up to `most` episodes of each role, spread evenly over the update, for people to read."""
+        by_role: dict[str, list[Episode]] = defaultdict(list)
+        for group in groups:
+            by_role[group.role] += group.episodes
+        lines = [
+            json.dumps({"role": role, "reward": e.reward, "end": e.end, "messages": e.messages}, ensure_ascii=False)
+            for role, episodes in by_role.items()
+            for e in episodes[:: max(1, len(episodes) // max(1, most))][:most]
+        ]
+        if lines:
+            self.write(f"episodes/step_{step:05d}.jsonl", "\n".join(lines) + "\n")
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of a nested config under its dotted key."""
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
