@@ -43,17 +43,22 @@ class ModelConfig:
         _require("use_sliding_window", bool(raw.get("use_sliding_window")), False)
         _require("quantization_config", raw.get("quantization_config"), None)
         width, heads = _size(raw, "hidden_size"), _size(raw, "num_attention_heads")
+        kv_heads = _size(raw, "num_key_value_heads", derived=heads)
+        if heads % kv_heads:
+            raise UserError(f"num_key_value_heads={kv_heads} does not divide num_attention_heads={heads}.")
+        defaults = {"max_position_embeddings": 2048 if family == "llama" else 32768, "rms_norm_eps": 1e-6}
+        raw = {**defaults, **raw}
         return cls(
             vocab_size=_size(raw, "vocab_size"),
             width=width,
             mlp_width=_size(raw, "intermediate_size"),
             layers=_size(raw, "num_hidden_layers"),
             heads=heads,
-            kv_heads=raw.get("num_key_value_heads") or heads,
-            head_dim=raw.get("head_dim") or (128 if family == "qwen3" else width // heads),
-            max_positions=raw.get("max_position_embeddings", 2048 if family == "llama" else 32768),
-            rope_theta=float(rope["rope_theta"]),
-            norm_eps=raw.get("rms_norm_eps", 1e-6),
+            kv_heads=kv_heads,
+            head_dim=_size(raw, "head_dim", derived=128 if family == "qwen3" else width // heads),
+            max_positions=_size(raw, "max_position_embeddings"),
+            rope_theta=_number(rope, "rope_theta"),
+            norm_eps=_number(raw, "rms_norm_eps"),
             tied=raw.get("tie_word_embeddings", False),
             qkv_bias=family == "qwen2" or raw.get("attention_bias", False),
             out_bias=family != "qwen2" and raw.get("attention_bias", False),
@@ -68,11 +73,18 @@ class ModelConfig:
             )
 
 
-def _size(raw: Mapping[str, Any], key: str) -> int:
-    value = raw.get(key)
+def _size(raw: Mapping[str, Any], key: str, derived: int | None = None) -> int:
+    value = derived if raw.get(key) is None else raw[key]
     if not isinstance(value, int) or value < 1:
         raise UserError(f"{key} must be a positive integer, but it is {value!r}.")
     return value
+
+
+def _number(raw: Mapping[str, Any], key: str) -> float:
+    value = raw[key]
+    if not isinstance(value, int | float) or not value > 0:
+        raise UserError(f"{key} must be a positive number, but it is {value!r}.")
+    return float(value)
 
 
 def _require(key: str, value: Any, supported: Any) -> None:

@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding
 from jaxplay.errors import UserError
 from jaxplay.mesh import shardings
 from jaxplay.models.config import ModelConfig
-from jaxplay.models.tensor_files import TensorFiles
+from jaxplay.models.tensor_files import INDEX, TensorFiles
 from jaxplay.models.transformer import Transformer, parameter_name
 
 HUB_FILES = ["*.json", "*.jinja", "tokenizer.model", "model*.safetensors"]
@@ -41,7 +41,7 @@ def read_config(folder: epath.PathLike) -> ModelConfig:
         raise UserError(f"{folder} is not a Hugging Face checkpoint: it has no config.json.")
     try:
         return ModelConfig.from_huggingface(json.loads(path.read_text()))
-    except (ValueError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise UserError(f"{path}: {error}") from error
 
 
@@ -50,7 +50,7 @@ def load_model(folder: epath.PathLike, mesh: Mesh) -> Transformer:
     config = read_config(folder)
     config.check_tensor_shards(mesh.shape["tensor"])
     abstract, files = Transformer(config), TensorFiles(epath.Path(folder))
-    expected = {}
+    expected: dict[str, tuple[int, ...]] = {}
     for path, leaf in jax.tree.leaves_with_path(abstract):
         expected |= {name: leaf.shape[len(at) :] for at, name in _tensors(path, config).items()}
     # A tied checkpoint may ship a copy of its embedding, and an old one its rotary frequencies.
@@ -73,11 +73,13 @@ def load_model(folder: epath.PathLike, mesh: Mesh) -> Transformer:
 
 def save_model(model: Transformer, raw_config: Mapping[str, Any], folder: epath.PathLike) -> None:
     """Writes the weights, and `raw_config` as `config.json`."""
-    folder, tensors = epath.Path(folder), {}
+    folder = epath.Path(folder)
+    tensors: dict[str, np.ndarray] = {}
     folder.mkdir(parents=True, exist_ok=True)
     for path, leaf in jax.tree.leaves_with_path(model):
         tensors |= {name: np.asarray(leaf)[at] for at, name in _tensors(path, model.config).items()}
     (folder / "model.safetensors").write_bytes(safetensors.numpy.save(tensors, {"format": "pt"}))
+    (folder / INDEX).unlink(missing_ok=True)  # An earlier checkpoint's index would lead loaders to its weights.
     (folder / "config.json").write_text(json.dumps(raw_config, indent=2))
 
 

@@ -10,7 +10,13 @@ from etils import epath
 
 from jaxplay.errors import UserError
 
-DTYPES = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": jnp.bfloat16}
+INDEX = "model.safetensors.index.json"
+DTYPES: dict[str, np.dtype] = {
+    "F64": np.dtype("f8"),
+    "F32": np.dtype("f4"),
+    "F16": np.dtype("f2"),
+    "BF16": np.dtype(jnp.bfloat16),
+}
 
 
 class TensorFiles:
@@ -18,7 +24,7 @@ class TensorFiles:
         self.shapes: dict[str, tuple[int, ...]] = {}
         self._places: dict[str, tuple[epath.Path, int, str]] = {}  # File, offset, type.
         self._folder = folder
-        path = folder / "model.safetensors.index.json"
+        path = folder / INDEX
         try:
             names = json.loads(path.read_text())["weight_map"].values() if path.exists() else ["model.safetensors"]
             for name in sorted(set(names)):
@@ -38,10 +44,13 @@ class TensorFiles:
             header = json.loads(file.read(start - 8))
         header.pop("__metadata__", None)
         for name, entry in header.items():
-            if start + entry["data_offsets"][1] > file_size:
+            (first, last), dtype = entry["data_offsets"], DTYPES.get(entry["dtype"])
+            if dtype is not None and last - first != math.prod(entry["shape"]) * dtype.itemsize:
+                raise ValueError(f"the {last - first} bytes of {name} do not fit its shape and type")
+            if start + last > file_size:
                 raise ValueError(f"it ends before the tensor {name} does")
             self.shapes[name] = tuple(entry["shape"])
-            self._places[name] = (path, start + entry["data_offsets"][0], entry["dtype"])
+            self._places[name] = (path, start + first, entry["dtype"])
 
     def check(self, expected: Mapping[str, tuple[int, ...]], ignore: Collection[str]) -> None:
         """Refuses a checkpoint that does not match its config, before any weight is read."""
@@ -60,7 +69,7 @@ class TensorFiles:
 
     def read(self, name: str) -> np.ndarray:
         path, offset, code = self._places[name]
-        dtype, shape = np.dtype(DTYPES[code]), self.shapes[name]
+        dtype, shape = DTYPES[code], self.shapes[name]
         with path.open("rb") as file:
             file.seek(offset)
             return np.frombuffer(file.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)

@@ -44,4 +44,6 @@ class Chat:
 
     def episode(self, reward: float | None = None, end: str | None = None) -> Episode:
         end = end or (self._end if self.cut_off else "done")
-        return Episode(self._segments, reward, end, list(self._conversation.messages), self._version)
+        # Copies, because the next reply extends the last segment in place.
+        segments = [Segment(list(s.tokens), list(s.mask), list(s.logprobs), s.temperature) for s in self._segments]
+        return Episode(segments, reward, end, list(self._conversation.messages), self._version)

@@ -23,6 +23,7 @@ class Device:
     ) -> None:
         unrolled = jax.eval_shape(lambda stacked: stacked.unrolled(dtype), Transformer(model))
         # Weights travel as a flat list: flattening the modules anew would cost milliseconds at every dispatch.
+        structure: Any
         self._layout, structure = jax.tree.flatten(shardings(unrolled, mesh))
         shape = (model.kv_heads, config.pool_pages + 1, config.page_size, model.head_dim)
         pool = NamedSharding(mesh, partition(mesh, shape, ("heads", None, None, None)))

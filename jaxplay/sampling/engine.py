@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,11 @@ from jaxplay.sampling.scheduler import Decode, Prefill, Scheduler, Sequence
 from jaxplay.sampling.settings import MAX_STOP_IDS, Completion, SamplerConfig, Sampling
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
+
+
+def _at_work(in_flight: deque[tuple[Decode, Any, bool]]) -> bool:
+    """Whether the device has yet to finish the newest dispatch."""
+    return bool(in_flight) and not in_flight[-1][1].tokens.is_ready()
 
 
 class Engine:
@@ -98,6 +103,8 @@ class Engine:
             raise UserError(f"A prompt needs at least one token, and its ids must be below {self._embedded_ids}.")
         if len(stop_ids) > MAX_STOP_IDS:
             raise UserError(f"A request may have {MAX_STOP_IDS} stop ids, but this one has {len(stop_ids)}.")
+        if not all(0 <= i < 2**31 for i in stop_ids):
+            raise UserError(f"Stop ids must be token ids, but they are {stop_ids}.")
         if len(prompt) >= self.config.max_context:
             return Completion([], [], "context")
         limit = min(len(prompt) + sampling.max_tokens, self.config.max_context)
@@ -123,7 +130,7 @@ class Engine:
         try:
             while self._requests:
                 await self._gather_arrivals()
-                with self.usage.scheduling(overlapped=bool(in_flight) and not in_flight[-1][1].tokens.is_ready()):
+                with self.usage.scheduling(overlapped=_at_work(in_flight)):
                     plan = self._scheduler.plan(bool(in_flight))
                     if isinstance(plan, Prefill):
                         self._prefill(plan)
@@ -133,7 +140,7 @@ class Engine:
                 if len(in_flight) > (1 if plan else 0):
                     plan, sampled, contended = in_flight.popleft()
                     sampled = await asyncio.to_thread(jax.device_get, sampled)
-                    with self.usage.scheduling(overlapped=bool(in_flight) and not in_flight[-1][1].tokens.is_ready()):
+                    with self.usage.scheduling(overlapped=_at_work(in_flight)):
                         self._commit(plan, sampled, contended)
         except Exception as error:
             for future, _ in self._requests.values():

@@ -19,7 +19,7 @@ class Tiles(NamedTuple):
 
     tokens: jax.Array  # [R, Q] indices into the dispatch; T pads
     pages: jax.Array  # [R, pages_per_sequence]
-    count: jax.Array  # [] tiles in use
+    in_use: jax.Array  # [] how many of the tiles hold tokens
 
 
 def paged_attention(
@@ -42,7 +42,7 @@ def paged_attention(
 
         if len(tokens) == width:
             return some_tiles(0, jnp.zeros_like(q)), cache
-        return jax.lax.fori_loop(0, -(-tiles.count // width), some_tiles, jnp.zeros_like(q)), cache
+        return jax.lax.fori_loop(0, -(-tiles.in_use // width), some_tiles, jnp.zeros_like(q)), cache
 
     return attend
 

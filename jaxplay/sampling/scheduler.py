@@ -88,7 +88,7 @@ class Scheduler:
 
         if self.running:  # Only the newest can be half done, as nothing is admitted once the budget is spent.
             budget -= add_chunk(next(reversed(self.running)))
-        deferred = []
+        deferred: list[Sequence] = []
         while self.waiting and self._free_slots and budget and len(deferred) < len(self._free_slots):
             sequence = self.waiting[0]
             prefix = self.pool.match(sequence.tokens[:-1])
