@@ -62,7 +62,9 @@ class Checkpoints:
 
     def check(self) -> None:
         """Raises the error of a save that failed in the background."""
-        self._manager.check_for_errors()
+        # Not check_for_errors(): that competes for the error with the thread that goes on to delete older steps.
+        if not self._manager.is_saving_in_progress():
+            self._manager.wait_until_finished()
 
     def close(self) -> None:
         """Waits for the save in progress."""
@@ -84,7 +86,7 @@ class Checkpoints:
             if isinstance(leaf, jax.Array):
                 leaf.delete()
         arrays = self._read(step, item, ocp.args.StandardRestore(abstract))
-        return jax.tree.structure(like).unflatten(arrays[name] for name in abstract)
+        return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in abstract])
 
     def _read(self, step: int, item: str, args: Any) -> Any:
         try:

@@ -87,7 +87,8 @@ def _parse(key: str, text: str, current: Any) -> Any:
             return type(current)(text)
         if text.startswith(("(", "[")):
             return tuple(ast.literal_eval(text if "," in text or len(text) == 2 else f"[{text[1:-1]}]"))
-        return tuple(int(part) if current is None else part.strip() for part in text.split(",") if part)
+        element = int if current is None else type(current[0]) if current else str
+        return tuple(element(part.strip()) for part in text.split(",") if part.strip())
     except (KeyError, ValueError, SyntaxError, TypeError):
         wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(type(current), "a list")
         raise UserError(f"{key} must be {wanted}, but it was given {text!r}.") from None

@@ -62,8 +62,9 @@ class Metrics:
         self.latest: dict[str, Any] = {}  # The newest value of every figure, for the progress display.
 
     def log(self, figures: Mapping[str, float]) -> None:
-        self._next |= figures
-        self.latest = self.latest | figures
+        plain = {k: v if isinstance(v, int) else float(v) for k, v in figures.items()}  # JSON takes no NumPy scalar.
+        self._next |= plain
+        self.latest = self.latest | plain
 
     def add(self, name: str, amount: float = 1) -> None:
         self._next[name] = self._next.get(name, 0) + amount

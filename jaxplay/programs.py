@@ -1,6 +1,8 @@
 """Reads a game's source and decides whether it can be played. No JAX here, so `jaxplay env` starts quickly."""
 
 import codecs
+import io
+import tokenize
 
 from etils import epath
 
@@ -13,15 +15,26 @@ BARE_ACTIONS = ("1", "2", "test")
 
 
 def read_program(path: epath.PathLike) -> str:
-    """The text of a source file in UTF-8 or, with a byte-order mark, UTF-16."""
+    """The text of a source file: in UTF-8, the encoding that it declares or, with a byte-order mark, UTF-16."""
     try:
         data = epath.Path(path).read_bytes()
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return data.decode(_encoding(data))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from error
+
+
+def _encoding(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    try:
+        encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+        "".encode(encoding)  # Some codecs, such as "hex", are not for text.
+    except (SyntaxError, LookupError):
+        return "utf-8-sig"
+    return encoding
 
 
 async def find_flaw(sandbox: Sandbox, code: str) -> str | None:
