@@ -15,7 +15,7 @@ from jaxplay.workdir import Workdir
 @dataclass(frozen=True)
 class DemoConfig(spade.SpadeConfig):
     warm_start: WarmStartConfig = field(default_factory=WarmStartConfig)
-    held_out_per_colour: int = 4
+    held_out_per_colour: int = 6
 
 
 def prepare(settings: Settings, config: DemoConfig, workdir: Workdir) -> tuple[Settings, DemoConfig]:

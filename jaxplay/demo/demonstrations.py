@@ -11,6 +11,7 @@ from jaxplay.text import Conversation, Tokenizer
 
 Dialogue = Sequence[tuple[str, str]]  # (User turn, reply).
 
+HUNCH = 0.35  # How often a guessing player follows it.
 OPEN, CLOSE = "```python\n", "\n```"
 
 
@@ -37,11 +38,11 @@ def designing(rng: random.Random, config: SpadeConfig) -> list[Dialogue]:
 
 
 def playing(rng: random.Random, config: SpadeConfig) -> Dialogue:
-    """A player who follows a hint or a plain sign, and otherwise tries a rule at random.
+    """A player who follows a hint or a plain sign, and otherwise guesses a rule.
 
     The colour is drawn apart from the rule, so no demonstration of play says what a colour stands for.
     """
-    name, kind = rng.choice(list(games.RULES)), rng.choices(("hinted", "plain", "guessing"), (3, 3, 2))[0]
+    name, kind = rng.choice(list(games.RULES)), rng.choices(("hinted", "plain", "guessing"), (3, 2, 4))[0]
     rule, turns, wrong = games.RULES[name], [], False
     sign = name if kind == "plain" or (kind == "hinted" and rng.random() < 0.2) else rng.choice(games.COLOURS)
     for turn in range(rng.randint(1, 7)):
@@ -51,10 +52,22 @@ def playing(rng: random.Random, config: SpadeConfig) -> Dialogue:
         if not turn:
             text = config.prompts.hinted.format(observation=text, hint=rule.hint) if kind == "hinted" else text
             text = config.prompts.agent.format(observation=text)
-        key = (rng.choice(list(games.RULES.values())) if kind == "guessing" else rule).key(a, b)
+        key = (_guess(sign, rng) if kind == "guessing" else rule).key(a, b)
         turns.append((text, _action(key)))
         wrong = key != rule.key(a, b)
     return turns
+
+
+def _guess(colour: str, rng: random.Random) -> games.Rule:
+    """Each colour has a hunch of its own, always a wrong one.
+
+    A model that was taught to ignore colours does not learn to tell them apart in a short run. It settles on one
+    rule for all of them instead, and stops exploring.
+    """
+    rules = list(games.RULES.values())
+    right = next(i for i, rule in enumerate(rules) if colour in rule.colours)
+    hunch = rules[(right + 2 + rules[right].colours.index(colour)) % len(rules)]
+    return hunch if rng.random() < HUNCH else rng.choice(rules)
 
 
 def episode(dialogue: Dialogue, tokenizer: Tokenizer) -> Episode:

@@ -24,25 +24,25 @@ class Rule:
 
 
 RULES = {
-    "larger": Rule("Comparison", "max(a, b)", max, "Press the larger number.", ("amber", "cobalt", "ivory")),
-    "smaller": Rule("Comparison", "min(a, b)", min, "Press the smaller number.", ("jade", "coral", "sepia")),
+    "larger": Rule("Comparison", "max(a, b)", max, "Press the larger number.", ("amber", "cobalt")),
+    "smaller": Rule("Comparison", "min(a, b)", min, "Press the smaller number.", ("jade", "coral")),
     "gap": Rule(
-        "Arithmetic", "abs(a - b)", lambda a, b: abs(a - b), "Press the difference.", ("ruby", "teal", "khaki")
+        "Arithmetic", "abs(a - b)", lambda a, b: abs(a - b), "Press the difference.", ("ruby", "teal")
     ),
     "mean": Rule(
-        "Arithmetic", "(a + b) // 2", lambda a, b: (a + b) // 2, "Halve the sum.", ("olive", "azure", "mauve")
+        "Arithmetic", "(a + b) // 2", lambda a, b: (a + b) // 2, "Halve the sum.", ("olive", "azure")
     ),
     "next": Rule(
-        "Patterns", "(a + 1) % 6", lambda a, b: (a + 1) % 6, "Count on from the first.", ("lilac", "ochre", "pearl")
+        "Patterns", "(a + 1) % 6", lambda a, b: (a + 1) % 6, "Count on from the first.", ("lilac", "ochre")
     ),
-    "mirror": Rule("Patterns", "5 - b", lambda a, b: 5 - b, "Take the second from five.", ("indigo", "peach", "slate")),
+    "mirror": Rule("Patterns", "5 - b", lambda a, b: 5 - b, "Take the second from five.", ("indigo", "peach")),
 }
 SKILLS = tuple(dict.fromkeys(rule.skill for rule in RULES.values()))
 COLOURS = tuple(colour for rule in RULES.values() for colour in rule.colours)
 PLACES = ("Vault", "Tower", "Temple", "Harbour", "Library", "Mine", "Castle", "Garden")
 DOOR_ODDS = {1: 5, 2: 5, 3: 4, 4: 3, 5: 2, 6: 1}
 SPARES = (0, 1, 2)
-TRIVIAL_SHARE = 0.35  # Of the demonstrated programs.
+TRIVIAL_SHARE = 0.45  # Of the demonstrated programs.
 
 DEALS = (
     "    def deal(self):\n        self.a, self.b = self.rng.randrange(6), self.rng.randrange(6)\n\n",

@@ -20,7 +20,7 @@ HEAD_DIM = 32
 
 @dataclass(frozen=True)
 class WarmStartConfig:
-    steps: int = 800
+    steps: int = 700
     learning_rate: float = 3e-3
     layers: int = 3
     heads: int = 3

@@ -1,0 +1,30 @@
+# `make demo` and `make test` need only Python 3.11 or later and make. PYTHON=... chooses the interpreter.
+VENV ?= .venv
+BIN := $(VENV)/bin
+EXTRAS ?= test,lint
+
+.PHONY: demo test test-slow lint install
+
+demo: install
+	$(BIN)/jaxplay train demo --workdir runs/demo
+
+test: install
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# These compare with transformers, and download a small model from the Hugging Face hub.
+test-slow: install
+	$(BIN)/python -m pip install -q -r tests/oracles.txt
+	$(BIN)/python -m pytest -q -m slow
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml
+	test -x $(BIN)/pip || { python=$$(PYTHON="$(PYTHON)" sh scripts/find_python.sh) && "$$python" -m venv $(VENV); }
+	$(BIN)/python -m pip install -q -e ".[$(EXTRAS)]"
+	touch $@
