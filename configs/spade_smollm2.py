@@ -2,31 +2,36 @@
 
 Run: jaxplay train spade_smollm2 --config.data.corpus=corpus.jsonl --workdir runs/smollm2
 
-It shows the machinery on a real model and a real corpus. A model this small mostly varies the worked example.
+It shows the machinery on a real model and a real corpus. A model this small mostly recombines the worked examples.
 """
 
 from ml_collections import ConfigDict
 
 from jaxplay.config import default_config
 
-DESIGNER = """\
-Here is a quiz game about the sea.
+EXAMPLE = """\
+Text: %s
 
 ```python
 class QuizEnv:
     def reset(self, seed=None):
-        self.tries = 2
-        return "Which is larger, a whale or a crab?", {{}}
+        return "%s", {{}}
 
     def step(self, action):
-        self.tries -= 1
-        won = "whale" in action.lower()
-        return "Try again.", float(won), won or self.tries == 0, False, {{}}
+        return "", float("%s" in action.lower()), True, False, {{}}
 ```
 
-Text: {document}
-
-Write the same class with a new question and answer about that text. It should take {skill}.{examples}"""
+"""
+QUIZZES = (
+    ("The blue whale is the largest animal in the sea.", "What is the largest animal in the sea?", "whale"),
+    ("Rome has been the capital of Italy since 1871.", "What is the capital of Italy?", "rome"),
+    ("Bees collect nectar and turn it into honey.", "What do bees make from nectar?", "honey"),
+)
+DESIGNER = (
+    "Each text has a quiz class in Python.\n\n"
+    + "".join(EXAMPLE % quiz for quiz in QUIZZES)
+    + "Now write the quiz class in Python for this text.\n\nText: {document}{examples}"
+)
 
 
 def get_config() -> ConfigDict:
@@ -34,13 +39,13 @@ def get_config() -> ConfigDict:
     config.model.name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     config.steps = 6
     config.checkpoint.update(every=2, keep=1)
-    config.sampler.update(max_context=768, max_sequences=16)
+    config.sampler.update(max_context=640, max_sequences=16)
     config.grpo.learning_rate = 1e-5
 
     spade = config.spade
     spade.update(games=8, batch=32, steps_per_round=2, active_skills=2, hinted_plays=4, max_turns=2, attempts=3)
-    spade.document_words = 40
-    spade.memory.update(good_examples=0, bad_examples=1)
+    spade.document_words = 30
+    spade.memory.update(good_examples=0, bad_examples=0)
     spade.prompts.update(
         system="You write short Python programs. You reply with one code block.",
         designer=DESIGNER,
@@ -48,7 +53,7 @@ def get_config() -> ConfigDict:
         hint="```python\n{code}\n```\n\nIn one short sentence, give a player a tip for this quiz.",
         agent="{observation}\nAnswer in a few words.",
     )
-    spade.designer.max_tokens = 200
-    spade.agent.max_tokens = 48
+    spade.designer.update(max_tokens=128, temperature=0.9, stop=("False, {}",))
+    spade.agent.max_tokens = 32
     spade.hint.max_tokens = 32
     return config

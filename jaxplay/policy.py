@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from jaxplay.checkpoint import open_model
 from jaxplay.episodes import Group
 from jaxplay.grpo import Learner
 from jaxplay.mesh import make_mesh
+from jaxplay.models import find_model, load_model
 from jaxplay.sampling import Engine
 from jaxplay.settings import Settings
 from jaxplay.text import Tokenizer
@@ -27,9 +27,9 @@ class Policy:
     """Sampling and updating take turns on the same devices, so only one of them holds its buffers at a time."""
 
     def __init__(self, settings: Settings) -> None:
-        name, tensor = settings.model.name, settings.mesh.tensor
+        self.folder, tensor = find_model(settings.model.name), settings.mesh.tensor
         mesh = make_mesh(tensor)
-        model, self.folder = open_model(name, mesh)
+        model = load_model(self.folder, mesh)
         self.tokenizer = Tokenizer.load(self.folder)
         dtype = compute_dtype(settings.model.dtype, mesh)
         sampler_mesh = make_mesh(tensor, jax.local_devices()[:tensor])
@@ -41,7 +41,7 @@ class Policy:
             vocab_size=self.engine.vocab_size,
             total_updates=settings.steps,
             dtype=dtype,
-            load_reference=lambda: open_model(name, mesh)[0],
+            load_reference=lambda: load_model(self.folder, mesh),
         )
         self._warm = False
 

@@ -30,16 +30,23 @@ _logger = logging.getLogger(__name__)
 def train(config: ConfigDict, workdir: epath.PathLike) -> None:
     """Trains for `config.steps` updates, starting from the newest checkpoint in `workdir` if there is one."""
     settings, method, method_config = validate(config)
+    if "://" in str(workdir):
+        raise UserError(f"The workdir must be a local or mounted folder, but it is {workdir}.")
     folder = Workdir(workdir)
     with contextlib.ExitStack() as stack:
         sandbox = stack.enter_context(Sandbox(settings.sandbox))
         corpus: Sequence[str] = stack.enter_context(open_corpus(settings.data.corpus)) if settings.data.corpus else ()
-        folder.claim(config.to_dict())
+        stack.enter_context(folder.claim(config.to_dict()))
         _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
         settings, method_config = method.prepare(settings, method_config, folder)
         if settings.data.corpus and not corpus:
             corpus = stack.enter_context(open_corpus(settings.data.corpus))
 
+        if settings.model.name and Workdir(settings.model.name).checkpoints.exists():
+            raise UserError(
+                f"model.name={settings.model.name} is a run's workdir. Its weights may move on, and the KL term needs "
+                "a start that stays fixed. Name a Hugging Face checkpoint."
+            )
         policy = Policy(settings)
         policy.tokenizer.save(folder.model)
         folder.write(f"{folder.model.name}/config.json", (policy.folder / "config.json").read_text())

@@ -1,6 +1,9 @@
 """Where a run keeps its files."""
 
+import contextlib
+import fcntl
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -16,25 +19,46 @@ FREE_ON_RESUME = (
     *("log.", "sampler.", "grpo.row_tokens", "grpo.rows_per_device", "grpo.logit_chunk", "grpo.remat"),
 )
 
+RESERVED = ("checkpoints", "metrics.jsonl", "model", "episodes", "programs", "rejected", "demo", "warm_start")
+
 
 class Workdir:
     def __init__(self, path: epath.PathLike) -> None:
-        self.path = epath.Path(path).expanduser().resolve()
+        self._in_bucket = "://" in str(path)
+        self.path = epath.Path(path) if self._in_bucket else epath.Path(path).expanduser().resolve()
         self.config = self.path / "config.json"
         self.checkpoints = self.path / "checkpoints"
         self.metrics = self.path / "metrics.jsonl"
         self.model = self.path / "model"  # The model's config and tokenizer, so that a workdir loads on its own.
 
-    def claim(self, config: Mapping[str, Any]) -> None:
-        """Records `config`, unless that would mix two different runs or overwrite files that are not a run's."""
+    @contextlib.contextmanager
+    def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
+        """Takes the folder for one trainer and records `config`, unless that would mix runs or overwrite a file."""
         text = json.dumps(config, indent=2)
+        with contextlib.ExitStack() as stack:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                if not self._in_bucket:
+                    self._lock(stack)
+                if self.config.exists():
+                    self._check_same_run(json.loads(text))
+                elif taken := [name for name in RESERVED if (self.path / name).exists()]:
+                    raise UserError(f"{self.path} holds no run, but has {', '.join(taken)}. Choose another workdir.")
+                self.write(self.config.name, text)
+            except OSError as error:
+                raise UserError(f"Cannot write to the workdir {self.path}: {error.strerror or error}.") from error
+            yield
+
+    def _lock(self, stack: contextlib.ExitStack) -> None:
+        """The kernel drops the lock when its holder dies, so none is ever stale."""
+        descriptor = os.open(self.path, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            if self.config.exists():
-                self._check_same_run(json.loads(text))
-            self.write(self.config.name, text)
-        except OSError as error:
-            raise UserError(f"Cannot write to the workdir {self.path}: {error.strerror or error}.") from error
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another trainer is using {self.path}. Stop it, or choose another workdir.") from None
+        except OSError:
+            pass  # Some network file systems have no locks.
 
     def _check_same_run(self, config: Mapping[str, Any]) -> None:
         try:
@@ -55,7 +79,7 @@ class Workdir:
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         data = text.encode(errors="replace")
-        if "://" in str(path):
+        if self._in_bucket:
             path.write_bytes(data)
         else:
             partial = path.with_name(f".{path.name}.partial")

@@ -21,12 +21,12 @@ class DemoConfig(spade.SpadeConfig):
 def prepare(settings: Settings, config: DemoConfig, workdir: Workdir) -> tuple[Settings, DemoConfig]:
     """Makes each of the corpus, the held-out games and the model, unless the config names one."""
     if not settings.data.corpus:
-        workdir.write("corpus.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in games.documents()))
-        settings = replace(settings, data=replace(settings.data, corpus=str(workdir.path / "corpus.jsonl")))
+        workdir.write("demo/corpus.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in games.documents()))
+        settings = replace(settings, data=replace(settings.data, corpus=str(workdir.path / "demo/corpus.jsonl")))
     if not config.eval_programs:
         for i, corridor in enumerate(games.held_out(config.held_out_per_colour)):
-            workdir.write(f"held_out/{i:03d}_{corridor.sign}.py", corridor.program(games.PLACES[0]))
-        config = replace(config, eval_programs=str(workdir.path / "held_out"))
+            workdir.write(f"demo/held_out/{i:03d}_{corridor.sign}.py", corridor.program(games.PLACES[0]))
+        config = replace(config, eval_programs=str(workdir.path / "demo/held_out"))
     spade.prepare(settings, config, workdir)
     if not settings.model.name:
         folder = workdir.path / "warm_start"

@@ -26,15 +26,9 @@ class Rule:
 RULES = {
     "larger": Rule("Comparison", "max(a, b)", max, "Press the larger number.", ("amber", "cobalt")),
     "smaller": Rule("Comparison", "min(a, b)", min, "Press the smaller number.", ("jade", "coral")),
-    "gap": Rule(
-        "Arithmetic", "abs(a - b)", lambda a, b: abs(a - b), "Press the difference.", ("ruby", "teal")
-    ),
-    "mean": Rule(
-        "Arithmetic", "(a + b) // 2", lambda a, b: (a + b) // 2, "Halve the sum.", ("olive", "azure")
-    ),
-    "next": Rule(
-        "Patterns", "(a + 1) % 6", lambda a, b: (a + 1) % 6, "Count on from the first.", ("lilac", "ochre")
-    ),
+    "gap": Rule("Arithmetic", "abs(a - b)", lambda a, b: abs(a - b), "Press the difference.", ("ruby", "teal")),
+    "mean": Rule("Arithmetic", "(a + b) // 2", lambda a, b: (a + b) // 2, "Halve the sum.", ("olive", "azure")),
+    "next": Rule("Patterns", "(a + 1) % 6", lambda a, b: (a + 1) % 6, "Count on from the first.", ("lilac", "ochre")),
     "mirror": Rule("Patterns", "5 - b", lambda a, b: 5 - b, "Take the second from five.", ("indigo", "peach")),
 }
 SKILLS = tuple(dict.fromkeys(rule.skill for rule in RULES.values()))

@@ -14,6 +14,7 @@ from jaxplay.run import Job
 from jaxplay.text import after_reasoning, extract_program
 
 HINT_TRIES = 3
+TOO_LONG = "the prompt fills the context; raise sampler.max_context or lower spade.document_words"
 
 
 @dataclass
@@ -66,7 +67,9 @@ async def design(
         chat = job.chat(config.designer, config.prompts.system)
         code = extract_program(after_reasoning(await chat.reply(brief(rng.choice(corpus), skill, memory, rng, config))))
         result.cut_off += chat.cut_off
-        if flaw := await find_flaw(job.sandbox, code):
+        if not chat.episode().segments:
+            result.rejected.append(("", TOO_LONG))
+        elif flaw := await find_flaw(job.sandbox, code):
             result.rejected.append((code, f"{flaw} (the reply was cut off)" if chat.cut_off else flaw))
         else:
             hint = await write_hint(job, code, config) if config.hinted_plays else ""

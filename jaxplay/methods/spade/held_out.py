@@ -22,14 +22,14 @@ def read_programs(folder: str) -> list[Game]:
 
 
 async def evaluate(run: Run, config: SpadeConfig) -> dict[str, float]:
-    """The score is the share of plays that end with the full reward."""
+    """The score is the share of plays that end with the full reward. One that hangs or cannot start is no success."""
     if not config.eval_programs:
         return {}
     plays = await run.map("agent", partial(play, config=config), read_programs(config.eval_programs), config.eval_plays)
     episodes = [episode for game in plays for episode in game]
     scored = returns(episodes)
     return {
-        "eval/score": mean(value >= 1 for value in scored),
+        "eval/score": sum(value >= 1 for value in scored) / len(episodes),
         "eval/failed": len(episodes) - len(scored),
         "eval/cut_off": mean(episode.cut_off for episode in episodes),
     }

@@ -10,7 +10,7 @@ from functools import partial
 from jaxplay.episodes import Episode, Group
 from jaxplay.methods.spade.agent import play
 from jaxplay.methods.spade.archive import archive
-from jaxplay.methods.spade.designer import Design, Game, design, game_name, slot_skills
+from jaxplay.methods.spade.designer import TOO_LONG, Design, Game, design, game_name, slot_skills
 from jaxplay.methods.spade.memory import CODE_CHARS, Record
 from jaxplay.methods.spade.rewards import designer_reward, mean, returns, role_weight
 from jaxplay.methods.spade.settings import SpadeConfig
@@ -23,6 +23,7 @@ _logger = logging.getLogger(__name__)
 class State:
     memory: list[Record] = field(default_factory=list)
     pending: list[Group] = field(default_factory=list)  # The designer's, scored and waiting for the next update.
+    unlogged: int = 0  # Invalid programs of rounds that had no update, and so no row of figures.
 
 
 @dataclass
@@ -38,11 +39,14 @@ async def play_round(run: Run, config: SpadeConfig, state: State) -> State:
     designs = await run.map("designer", partial(design, corpus=run.corpus, memory=state.memory, config=config), slots)
     games = [d.game for d in designs if d.game]
     archive(run.workdir, run.round, [name for name, _ in slots], designs)
-    run.log(_design_figures(designs))
+    sampled = state.unlogged + len(games) + sum(len(d.rejected) for d in designs)
+    run.log(_design_figures(designs, sampled))
+    if games and any(reason == TOO_LONG for d in designs for _, reason in d.rejected):
+        _logger.warning("Round %d: for some documents, %s.", run.round, TOO_LONG)
     if not games:
         _logger.warning("Round %d: no valid program. One reason: %s", run.round, designs[0].rejected[-1][1])
         run.update(state.pending)
-        return State(state.memory)
+        return State(state.memory, unlogged=0 if state.pending else sampled)
 
     with_hints = [game for game in games if game.hint]
     plays = await run.map("agent", partial(play, config=config, hinted=True), with_hints, n=config.hinted_plays)
@@ -90,9 +94,8 @@ def designer_groups(scores: Sequence[Score], kl_weight: float) -> list[Group]:
     return list(groups.values())
 
 
-def _design_figures(designs: Sequence[Design]) -> dict[str, float]:
+def _design_figures(designs: Sequence[Design], sampled: int) -> dict[str, float]:
     programs = [d.game.code for d in designs if d.game]
-    sampled = len(programs) + sum(len(d.rejected) for d in designs)
     return {
         "designer/programs": sampled,
         "designer/valid": len(programs) / sampled,
