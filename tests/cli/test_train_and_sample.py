@@ -47,7 +47,7 @@ def finish(command):
 
 @pytest.fixture(scope="module")
 def train(tmp_path_factory, game):
-    """Gives the command for a workdir. Every run starts from the workdir of one short, warm-started run."""
+    """Gives the command for a workdir. Every run starts from one short warm start."""
     shared = tmp_path_factory.mktemp("shared")
     common = SETTINGS | {"compilation_cache": shared / "cache", "spade.eval_programs": game.parent}
 
@@ -56,7 +56,7 @@ def train(tmp_path_factory, game):
         return [sys.executable, "-m", "jaxplay", "train", "demo", "--workdir", workdir, *overrides]
 
     finish(command(shared / "start", {"steps": 1}))
-    return lambda workdir: command(workdir, {"model.name": shared / "start"})
+    return lambda workdir: command(workdir, {"model.name": shared / "start/warm_start"})
 
 
 @pytest.fixture(scope="module")
