@@ -25,6 +25,7 @@ def default_config(method: str) -> ConfigDict:
     """Every key that a run of `method` has, at its default. The config is locked, so a mistyped key raises."""
     found = _method(method)
     config = ConfigDict(dataclasses.asdict(Settings(method)) | {found.section: dataclasses.asdict(found.config())})
+    config.sampler.page_size = 0  # Left open, since it follows max_context.
     return config.lock()
 
 

@@ -78,7 +78,7 @@ class Metrics:
     def open_row(self, step: int) -> None:
         self._write()
         self.log(compile_counts() | {"step": step})
-        self._open, self._next = {"step": step} | self._next, {}
+        self._open, self._next = {"step": step, "time/checkpoint": 0.0} | self._next, {}
 
     def end_round(self) -> None:
         if self._open is not None:

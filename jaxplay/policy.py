@@ -1,7 +1,10 @@
 """One set of weights with its two faces: the engine that samples from it and the learner that trains it."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+import gc
+import time
+from collections.abc import Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +15,9 @@ from jaxplay.episodes import Group
 from jaxplay.grpo import Learner
 from jaxplay.mesh import make_mesh
 from jaxplay.models import find_model, load_model
+from jaxplay.platforms import peak_flops
 from jaxplay.sampling import Engine
+from jaxplay.sampling.usage import Usage
 from jaxplay.settings import Settings
 from jaxplay.text import Tokenizer
 
@@ -43,15 +48,52 @@ class Policy:
             dtype=dtype,
             load_reference=lambda: load_model(self.folder, mesh),
         )
-        self._warm = False
+        self._warm, self._rollout_seconds = False, 0.0
+        self._devices = {"sampler": sampler_mesh.size, "learner": mesh.size}
 
-    def prepare_to_sample(self) -> None:
+    @contextlib.contextmanager
+    def sampling(self, counted: bool = True) -> Iterator[None]:
+        """Has the engine ready. What is `counted` goes into the figures of the next update."""
         if not self.engine.loaded:
             self.engine.load(self.learner.model)
         if not self._warm:
             self.engine.warm_up()
             self._warm = True
+            gc.freeze()  # Or each full collection would stall the engine on what importing and tracing left.
+        usage, started = self.engine.usage, time.perf_counter()
+        self.engine.usage = usage if counted else Usage()
+        try:
+            yield
+        finally:
+            self.engine.usage = usage
+            self._rollout_seconds += counted * (time.perf_counter() - started)
 
     def update(self, groups: Sequence[Group]) -> dict[str, float]:
+        """Returns the figures of this update, and of the sampling since the last."""
         self.engine.unload()
-        return self.learner.update(groups)
+        started = time.perf_counter()
+        figures = self.learner.update(groups)
+        seconds = time.perf_counter() - started
+        return (
+            figures
+            | self._take_sampler_figures()
+            | {
+                "time/update": seconds,
+                "time/trained_tokens_per_s": figures["learner/tokens"] / seconds,
+                "time/update_mfu": figures["learner/flops"] / seconds / (peak_flops() * self._devices["learner"]),
+            }
+        )
+
+    def _take_sampler_figures(self) -> dict[str, float]:
+        usage, seconds = self.engine.usage, self._rollout_seconds
+        self.engine.usage, self._rollout_seconds = Usage(), 0.0
+        if not seconds:
+            return {}
+        computed = usage.prefilled_tokens + usage.sampled_tokens
+        flops = self.learner.model.config.flops(computed, usage.keys_seen, usage.sampled_tokens)
+        return usage.metrics() | {
+            "time/sampling": usage.busy_seconds,
+            "time/sandbox_wait": max(0.0, seconds - usage.busy_seconds),
+            "time/sampled_tokens_per_s": usage.sampled_tokens / seconds,
+            "time/sampling_mfu": flops / seconds / (peak_flops() * self._devices["sampler"]),
+        }

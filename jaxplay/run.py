@@ -12,7 +12,6 @@ from jaxplay.episodes import Group
 from jaxplay.metrics import Metrics, role_figures
 from jaxplay.policy import Policy
 from jaxplay.sampling import Chat, ChatConfig, Completion
-from jaxplay.sampling.usage import Usage
 from jaxplay.sandbox import Sandbox, SandboxError
 from jaxplay.settings import Settings
 from jaxplay.text import Conversation
@@ -59,7 +58,7 @@ class Job:
         conversation = Conversation(
             policy.tokenizer, system=system or None, thinking=config.thinking, keep_reasoning=config.keep_reasoning
         )
-        return Chat(conversation, generate, config.temperature, policy.learner.updates)
+        return Chat(conversation, generate, config.temperature, policy.learner.updates, policy.engine.usage)
 
 
 class Run:
@@ -139,8 +138,7 @@ class Run:
 
         if results:
             self.activity = f"{role} 0/{len(results)}"
-            with contextlib.nullcontext() if self._evaluation else self._metrics.timed("rollout"):
-                self._policy.prepare_to_sample()
+            with self._policy.sampling(counted=not self._evaluation):
                 # No more jobs than environments, or a job in lockstep could wait for one forever.
                 workers = [
                     asyncio.create_task(work()) for _ in range(min(len(results), self.settings.sandbox.max_live))
@@ -151,8 +149,6 @@ class Run:
                     for worker in workers:
                         worker.cancel()
                     await asyncio.gather(*workers, return_exceptions=True)
-            if self._evaluation:
-                engine.usage = Usage()
         return results if n is None else [results[i * n : (i + 1) * n] for i in range(len(items))]
 
     async def _attempt(
@@ -173,11 +169,9 @@ class Run:
         if not any(episode.reward is not None for group in groups for episode in group.episodes):
             return
         self.activity = "update"
-        with self._metrics.timed("update"):
-            figures = self._policy.update(groups)
+        figures = self._policy.update(groups)
         if figures["skipped_steps"]:
             _logger.warning("Step %d: the gradient was not finite, so the weights were left as they were.", self.step)
-        usage, self._policy.engine.usage = self._policy.engine.usage, Usage()
-        self.log(figures | role_figures(groups) | usage.metrics())
+        self.log(figures | role_figures(groups))
         self._metrics.open_row(self.step)
         self.workdir.write_episodes(self.step, groups, self.settings.log.episodes)

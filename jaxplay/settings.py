@@ -45,6 +45,7 @@ class EvalSettings:
 @dataclass(frozen=True)
 class LogSettings:
     episodes: int = 16  # Readable episodes kept for each role and update.
+    profile_round: int = -1  # The round, counted from 0, that writes a JAX profiler trace; -1 for none.
 
     def __post_init__(self) -> None:
         require_at_least(0, self, "episodes")

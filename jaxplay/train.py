@@ -92,7 +92,8 @@ async def _play(
     while run.steps_left > 0:
         first_step = run.step
         run.begin(position.round)
-        with contextlib.suppress(OutOfSteps):
+        traced = position.round == settings.log.profile_round
+        with contextlib.suppress(OutOfSteps), _trace(run.workdir) if traced else contextlib.nullcontext():
             position.state = await method.play_round(run, config, position.state)
         position.round += 1
         checkpoints.check()
@@ -112,6 +113,12 @@ async def _play(
         if due(settings.checkpoint.every, first_step):
             with metrics.timed("checkpoint"):
                 checkpoints.save(policy.learner, position)
+
+
+def _trace(workdir: Workdir) -> contextlib.AbstractContextManager[None]:
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # Thousands of coroutines would swamp the trace.
+    return jax.profiler.trace(str(workdir.path / "tensorboard"), profiler_options=options)
 
 
 def _cache_compilations(folder: str) -> None:

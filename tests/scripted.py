@@ -38,8 +38,8 @@ class ScriptedPolicy:
         kept = tokens[: sampling.max_tokens]
         return Completion(kept, [-0.1] * len(kept), "stop" if kept == tokens else "length")
 
-    def prepare_to_sample(self):
-        pass
+    def sampling(self, counted):
+        return contextlib.nullcontext()
 
     def update(self, groups):
         self.batches.append(groups)

@@ -61,7 +61,6 @@ def warm_start(folder: epath.Path, config: WarmStartConfig, spade: SpadeConfig, 
         aggregation="token",
         row_tokens=64,
         rows_per_device=16,
-        remat=False,
     )
     mesh = make_mesh()
     model = initialize(ModelConfig.from_huggingface(description), seed, mesh)

@@ -131,7 +131,10 @@ class Learner:
     def _metrics(self, sums: dict[str, float], minibatches: list[list[Microbatch]]) -> dict[str, float]:
         batches = [batch for part in minibatches for batch in part]
         tokens = sum(int(np.count_nonzero(batch.segments)) for batch in batches)
+        keys_seen = sum(int((batch.positions + 1)[batch.segments > 0].sum()) for batch in batches)
+        targets = sum(int(np.count_nonzero(batch.targets.weight)) for batch in batches)
         return {
+            "learner/flops": 3 * self.model.config.flops(tokens, keys_seen, targets),
             "loss": sums["loss"] / len(minibatches),
             "grad_norm": sums["grad_norm"] / len(minibatches),
             "skipped_steps": int(sums["skipped"]),

@@ -17,6 +17,7 @@ from jaxplay.models import Transformer
 from jaxplay.models.attention import packed_attention
 from jaxplay.models.layers import unembed
 from jaxplay.models.transformer import is_matrix, parameter_name
+from jaxplay.platforms import activation_budget, unfused
 
 Sums = dict[str, jax.Array]
 Loss = Callable[[jax.Array, Targets, Baselines, GrpoConfig], tuple[jax.Array, Sums]]
@@ -83,13 +84,20 @@ class Programs:
     def _features(self, model: Transformer, batch: Microbatch) -> tuple[jax.Array, jax.Array]:
         """The hidden state that predicts each target, and the output layer."""
         attend = packed_attention(batch.segments, batch.parents)
-        hidden = model(batch.tokens, batch.positions, attend, dtype=self.dtype, remat=self.config.remat)
+        hidden = model(batch.tokens, batch.positions, attend, dtype=self.dtype, remat=self._remat(model))
         return jnp.take_along_axis(hidden, batch.targets.column[..., None], axis=1), model.head
 
+    def _remat(self, model: Transformer) -> bool:
+        c = self.config
+        kept = c.rows_per_device * c.row_tokens * model.config.kept_activations * jnp.dtype(self.dtype).itemsize
+        return kept > activation_budget() if c.remat == "auto" else c.remat == "always"
+
     def _logprobs(self, hidden: jax.Array, head: jax.Array, targets: Targets) -> jax.Array:
-        logits = constrain(unembed(hidden, head, targets.temperature, self.vocab_size), "batch", None, "vocab")
-        chosen = jnp.where(jnp.arange(len(head)) == targets.token[..., None], logits, 0).sum(axis=-1)
-        return chosen - jax.nn.logsumexp(logits, axis=-1)
+        logits = unfused(unembed(hidden, head, targets.temperature, self.vocab_size))
+        logits = constrain(logits, "batch", None, "vocab")
+        peak = jax.lax.stop_gradient(logits).max(axis=-1)
+        chosen = jnp.take_along_axis(logits, targets.token[..., None], axis=-1)[..., 0]
+        return chosen - peak - jnp.log(unfused(jnp.exp(logits - peak[..., None])).sum(axis=-1))
 
     def _over_chunks(self, targets: Targets, body: Callable[..., State], start: State) -> State:
         """Folds `body(take, put, state)` over the chunks of columns that hold any target."""

@@ -25,7 +25,7 @@ class GrpoConfig:
     row_tokens: int = 0  # Length of a packed row; 0 takes `sampler.max_context`.
     rows_per_device: int = 1  # In one microbatch.
     logit_chunk: int = 256  # Tokens a device whose logits exist at once.
-    remat: bool = True  # Recompute each layer in the backward pass, to save memory.
+    remat: Literal["auto", "always", "never"] = "auto"  # Recompute layers for the gradient; "auto" if memory needs it.
 
     def __post_init__(self) -> None:
         require_at_least(0, self, "learning_rate", "warmup_steps", "weight_decay", "clip_low", "clip_high")

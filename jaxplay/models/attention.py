@@ -1,9 +1,12 @@
 """Causal attention over packed training rows."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 
 from jaxplay.models.transformer import Attend
+from jaxplay.platforms import unfused
 
 MASKED = -1e30  # Finite, so that a query with nothing to see gives no NaN.
 QUERY_BLOCK = 512
@@ -18,20 +21,25 @@ def packed_attention(segments: jax.Array, parents: jax.Array) -> Attend:  # Both
 
     def attend(q: jax.Array, k: jax.Array, v: jax.Array, cache: None) -> tuple[jax.Array, None]:
         rows, length, _, head_dim = q.shape
-        grouped = q.reshape(rows, length, k.shape[2], -1, head_dim)
+        size = math.gcd(length, QUERY_BLOCK) if length > QUERY_BLOCK else length
+        keys, values = k.swapaxes(1, 2), v.swapaxes(1, 2)  # [B, kv_heads, T, H]
+        queries = jnp.moveaxis(q.reshape(rows, length, k.shape[2], -1, head_dim), 1, 3)  # [B, kv_heads, group, T, H]
 
-        def one(query: jax.Array, index: jax.Array, segment: jax.Array, parent: jax.Array) -> jax.Array:
-            """The query at one column of every row: [B, kv_heads, group, H]."""
-            visible = (jnp.arange(length) <= index) & ((segments == segment[:, None]) | (segments == parent[:, None]))
-            scores = jnp.einsum("bkgh,bskh->bkgs", query, k, preferred_element_type=jnp.float32)
-            weights = jax.nn.softmax(jnp.where(visible[:, None, None], scores, MASKED), axis=-1)
-            return jnp.einsum("bkgs,bskh->bkgh", weights.astype(v.dtype), v)
+        def block(start: jax.Array | int) -> jax.Array:
+            own, parent = (jax.lax.dynamic_slice_in_dim(x, start, size, 1)[..., None] for x in (segments, parents))
+            earlier = jnp.arange(length) <= start + jnp.arange(size)[:, None]
+            visible = earlier & ((segments[:, None] == own) | (segments[:, None] == parent))
+            query = jax.lax.dynamic_slice_in_dim(queries, start, size, 3)
+            scores = unfused(jnp.einsum("bkgth,bksh->bkgts", query, keys, preferred_element_type=jnp.float32))
+            scores += jnp.where(visible, 0, MASKED)[:, None, None]
+            weights = unfused(jnp.exp(scores - jax.lax.stop_gradient(scores).max(axis=-1, keepdims=True)))
+            seen = jnp.einsum("bkgts,bksh->bkgth", weights.astype(v.dtype), values, preferred_element_type=jnp.float32)
+            return (seen / weights.sum(axis=-1, keepdims=True)).astype(v.dtype)
 
-        columns = (grouped.swapaxes(0, 1), jnp.arange(length), segments.T, parents.T)
-        if length <= QUERY_BLOCK:
-            out = jax.vmap(one)(*columns)
+        if size == length:
+            out = block(0)
         else:  # In blocks that are recomputed for the gradient, so that memory stays linear in the length.
-            out = jax.lax.map(lambda column: jax.checkpoint(one)(*column), columns, batch_size=QUERY_BLOCK)
-        return out.swapaxes(0, 1).reshape(q.shape), cache
+            out = jnp.moveaxis(jax.lax.map(jax.checkpoint(block), jnp.arange(0, length, size)), 0, 3)
+        return jnp.moveaxis(out.reshape(queries.shape), 3, 1).reshape(q.shape), cache
 
     return attend

@@ -66,6 +66,17 @@ class ModelConfig:
             qk_norm=family == "qwen3",
         )
 
+    def flops(self, tokens: int, keys_seen: int, logits: int) -> int:
+        """Of a forward pass over `tokens` that attend to `keys_seen` keys in all, with logits for some of them."""
+        attended = self.heads * self.head_dim
+        layer = self.width * (2 * attended + 2 * self.kv_heads * self.head_dim + 3 * self.mlp_width)
+        return 2 * (self.layers * (tokens * layer + 2 * keys_seen * attended) + logits * self.width * self.vocab_size)
+
+    @property
+    def kept_activations(self) -> int:
+        """Values that a token leaves for the backward pass when layers are not recomputed."""
+        return self.layers * (2 * self.width + (self.heads + 2 * self.kv_heads) * self.head_dim + 2 * self.mlp_width)
+
     def check_tensor_shards(self, shards: int) -> None:
         if self.kv_heads % shards:
             raise UserError(

@@ -4,7 +4,6 @@ A model is a pytree and goes through plain `jax.jit` and `jax.grad`. Its layers 
 which training scans over; `unrolled` gives the form that decoding uses.
 """
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -80,7 +79,7 @@ class Transformer(nnx.Module):
 
         self.config = config
         self.embed_tokens = Linear(embed, vocab)
-        self.layers: Any = _map_parameters(stack, Block(config))
+        self.layers: Any = _map_nodes(nnx.Param, stack, Block(config))
         self.norm = RMSNorm(config.width, config.norm_eps)
         self.lm_head = None if config.tied else Linear(embed, vocab)
 
@@ -104,16 +103,20 @@ class Transformer(nnx.Module):
             return block(constrain(x, "batch", None, None), rope, attend, None)
 
         x = self.embed_tokens.weight[...][tokens].astype(dtype)
-        x, _ = jax.lax.scan(jax.checkpoint(layer, prevent_cse=False) if remat else layer, x, self.layers)
+        # Even without `remat`, only the projections are kept: the rest is cheaper to recompute than to store.
+        policy = None if remat else jax.checkpoint_policies.dots_with_no_batch_dims_saveable
+        x, _ = jax.lax.scan(jax.checkpoint(layer, prevent_cse=False, policy=policy), x, self.layers)
         return self.norm(constrain(x, "batch", None, None))
 
     def unrolled(self, dtype: DTypeLike) -> "Transformer":
         """A copy in `dtype` with each layer's weights apart, since a scan would copy them at every decode step."""
         model = jax.tree.map(lambda x: x.astype(dtype), self)
-        stacked, model = model.layers, copy.copy(model)
-        model.layers = nnx.List(
-            _map_parameters(lambda p, i=i: nnx.Param(p[i], axes=p.axes[1:]), stacked) for i in range(self.config.layers)
-        )
+
+        def layer(i: int, stacked: Block) -> Block:
+            block = _map_nodes(nnx.Param, lambda p: nnx.Param(p[i], axes=p.axes[1:]), stacked)
+            return _map_nodes(Linear, Linear.transposed, block)
+
+        model.layers = nnx.List(layer(i, model.layers) for i in range(self.config.layers))
         return model
 
     def step(
@@ -132,8 +135,11 @@ class Transformer(nnx.Module):
         return self.norm(x), written
 
 
-def _map_parameters(function: Callable[..., nnx.Param], module: Any) -> Any:
-    return jax.tree.map(function, module, is_leaf=lambda leaf: isinstance(leaf, nnx.Param))
+def _map_nodes(kind: type, function: Callable[[Any], Any], module: Any) -> Any:
+    def matches(node: Any) -> bool:
+        return isinstance(node, kind)
+
+    return jax.tree.map(lambda node: function(node) if matches(node) else node, module, is_leaf=matches)
 
 
 def parameter_name(path: Sequence[Any]) -> str:

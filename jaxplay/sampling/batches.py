@@ -30,7 +30,8 @@ def _column(values: list[Any], size: int, fill: Any, dtype: Any = np.int32) -> A
 class Batcher:
     def __init__(self, config: SamplerConfig) -> None:
         self.config = config
-        self.prefill_sizes = _halvings(config.prefill_tokens, 32)
+        self.prefill_sizes = _halvings(config.prefill_tokens, 64)
+        self.prefill_sizes.insert(0, -(-5 * self.prefill_sizes[0] // 8))  # For the short turns of a conversation.
         self.decode_sizes = _halvings(config.max_sequences, 1)
         self.copy_size = max(1, config.max_sequences // 8)
 

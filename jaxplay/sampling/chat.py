@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from jaxplay.episodes import Episode, Segment
 from jaxplay.sampling.settings import Completion
+from jaxplay.sampling.usage import Usage
 from jaxplay.text import Conversation
 
 
@@ -16,9 +17,11 @@ class Chat:
         generate: Callable[[list[int], int], Awaitable[Completion]],
         temperature: float,
         version: int,
+        usage: Usage,
     ) -> None:
         self._conversation, self._generate = conversation, generate
         self._temperature, self._version = temperature, version
+        self._usage = usage
         self._segments: list[Segment] = []
         self._end = "stop"
         self.turns = 0
@@ -30,11 +33,17 @@ class Chat:
 
     async def reply(self, text: str) -> str:
         """Sends a user turn and returns the model's answer."""
-        self._conversation.add_user(text)
-        prompt = self._conversation.prompt()
+        with self._usage.turn_work():
+            self._conversation.add_user(text)
+            prompt = self._conversation.prompt()
         completion = await self._generate(prompt, self.turns)
         self._end = completion.end
         self.turns += 1
+        self._usage.turns += 1
+        with self._usage.turn_work():
+            return self._record(prompt, completion)
+
+    def _record(self, prompt: list[int], completion: Completion) -> str:
         if completion.tokens:
             if not self._segments or prompt[: len(self._segments[-1].tokens)] != self._segments[-1].tokens:
                 self._segments.append(Segment([], [], [], self._temperature))

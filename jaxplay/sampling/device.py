@@ -37,11 +37,13 @@ class Device:
             return cache, jnp.zeros(config.max_sequences, jnp.int32)
 
         def prefill(weights: list[jax.Array], cache: list[LayerCache], batch: PrefillBatch) -> list[LayerCache]:
-            return programs.prefill(structure.unflatten(weights), cache, batch)
+            return programs.prefill(structure.unflatten(weights), cache, batch, mesh)
 
         def decode(weights: list[jax.Array], cache: list[LayerCache], latest: jax.Array, batch: DecodeBatch) -> Any:
             model = structure.unflatten(weights)
-            return programs.decode(model, cache, latest, batch, max_steps=config.decode_steps, vocab_size=vocab_size)
+            return programs.decode(
+                model, cache, latest, batch, mesh, max_steps=config.decode_steps, vocab_size=vocab_size
+            )
 
         self._unroll = jax.jit(unroll)
         self._allocate = jax.jit(allocate, out_shardings=(pool, whole))

@@ -164,11 +164,16 @@ class Engine:
                 self._finish(sequence, "stop")
 
     def _prefill(self, plan: Prefill) -> None:
+        self.usage.turn_seconds += plan.lookup_seconds
         for sources, targets in self._batcher.copies(plan.copies):
             self._device.copy(sources, targets)
         if plan.chunks:
             self._device.prefill(self._batcher.prefill(plan.chunks, self._scheduler.page_table))
-            self.usage.prefilled_tokens += sum(end - start for _, start, end in plan.chunks)
+            for _, start, end in plan.chunks:
+                self.usage.prefilled_tokens += end - start
+                self.usage.keys_seen += (end - start) * (start + end + 1) // 2
+            self.usage.recomputed_tokens += self._scheduler.pool.recomputed
+            self._scheduler.pool.recomputed = 0
 
     def _commit(self, plan: Decode, sampled: Sampled, contended: bool) -> None:
         counts = (sampled.tokens != STOPPED).sum(axis=0).tolist()
@@ -183,6 +188,7 @@ class Engine:
             sequence.tokens += tokens[:count]
             sequence.logprobs += logprobs[:count]
             useful += count
+            self.usage.keys_seen += count * len(sequence.tokens)
             if stop or sequence.tokens[-1] in sequence.stop_ids:
                 self._finish(sequence, "stop")
             elif len(sequence.tokens) == sequence.limit:

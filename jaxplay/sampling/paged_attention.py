@@ -1,17 +1,23 @@
 """Attention over the paged KV pool, for prefill and decode alike."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh, PartitionSpec
 
 from jaxplay.models.attention import MASKED
 from jaxplay.models.transformer import Attend
+from jaxplay.platforms import unfused
 
 LayerCache = tuple[jax.Array, jax.Array]  # Keys and values, each [kv_heads, pages, page_size, H].
 
-TILES_AT_ONCE = 8
-KEY_BLOCK = 64  # Tokens.
+ROWS_AT_ONCE = 8  # In decode.
+TILES_AT_ONCE = 4  # In prefill.
+KEY_BLOCK = 128  # Tokens, as long as a whole context takes from 2 to MOST_BLOCKS blocks.
+MOST_BLOCKS = 64
 
 
 class Tiles(NamedTuple):
@@ -26,30 +32,51 @@ def paged_attention(
     positions: jax.Array,  # [T]
     places: jax.Array,  # [T] page * page_size + offset: where each token's key and value go
     tiles: Tiles,
+    mesh: Mesh | None = None,
 ) -> Attend:
+    """Each device of the mesh's tensor axis attends with its own heads."""
+    attend: Callable[..., Any] = _attend
+    if mesh is not None and mesh.size > 1:
+        whole, tokens, pool = PartitionSpec(), PartitionSpec(None, "tensor"), PartitionSpec("tensor")
+        specs = (whole, whole, whole, tokens, tokens, tokens, pool)
+        attend = jax.shard_map(_attend, mesh=mesh, in_specs=specs, out_specs=(tokens, pool), check_vma=False)
+    return partial(attend, positions, places, tiles)
+
+
+@jax.jit  # So that it is traced once and not for every layer.
+def _attend(
+    positions: jax.Array, places: jax.Array, tiles: Tiles, q: jax.Array, k: jax.Array, v: jax.Array, cache: LayerCache
+) -> tuple[jax.Array, LayerCache]:
     """Loops only over tiles in use and over blocks that hold context, so one compiled shape serves every length."""
-    width = min(TILES_AT_ONCE, len(tiles.tokens))
+    width = min(ROWS_AT_ONCE if tiles.tokens.shape[1] == 1 else TILES_AT_ONCE, len(tiles.tokens))
     padding = ((0, -len(tiles.tokens) % width), (0, 0))
     tokens, pages = jnp.pad(tiles.tokens, padding, constant_values=len(positions)), jnp.pad(tiles.pages, padding)
+    cache = _write(cache[0], places, k), _write(cache[1], places, v)
 
-    def attend(q: jax.Array, k: jax.Array, v: jax.Array, cache: LayerCache) -> tuple[jax.Array, LayerCache]:
-        cache = _write(cache[0], places, k), _write(cache[1], places, v)
+    def some_tiles(i: jax.Array | int, out: jax.Array) -> jax.Array:
+        index, table = (jax.lax.dynamic_slice_in_dim(x, i * width, width) for x in (tokens, pages))
+        seen = _attend_tiles(q.at[index].get(mode="clip"), positions.at[index].get(fill_value=0), table, cache)
+        return out.at[index].set(seen, mode="drop")
 
-        def some_tiles(i: jax.Array | int, out: jax.Array) -> jax.Array:
-            index, table = (jax.lax.dynamic_slice_in_dim(x, i * width, width) for x in (tokens, pages))
-            seen = _attend_tiles(q.at[index].get(mode="clip"), positions.at[index].get(fill_value=0), table, cache)
-            return out.at[index].set(seen, mode="drop")
-
-        if len(tokens) == width:
-            return some_tiles(0, jnp.zeros_like(q)), cache
-        return jax.lax.fori_loop(0, -(-tiles.in_use // width), some_tiles, jnp.zeros_like(q)), cache
-
-    return attend
+    if len(tokens) == width:
+        return some_tiles(0, jnp.zeros_like(q)), cache
+    return jax.lax.fori_loop(0, -(-tiles.in_use // width), some_tiles, jnp.zeros_like(q)), cache
 
 
 def _write(pool: jax.Array, places: jax.Array, new: jax.Array) -> jax.Array:
-    kv_heads, _, _, head_dim = pool.shape
-    return pool.reshape(kv_heads, -1, head_dim).at[:, places].set(new.swapaxes(0, 1)).reshape(pool.shape)
+    """Through a flat view, which XLA updates in place."""
+    kv_heads, pages, page_size, head_dim = pool.shape
+    rows = places[:, None] + pages * page_size * jnp.arange(kv_heads)
+    return pool.reshape(-1, head_dim).at[rows].set(new, mode="promise_in_bounds").reshape(pool.shape)
+
+
+def _read(cache: LayerCache, pages: jax.Array) -> list[jax.Array]:  # Each [kv_heads * pages.size, page_size * H].
+    """Through a flat view, so that each page is one contiguous copy."""
+    kv_heads, pool_pages = cache[0].shape[:2]
+    rows = unfused((pages.reshape(-1) + pool_pages * jnp.arange(kv_heads)[:, None]).reshape(-1, 1))
+    numbers = jax.lax.GatherDimensionNumbers(offset_dims=(1,), collapsed_slice_dims=(0,), start_index_map=(0,))
+    flat = [pool.reshape(kv_heads * pool_pages, -1) for pool in cache]
+    return [unfused(jax.lax.gather(x, rows, numbers, (1, x.shape[1]), mode="promise_in_bounds")) for x in flat]
 
 
 def _attend_tiles(
@@ -61,7 +88,7 @@ def _attend_tiles(
     """A running softmax over blocks of keys, as in flash attention."""
     width, size, heads, head_dim = q.shape
     kv_heads, _, page_size, _ = cache[0].shape
-    block_pages = min(table.shape[1], max(1, KEY_BLOCK // page_size))
+    block_pages = max(1, min(KEY_BLOCK // page_size, table.shape[1] // 2), table.shape[1] // MOST_BLOCKS)
     block, group = block_pages * page_size, heads // kv_heads
     q = jnp.moveaxis(q.reshape(width, size, kv_heads, group, head_dim), 2, 0).reshape(kv_heads, width, -1, head_dim)
     last_visible = jnp.repeat(positions, group, axis=1)[..., None]
@@ -69,7 +96,7 @@ def _attend_tiles(
     def add_block(j: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         peak, total, out = state
         pages = jnp.take(table, j * block_pages + jnp.arange(block_pages), axis=1, mode="clip")
-        k, v = (jnp.take(pool, pages, axis=1, mode="clip").reshape(kv_heads, width, block, head_dim) for pool in cache)
+        k, v = (x.reshape(kv_heads, width, block, head_dim) for x in _read(cache, pages))
         scores = jnp.einsum("kwqh,kwsh->kwqs", q, k, preferred_element_type=jnp.float32)
         scores = jnp.where(j * block + jnp.arange(block) <= last_visible, scores, MASKED)
         new_peak = jnp.maximum(peak, scores.max(axis=-1, keepdims=True))

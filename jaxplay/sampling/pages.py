@@ -1,21 +1,26 @@
 """The KV pool's bookkeeping: ref-counted pages and the prefix cache over them. Plain host Python."""
 
-import hashlib
+import secrets
 from array import array
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
 
 SCRATCH_PAGE = 0  # Padding and finished rows write here. It is never handed out.
+MOST_EVICTED = 2**18  # Keys remembered after eviction, only to count what is computed twice.
+_SALT = np.uint64(secrets.randbits(64))  # So that no text can be made to collide with another.
 
 
 @dataclass
 class Prefix:
     """The longest cached start of some tokens: whole pages to share, then part of one page to copy."""
 
-    pages: list[int] = field(default_factory=list)
-    key: bytes = b""  # Of the last whole page.
-    partial_page: int | None = None
-    length: int = 0
+    pages: list[int]
+    key: int  # Of the last whole page.
+    partial_page: int | None
+    length: int
 
 
 class PagePool:
@@ -29,36 +34,42 @@ class PagePool:
         self.page_size = page_size
         self._holders = [0] * (num_pages + 1)
         self._free = OrderedDict.fromkeys(range(1, num_pages + 1))  # The first is the next to be reused.
-        self._cache: dict[bytes, int] = {}
-        self._keys: dict[int, list[bytes]] = {}
+        self._cache: dict[int, int] = {}
+        self._keys: dict[int, list[int]] = {}
+        self._evicted: set[int] = set()
+        self.recomputed = 0  # Tokens prefilled again: what a perfect cache of any size would have saved.
 
     @property
     def free(self) -> int:
         return len(self._free)
 
     def match(self, tokens: list[int]) -> Prefix:
-        data, step, prefix = array("i", tokens).tobytes(), 4 * self.page_size, Prefix()
-        for start in range(0, len(data) - step + 1, step):
-            key = _key(prefix.key, data[start : start + step])
-            if key not in self._cache:
-                break
-            prefix.pages.append(self._cache[key])
-            prefix.key = key
-        prefix.length = len(prefix.pages) * self.page_size
-        rest = data[4 * prefix.length :][: step - 4]
-        for count in range(len(rest) // 4, 0, -1):
-            if (page := self._cache.get(_key(prefix.key, rest[: 4 * count]))) is not None:
-                prefix.partial_page, prefix.length = page, prefix.length + count
-                break
-        return prefix
+        keys, size = _prefix_keys(tokens, 0, 0), self.page_size
+        found = [*map(self._cache.get, keys[size - 1 :: size].tolist()), None]
+        pages = cast(list[int], found[: found.index(None)])
+        length = len(pages) * size
+        key, rest = int(keys[length - 1]) if pages else 0, keys[length : length + size - 1].tolist()
+        for count in range(len(rest), 0, -1):
+            if rest[count - 1] in self._cache:
+                return Prefix(pages, key, self._cache[rest[count - 1]], length + count)
+        return Prefix(pages, key, None, length)
 
-    def publish(self, parent: bytes, tokens: list[int], page: int) -> bytes:
-        """Lists `page` as holding `tokens` after the page with key `parent`, and returns its key."""
-        key = _key(parent, array("i", tokens).tobytes())
-        if key not in self._cache:
-            self._cache[key] = page
-            self._keys.setdefault(page, []).append(key)
-        return key
+    def publish(self, tokens: list[int], pages: list[int], start: int, parent: int, prefilled: int = 0) -> int:
+        """Lists `pages` as holding `tokens`, which follow `start` tokens whose key is `parent`.
+
+        The last `prefilled` tokens are being prefilled just now. Returns the key of the last whole page.
+        """
+        keys, size = _prefix_keys(tokens, start, parent), self.page_size
+        ends = [*range(size, len(tokens), size), len(tokens)]
+        for page, end, key in zip(pages, ends, keys[np.array(ends) - 1].tolist(), strict=False):
+            if prefilled and (key in self._cache or key in self._evicted):
+                self.recomputed += min((end - 1) % size + 1, max(0, end - len(tokens) + prefilled))
+            if key not in self._cache:
+                self._cache[key] = page
+                self._keys.setdefault(page, []).append(key)
+            if end % size == 0:
+                parent = key
+        return parent
 
     def unheld(self, pages: list[int]) -> int:
         """How many free pages it would take to share `pages`."""
@@ -73,6 +84,8 @@ class PagePool:
         page, _ = self._free.popitem(last=False)
         for key in self._keys.pop(page, ()):
             del self._cache[key]
+            if len(self._evicted) < MOST_EVICTED:
+                self._evicted.add(key)
         self._holders[page] = 1
         return page
 
@@ -86,5 +99,13 @@ class PagePool:
                     self._free.move_to_end(page, last=False)
 
 
-def _key(parent: bytes, data: bytes) -> bytes:
-    return hashlib.blake2b(parent + b"/" + data, digest_size=16).digest()
+def _prefix_keys(tokens: list[int], start: int, parent: int) -> np.ndarray:
+    """The key of the prefix that ends at each token: a running sum of 64-bit hashes of (position, token).
+
+    A sum takes one NumPy pass, where a chain of hashes would take a Python call for each page. The mixer is SplitMix64.
+    """
+    x = (np.arange(start, start + len(tokens), dtype=np.uint64) << 32) + np.frombuffer(array("I", tokens), np.uint32)
+    x += _SALT
+    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
+    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
+    return np.cumsum(x ^ (x >> 31)) + np.uint64(parent)

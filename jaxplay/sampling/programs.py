@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 
 from jaxplay.models import Transformer
 from jaxplay.models.layers import unembed
@@ -44,9 +45,9 @@ def copy_pages(cache: list[LayerCache], sources: jax.Array, targets: jax.Array) 
     return jax.tree.map(lambda pool: pool.at[:, targets].set(pool[:, sources]), cache)
 
 
-def prefill(model: Transformer, cache: list[LayerCache], batch: PrefillBatch) -> list[LayerCache]:
+def prefill(model: Transformer, cache: list[LayerCache], batch: PrefillBatch, mesh: Mesh) -> list[LayerCache]:
     """Only fills the pool. A prompt's last token is left to `decode`, so no logits are needed here."""
-    attend = paged_attention(batch.positions, batch.places, batch.tiles)
+    attend = paged_attention(batch.positions, batch.places, batch.tiles, mesh)
     return model.step(batch.tokens, batch.positions, attend, cache)[1]
 
 
@@ -55,6 +56,7 @@ def decode(
     cache: list[LayerCache],
     latest: jax.Array,  # [max_sequences] each slot's newest token, kept on the device between dispatches
     batch: DecodeBatch,
+    mesh: Mesh,
     *,
     max_steps: int,
     vocab_size: int,
@@ -70,7 +72,7 @@ def decode(
         live = tokens != STOPPED
         positions = jnp.where(live, batch.positions + i, 0)
         pages = jnp.where(live, batch.pages[rows, positions // page_size], SCRATCH_PAGE)
-        attend = paged_attention(positions, pages * page_size + positions % page_size, tiles)
+        attend = paged_attention(positions, pages * page_size + positions % page_size, tiles, mesh)
         hidden, cache = model.step(jnp.maximum(tokens, 0), positions, attend, cache)
         with jax.named_scope("draw"):
             logits = unembed(hidden, model.head, batch.temperature, vocab_size)

@@ -4,8 +4,10 @@ The device runs dispatches in order, so a page may be shared, freed or reused as
 has been planned. That lets the scheduler plan one dispatch ahead of the tokens that it has seen.
 """
 
+import time
 from collections import deque
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 
@@ -27,18 +29,15 @@ class Sequence:
     pages: list[int] = field(default_factory=list)
     computed: int = 0  # Tokens whose keys and values are in the pool, or planned to be.
     published: int = 0  # Whole pages that the prefix cache has been told of.
-    key: bytes = b""  # Of the last of those.
+    key: int = 0  # Of the last of those.
     preemptions: int = 0
-
-    @property
-    def remaining(self) -> int:
-        return self.limit - self.computed - 1
 
 
 @dataclass
 class Prefill:
     copies: list[tuple[int, int]] = field(default_factory=list)  # (From page, to page), before the chunks run.
     chunks: list[tuple[Sequence, int, int]] = field(default_factory=list)  # (Sequence, start, end).
+    lookup_seconds: float = 0.0
 
 
 @dataclass
@@ -83,7 +82,7 @@ class Scheduler:
             plan.chunks.append((sequence, start, end))
             unwritten.update(sequence.pages[start // self.config.page_size :])
             sequence.computed = end
-            self._publish(sequence, end)
+            self._publish(sequence, end, prefilled=end - start)
             return end - start
 
         if self.running:  # Only the newest can be half done, as nothing is admitted once the budget is spent.
@@ -91,7 +90,9 @@ class Scheduler:
         deferred: list[Sequence] = []
         while self.waiting and self._free_slots and budget and len(deferred) < len(self._free_slots):
             sequence = self.waiting[0]
+            started = time.perf_counter()
             prefix = self.pool.match(sequence.tokens[:-1])
+            plan.lookup_seconds += time.perf_counter() - started
             if prefix.partial_page in unwritten:
                 deferred.append(self.waiting.popleft())
                 continue
@@ -114,15 +115,17 @@ class Scheduler:
 
     def _plan_decode(self, in_flight: bool) -> Decode | None:
         while self.running:
-            steps = min(self.config.decode_steps, min(sequence.remaining for sequence in self.running))
+            steps = min(self.config.decode_steps, min([s.limit - s.computed for s in self.running]) - 1)
             if not steps:
                 return None  # One is about to end, and its slot or its next turn may change the batch.
-            needed = sum(self._pages_for(s.computed + steps) - len(s.pages) for s in self.running)
-            if needed <= self.pool.free:
+            size = self.config.page_size
+            growing = [s for s in self.running if s.computed + steps > len(s.pages) * size]
+            if sum([self._pages_for(s.computed + steps) - len(s.pages) for s in growing]) <= self.pool.free:
                 for sequence in self.running:
                     sequence.computed += steps
+                for sequence in growing:
                     self._grow(sequence, sequence.computed)
-                return Decode(sorted(self.running, key=lambda sequence: -sequence.computed), steps)
+                return Decode(sorted(self.running, key=attrgetter("computed"), reverse=True), steps)
             if in_flight:
                 return None
             # The oldest is never preempted, since the pool holds one whole context: it always makes progress.
@@ -140,10 +143,9 @@ class Scheduler:
             sequence.pages.append(self.pool.allocate())
             self.page_table[sequence.slot, index] = sequence.pages[index]
 
-    def _publish(self, sequence: Sequence, end: int) -> None:
-        size = self.config.page_size
-        for start in range(sequence.published * size, end, size):
-            tokens = sequence.tokens[start : min(start + size, end)]
-            key = self.pool.publish(sequence.key, tokens, sequence.pages[start // size])
-            if len(tokens) == size:
-                sequence.published, sequence.key = sequence.published + 1, key
+    def _publish(self, sequence: Sequence, end: int, prefilled: int = 0) -> None:
+        start = sequence.published * self.config.page_size
+        if end > start:
+            tokens, pages = sequence.tokens[start:end], sequence.pages[sequence.published :]
+            sequence.key = self.pool.publish(tokens, pages, start, sequence.key, prefilled)
+            sequence.published = end // self.config.page_size

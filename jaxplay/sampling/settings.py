@@ -13,12 +13,14 @@ MAX_STOP_IDS = 8
 class SamplerConfig:
     max_context: int = 4096  # Tokens in one sequence, prompt included.
     max_sequences: int = 64  # Sequences that decode together; more wait for a slot.
-    page_size: int = 16  # Tokens in a page of the KV pool.
+    page_size: int = 0  # Tokens in a page of the KV pool; 0 takes 16, rising to 128 for long contexts.
     num_pages: int = 0  # 0 gives every slot room for a whole context.
     prefill_tokens: int = 256  # Prompt tokens in one dispatch.
     decode_steps: int = 8  # Most decode steps in one dispatch.
 
     def __post_init__(self) -> None:
+        if not self.page_size:  # The host's work goes by the page, so a context should not have many more than 256.
+            object.__setattr__(self, "page_size", next((n for n in (16, 32, 64) if 256 * n >= self.max_context), 128))
         require_at_least(1, self, "max_sequences", "page_size", "prefill_tokens", "decode_steps")
         require_at_least(2, self, "max_context")
         if self.pool_pages < self.pages_per_sequence:

@@ -10,22 +10,34 @@ from dataclasses import dataclass
 class Usage:
     prompt_tokens: int = 0
     prefilled_tokens: int = 0
+    recomputed_tokens: int = 0  # Prefilled although they had been computed before, under the same weights.
     sampled_tokens: int = 0
+    keys_seen: int = 0  # Summed over the tokens prefilled and sampled.
     decode_steps: int = 0
     preemptions: int = 0
     contended_slots: int = 0  # Slots times steps, in dispatches that left a request waiting.
     contended_tokens: int = 0  # What those slots produced.
     busy_seconds: float = 0.0  # With work to do, as opposed to waiting for callers.
-    host_seconds: float = 0.0
+    host_seconds: float = 0.0  # CPU time spent planning, dispatching and taking results.
+    host_wall_seconds: float = 0.0  # Longer where the device is the same CPU.
     overlapped_seconds: float = 0.0  # The part of `host_seconds` that began while the device was at work.
+    turns: int = 0
+    turn_seconds: float = 0.0  # In the template, the tokenizer and the prefix cache's look-up.
 
     @contextlib.contextmanager
     def scheduling(self, overlapped: bool) -> Iterator[None]:
+        started, wall = time.thread_time(), time.perf_counter()
+        yield
+        seconds = time.thread_time() - started
+        self.host_seconds += seconds
+        self.host_wall_seconds += time.perf_counter() - wall
+        self.overlapped_seconds += seconds * overlapped
+
+    @contextlib.contextmanager
+    def turn_work(self) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        seconds = time.perf_counter() - started
-        self.host_seconds += seconds
-        self.overlapped_seconds += seconds * overlapped
+        self.turn_seconds += time.perf_counter() - started
 
     def count_decode(self, steps: int, tokens: int, contended_slots: int) -> None:
         self.decode_steps += steps
@@ -41,6 +53,13 @@ class Usage:
             "sampler/sampled_tokens": self.sampled_tokens,
             "sampler/preemptions": self.preemptions,
         }
+        if distinct := self.prefilled_tokens - self.recomputed_tokens:
+            metrics["sampler/prefill_ratio"] = self.prefilled_tokens / distinct
+        if self.decode_steps and self.host_seconds:
+            metrics["time/host_ms_per_decode_step"] = 1e3 * self.host_seconds / self.decode_steps
+            metrics["time/host_overlap"] = self.overlapped_seconds / self.host_seconds
+        if self.turns:
+            metrics["time/host_ms_per_turn"] = 1e3 * self.turn_seconds / self.turns
         if self.contended_slots:
             metrics["sampler/slot_use"] = self.contended_tokens / self.contended_slots
         return metrics

@@ -23,6 +23,7 @@ SETTINGS = {
     "deterministic": True,
     "checkpoint.every": 4,
     "eval.every": 0,
+    "log.profile_round": 1,
     "sandbox.on_missing_layer": "warn",
     "sampler.max_sequences": 4,
     "sampler.prefill_tokens": 32,
@@ -107,6 +108,10 @@ def test_a_run_logs_every_update_and_trains_both_roles(unbroken):
     start, *rows = read_metrics(unbroken)
     assert [row["step"] for row in [start, *rows]] == list(range(STEPS + 1))
     assert all({"loss", "kl", "logprob_gap", "compiles", "time/update"} <= row.keys() for row in rows)
+    timings = {"time/sampling", "time/sandbox_wait", "time/checkpoint", "time/sampled_tokens_per_s"}
+    assert all(timings <= row.keys() and row["time/update_mfu"] > 0 for row in rows)
+    assert all(row["sampler/prefill_ratio"] >= 1 and row["time/host_ms_per_turn"] > 0 for row in rows)
+    assert list(unbroken.glob("tensorboard/plugins/profile/*/*.xplane.pb"))
     assert all(0 <= row["eval/score"] <= 1 for row in (start, rows[-1]))
     assert max(row["logprob_gap"] for row in rows) < 1e-4
     assert rows[-1]["kl"] > rows[0]["kl"] == pytest.approx(0, abs=1e-9)

@@ -24,7 +24,7 @@ from tests.scripted import restoring_the_compilation_cache
 from tests.tiny import one_device, tiny_model
 
 VOCAB, ROW = 300, 24  # The model has 320 ids.
-CONFIG = GrpoConfig(1e-3, row_tokens=ROW, rows_per_device=2, logit_chunk=8, max_grad_norm=1e3, remat=False)
+CONFIG = GrpoConfig(1e-3, row_tokens=ROW, rows_per_device=2, logit_chunk=8, max_grad_norm=1e3, remat="never")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -152,7 +152,7 @@ def test_loss_and_gradient_match_an_unpacked_oracle(changes):
 
 
 def test_a_later_minibatch_is_clipped_against_the_policy_before_the_update():
-    learner = make_learner(minibatches=2, learning_rate=5e-3, weight_decay=0.0, remat=True)
+    learner = make_learner(minibatches=2, learning_rate=5e-3, weight_decay=0.0, remat="always")
     loss, _, gradients = oracle_update(make_groups(), learner.config)
     figures = learner.update(make_groups())
     assert figures["clipped_share"] > 0.01

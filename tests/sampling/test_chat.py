@@ -4,6 +4,7 @@ import json
 import pytest
 
 from jaxplay.sampling import Chat, Completion
+from jaxplay.sampling.usage import Usage
 from jaxplay.text import Conversation, Tokenizer
 
 # Like Qwen3's, it keeps only the answer of an earlier reply.
@@ -35,7 +36,7 @@ def play(tokenizer, turns, **options):
         prompts.append(prompt)
         return turns[turn][1]
 
-    chat = Chat(Conversation(tokenizer, **options), generate, temperature=0.6, version=3)
+    chat = Chat(Conversation(tokenizer, **options), generate, temperature=0.6, version=3, usage=Usage())
     for text, _ in turns:
         asyncio.run(chat.reply(text))
     return chat, prompts
@@ -104,7 +105,7 @@ def test_an_episode_does_not_change_when_its_chat_goes_on(tokenizer):
     async def generate(prompt, turn):
         return said([*tokenizer.stop_ids])
 
-    chat = Chat(Conversation(tokenizer), generate, temperature=1.0, version=0)
+    chat = Chat(Conversation(tokenizer), generate, temperature=1.0, version=0, usage=Usage())
     asyncio.run(chat.reply("fox"))
     first = chat.episode()
     asyncio.run(chat.reply("dog"))

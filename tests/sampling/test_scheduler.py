@@ -100,7 +100,7 @@ def test_every_sequence_reads_its_own_tokens_with_no_leak_and_no_deadlock():
 def test_a_released_prefix_stays_cached_and_is_evicted_from_its_end():
     pool = PagePool(num_pages=3, page_size=2)
     first, second = pool.allocate(), pool.allocate()
-    pool.publish(pool.publish(b"", [1, 2], first), [3], second)
+    pool.publish([3], [second], 2, pool.publish([1, 2], [first], 0, 0))
     pool.release([first, second])
     assert pool.match([3]).length == 0
     lengths = []
@@ -113,3 +113,14 @@ def test_a_released_prefix_stays_cached_and_is_evicted_from_its_end():
 def test_a_pool_smaller_than_one_context_is_refused_with_the_size_it_needs():
     with pytest.raises(UserError, match="Raise num_pages to 7"):
         SamplerConfig(max_context=100, page_size=16, num_pages=6)
+
+
+def test_only_tokens_that_were_computed_before_count_as_recomputed():
+    pool = PagePool(num_pages=2, page_size=2)
+    pages = [pool.allocate(), pool.allocate()]
+    pool.publish([1, 2, 3], pages, 0, 0, prefilled=3)
+    pool.release(pages)
+    assert pool.recomputed == 0
+    pages = [pool.allocate(), pool.allocate()]  # Evicts both.
+    pool.publish([1, 2, 9], pages, 0, 0, prefilled=3)
+    assert pool.recomputed == 2
