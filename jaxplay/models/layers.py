@@ -1,6 +1,8 @@
 """The transformer's small parts. They are built abstract: shapes and logical axes first, values later."""
 
-import copy
+import itertools
+import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -17,24 +19,42 @@ def parameter(*dims: Dim) -> nnx.Param:
 
 
 class Linear(nnx.Module):
-    """Holds its weight as [out, in], as Hugging Face checkpoints do, until it is `transposed`."""
+    """Holds its weight as [out, in], as Hugging Face checkpoints do."""
 
     def __init__(self, inputs: Dim, outputs: Dim, *, bias: bool = False) -> None:
         self.weight = parameter(outputs, inputs)
         self.bias = parameter(outputs) if bias else None
-        self.equation = "...i,oi->...o"
-
-    def transposed(self) -> "Linear":
-        """The same function with its weight as [in, out], which a few rows multiply about a third faster."""
-        linear = copy.copy(self)
-        linear.weight = nnx.Param(self.weight[...].T, axes=self.weight.axes[::-1])
-        linear.equation = "...i,io->...o"
-        return linear
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = jnp.einsum(self.equation, x, self.weight[...].astype(x.dtype))
-        y = unfused(y) if "oi" in self.equation else y
+        y = unfused(jnp.einsum("...i,oi->...o", x, self.weight[...].astype(x.dtype)))
         return y if self.bias is None else y + self.bias[...].astype(x.dtype)
+
+
+class Fused(nnx.Module):
+    """Linear layers of one input, in the form that decodes fastest: one matrix, as [in, out].
+
+    The columns go shard by shard, so that each tensor shard holds its own part of every layer.
+    """
+
+    def __init__(self, linears: Sequence[Linear], shards: int) -> None:
+        def join(arrays: list[jax.Array]) -> jax.Array:
+            parts = [x.reshape(*x.shape[:-1], shards, -1) for x in arrays]
+            return jnp.concatenate(parts, axis=-1).reshape(*arrays[0].shape[:-1], -1)
+
+        sizes, axes = [len(linear.weight[...]) for linear in linears], linears[0].weight.axes
+        shards = math.gcd(shards, *sizes)
+        biases = [linear.bias[...] for linear in linears if linear.bias is not None]
+        self.weight = nnx.Param(join([linear.weight[...].T for linear in linears]), axes=axes[::-1])
+        self.bias = nnx.Param(join(biases), axes=axes[:1]) if biases else None
+        self.shards, self.ends = shards, tuple(itertools.accumulate(size // shards for size in sizes))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        y = x @ self.weight[...]
+        return y if self.bias is None else y + self.bias[...]
+
+    def each(self, x: jax.Array) -> list[jax.Array]:
+        parts = jnp.split(self(x).reshape(*x.shape[:-1], self.shards, -1), self.ends[:-1], axis=-1)
+        return [part.reshape(*x.shape[:-1], -1) for part in parts]
 
 
 class RMSNorm(nnx.Module):

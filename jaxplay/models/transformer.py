@@ -5,7 +5,7 @@ which training scans over; `unrolled` gives the form that decoding uses.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +16,32 @@ from jax.typing import DTypeLike
 
 from jaxplay.mesh import constrain, shardings
 from jaxplay.models.config import ModelConfig
-from jaxplay.models.layers import Linear, RMSNorm
+from jaxplay.models.layers import Fused, Linear, RMSNorm
 from jaxplay.models.rope import Rotation, rotate, rotation
 
 # (scaled queries [..., heads, H], keys and values [..., kv_heads, H], a layer's cache) -> (outputs, its new cache)
 Attend = Callable[[jax.Array, jax.Array, jax.Array, Any], tuple[jax.Array, Any]]
 
 
-class Attention(nnx.Module):
+class Sublayer(nnx.Module):
+    """Projects its input in several ways, and its result in one."""
+
+    INPUTS: ClassVar[tuple[str, ...]]
+    OUTPUT: ClassVar[str]
+
+    def project(self, x: jax.Array) -> list[jax.Array]:
+        return self.inputs.each(x) if hasattr(self, "inputs") else [getattr(self, name)(x) for name in self.INPUTS]
+
+    def fuse(self, shards: int) -> None:
+        self.inputs = Fused([getattr(self, name) for name in self.INPUTS], shards)
+        setattr(self, self.OUTPUT, Fused([getattr(self, self.OUTPUT)], 1))
+        for name in self.INPUTS:
+            delattr(self, name)
+
+
+class Attention(Sublayer):
+    INPUTS, OUTPUT = ("q_proj", "k_proj", "v_proj"), "o_proj"
+
     def __init__(self, c: ModelConfig) -> None:
         embed, heads, kv = ("embed", c.width), ("heads", c.heads * c.head_dim), ("heads", c.kv_heads * c.head_dim)
         self.q_proj = Linear(embed, heads, bias=c.qkv_bias)
@@ -35,7 +53,7 @@ class Attention(nnx.Module):
         self.head_dim = c.head_dim
 
     def __call__(self, x: jax.Array, rope: Rotation, attend: Attend, cache: Any) -> tuple[jax.Array, Any]:
-        q, k, v = (p(x).reshape(*x.shape[:-1], -1, self.head_dim) for p in (self.q_proj, self.k_proj, self.v_proj))
+        q, k, v = (y.reshape(*x.shape[:-1], -1, self.head_dim) for y in self.project(x))
         if self.q_norm is not None and self.k_norm is not None:
             q, k = self.q_norm(q), self.k_norm(k)
         with jax.named_scope("attention"):
@@ -43,7 +61,9 @@ class Attention(nnx.Module):
         return self.o_proj(out.reshape(*x.shape[:-1], -1)), cache
 
 
-class Mlp(nnx.Module):
+class Mlp(Sublayer):
+    INPUTS, OUTPUT = ("gate_proj", "up_proj"), "down_proj"
+
     def __init__(self, c: ModelConfig) -> None:
         embed, mlp = ("embed", c.width), ("mlp", c.mlp_width)
         self.gate_proj = Linear(embed, mlp, bias=c.mlp_bias)
@@ -52,7 +72,8 @@ class Mlp(nnx.Module):
 
     def __call__(self, x: jax.Array) -> jax.Array:
         with jax.named_scope("mlp"):
-            return self.down_proj(jax.nn.silu(self.gate_proj(x)) * self.up_proj(x))
+            gate, up = self.project(x)
+            return self.down_proj(jax.nn.silu(gate) * up)
 
 
 class Block(nnx.Module):
@@ -108,13 +129,15 @@ class Transformer(nnx.Module):
         x, _ = jax.lax.scan(jax.checkpoint(layer, prevent_cse=False, policy=policy), x, self.layers)
         return self.norm(constrain(x, "batch", None, None))
 
-    def unrolled(self, dtype: DTypeLike) -> "Transformer":
+    def unrolled(self, dtype: DTypeLike, shards: int = 1) -> "Transformer":
         """A copy in `dtype` with each layer's weights apart, since a scan would copy them at every decode step."""
         model = jax.tree.map(lambda x: x.astype(dtype), self)
 
         def layer(i: int, stacked: Block) -> Block:
             block = _map_nodes(nnx.Param, lambda p: nnx.Param(p[i], axes=p.axes[1:]), stacked)
-            return _map_nodes(Linear, Linear.transposed, block)
+            block.self_attn.fuse(shards)
+            block.mlp.fuse(shards)
+            return block
 
         model.layers = nnx.List(layer(i, model.layers) for i in range(self.config.layers))
         return model

@@ -30,9 +30,9 @@ def _column(values: list[Any], size: int, fill: Any, dtype: Any = np.int32) -> A
 class Batcher:
     def __init__(self, config: SamplerConfig) -> None:
         self.config = config
-        self.prefill_sizes = _halvings(config.prefill_tokens, 64)
-        self.prefill_sizes.insert(0, -(-5 * self.prefill_sizes[0] // 8))  # For the short turns of a conversation.
-        self.decode_sizes = _halvings(config.max_sequences, 1)
+        self.prefill_sizes = sorted({*_halvings(-(-5 * config.prefill_tokens // 8), 40), config.prefill_tokens})
+        between = _halvings(3 * config.max_sequences // 4, 1)[-2:] if config.max_sequences >= 32 else []
+        self.decode_sizes = sorted({*_halvings(config.max_sequences, 1), *between})
         self.copy_size = max(1, config.max_sequences // 8)
 
     def copies(self, pairs: list[tuple[int, int]]) -> list[tuple[np.ndarray, np.ndarray]]:

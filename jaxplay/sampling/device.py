@@ -21,7 +21,7 @@ class Device:
     def __init__(
         self, model: ModelConfig, config: SamplerConfig, vocab_size: int, mesh: Mesh, dtype: DTypeLike
     ) -> None:
-        unrolled = jax.eval_shape(lambda stacked: stacked.unrolled(dtype), Transformer(model))
+        unrolled = jax.eval_shape(lambda stacked: stacked.unrolled(dtype, mesh.shape["tensor"]), Transformer(model))
         # Weights travel as a flat list: flattening the modules anew would cost milliseconds at every dispatch.
         structure: Any
         self._layout, structure = jax.tree.flatten(shardings(unrolled, mesh))
@@ -30,7 +30,7 @@ class Device:
         whole = NamedSharding(mesh, PartitionSpec())
 
         def unroll(stacked: Transformer) -> list[jax.Array]:
-            return jax.tree.leaves(stacked.unrolled(dtype))
+            return jax.tree.leaves(stacked.unrolled(dtype, mesh.shape["tensor"]))
 
         def allocate() -> tuple[list[LayerCache], jax.Array]:
             cache = [(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype)) for _ in range(model.layers)]

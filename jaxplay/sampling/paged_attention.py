@@ -16,7 +16,7 @@ LayerCache = tuple[jax.Array, jax.Array]  # Keys and values, each [kv_heads, pag
 
 ROWS_AT_ONCE = 8  # In decode.
 TILES_AT_ONCE = 4  # In prefill.
-KEY_BLOCK = 128  # Tokens, as long as a whole context takes from 2 to MOST_BLOCKS blocks.
+KEY_BLOCK = 64  # Tokens, unless a whole context would then take more than MOST_BLOCKS.
 MOST_BLOCKS = 64
 
 
@@ -88,7 +88,7 @@ def _attend_tiles(
     """A running softmax over blocks of keys, as in flash attention."""
     width, size, heads, head_dim = q.shape
     kv_heads, _, page_size, _ = cache[0].shape
-    block_pages = max(1, min(KEY_BLOCK // page_size, table.shape[1] // 2), table.shape[1] // MOST_BLOCKS)
+    block_pages = min(table.shape[1], max(1, KEY_BLOCK // page_size, table.shape[1] // MOST_BLOCKS))
     block, group = block_pages * page_size, heads // kv_heads
     q = jnp.moveaxis(q.reshape(width, size, kv_heads, group, head_dim), 2, 0).reshape(kv_heads, width, -1, head_dim)
     last_visible = jnp.repeat(positions, group, axis=1)[..., None]
