@@ -54,12 +54,14 @@ async def play(engine: Engine, prompt: list[int], turns: int, observed: int, see
 async def spade_load(engine: Engine) -> dict[str, object]:
     """24 games of 8 plays, on fewer slots than episodes, so that requests wait."""
     rng, compiles = random.Random(0), compile_counts()["compiles"]
-    prompts = [rng.choices(range(engine.vocab_size), k=n) for n in workloads.long_tailed(GAMES, 400, 2000)]
+    system = rng.choices(range(engine.vocab_size), k=100)
+    prompts = [system + rng.choices(range(engine.vocab_size), k=n) for n in workloads.long_tailed(GAMES, 300, 2000)]
     turns = workloads.long_tailed(GAMES * workloads.GROUP, 7, MOST_TURNS)
     observed = [1400 if n == MOST_TURNS and i % 2 else rng.randint(30, 300) for i, n in enumerate(turns)]
     plays = [play(engine, prompts[i // workloads.GROUP], n, observed[i], i) for i, n in enumerate(turns)]
     segments = await asyncio.gather(*plays)
     distinct = sum(s.mask.count(False) for s in segments) - (workloads.GROUP - 1) * sum(map(len, prompts))
+    distinct -= (GAMES - 1) * len(system)
     samples, row_use = [Sample(segment, 1.0) for segment in segments], {}
     for rows in (1, 4, 8):
         used = np.stack([batch.segments > 0 for batch in pack(samples, CONTEXT, rows)])

@@ -77,12 +77,14 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--repeats", type=int, default=2, help="runs after the warm-up; the best counts")
     parser.add_argument("--scale", type=int, default=1, help="multiplies the number of episodes")
+    parser.add_argument("--max-context", type=int, default=512, help="also the length of a training row")
+    parser.add_argument("--max-sequences", type=int, default=32)
     parser.add_argument("--greedy", action="store_true", help="adds a digest of the tokens")
     args = parser.parse_args()
 
     # The rollouts are made up, so there are no sampler log-probs to weight by.
     grpo = GrpoConfig(aggregation="token", importance_cap=0, weight_decay=0.01, adam_b2=0.999)
-    sampler = SamplerConfig(max_context=512, max_sequences=32)
+    sampler = SamplerConfig(max_context=args.max_context, max_sequences=args.max_sequences)
     policy = Policy(Settings(model=ModelSettings(args.model, "float32"), sampler=sampler, grpo=grpo))
     if args.workload == "update":
         trial = update_trial(policy, args.scale)

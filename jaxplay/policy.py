@@ -48,14 +48,16 @@ class Policy:
             dtype=dtype,
             load_reference=lambda: load_model(self.folder, mesh),
         )
-        self._warm, self._rollout_seconds = False, 0.0
-        self._devices = {"sampler": sampler_mesh.size, "learner": mesh.size}
+        self._warm, self._rollout_seconds, self._load_seconds = False, 0.0, 0.0
+        self._devices = mesh.size
 
     @contextlib.contextmanager
     def sampling(self, counted: bool = True) -> Iterator[None]:
         """Has the engine ready. What is `counted` goes into the figures of the next update."""
         if not self.engine.loaded:
+            started = time.perf_counter()
             self.engine.load(self.learner.model)
+            self._load_seconds += counted * (time.perf_counter() - started)
         if not self._warm:
             self.engine.warm_up()
             self._warm = True
@@ -80,20 +82,21 @@ class Policy:
             | {
                 "time/update": seconds,
                 "time/trained_tokens_per_s": figures["learner/tokens"] / seconds,
-                "time/update_mfu": figures["learner/flops"] / seconds / (peak_flops() * self._devices["learner"]),
+                "time/update_mfu": figures["learner/flops"] / seconds / (peak_flops() * self._devices),
             }
         )
 
     def _take_sampler_figures(self) -> dict[str, float]:
-        usage, seconds = self.engine.usage, self._rollout_seconds
-        self.engine.usage, self._rollout_seconds = Usage(), 0.0
+        usage, seconds, loading = self.engine.usage, self._rollout_seconds, self._load_seconds
+        self.engine.usage, self._rollout_seconds, self._load_seconds = Usage(), 0.0, 0.0
         if not seconds:
             return {}
         computed = usage.prefilled_tokens + usage.sampled_tokens
         flops = self.learner.model.config.flops(computed, usage.keys_seen, usage.sampled_tokens)
         return usage.metrics() | {
+            "time/weight_transfer": loading,
             "time/sampling": usage.busy_seconds,
             "time/sandbox_wait": max(0.0, seconds - usage.busy_seconds),
             "time/sampled_tokens_per_s": usage.sampled_tokens / seconds,
-            "time/sampling_mfu": flops / seconds / (peak_flops() * self._devices["sampler"]),
+            "time/sampling_mfu": flops / seconds / (peak_flops() * self._devices),
         }

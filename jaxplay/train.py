@@ -115,7 +115,7 @@ async def _play(
                 checkpoints.save(policy.learner, position)
 
 
-def _trace(workdir: Workdir) -> contextlib.AbstractContextManager[None]:
+def _trace(workdir: Workdir) -> contextlib.AbstractContextManager[object]:
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0  # Thousands of coroutines would swamp the trace.
     return jax.profiler.trace(str(workdir.path / "tensorboard"), profiler_options=options)

@@ -1,9 +1,8 @@
 """Causal attention over packed training rows."""
 
-import math
-
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxplay.models.transformer import Attend
 from jaxplay.platforms import unfused
@@ -21,7 +20,8 @@ def packed_attention(segments: jax.Array, parents: jax.Array) -> Attend:  # Both
 
     def attend(q: jax.Array, k: jax.Array, v: jax.Array, cache: None) -> tuple[jax.Array, None]:
         rows, length, _, head_dim = q.shape
-        size = math.gcd(length, QUERY_BLOCK) if length > QUERY_BLOCK else length
+        size = -(-length // -(-length // QUERY_BLOCK))
+        starts = np.minimum(np.arange(0, length, size), length - size)  # The last block may overlap the one before.
         keys, values = k.swapaxes(1, 2), v.swapaxes(1, 2)  # [B, kv_heads, T, H]
         queries = jnp.moveaxis(q.reshape(rows, length, k.shape[2], -1, head_dim), 1, 3)  # [B, kv_heads, group, T, H]
 
@@ -39,7 +39,9 @@ def packed_attention(segments: jax.Array, parents: jax.Array) -> Attend:  # Both
         if size == length:
             out = block(0)
         else:  # In blocks that are recomputed for the gradient, so that memory stays linear in the length.
-            out = jnp.moveaxis(jax.lax.map(jax.checkpoint(block), jnp.arange(0, length, size)), 0, 3)
-        return jnp.moveaxis(out.reshape(queries.shape), 3, 1).reshape(q.shape), cache
+            out = jnp.moveaxis(jax.lax.map(jax.checkpoint(block), starts), 0, 3)
+            whole = out[:, :, :, :-1].reshape(*queries.shape[:3], -1, head_dim)
+            out = jnp.concatenate([whole, out[:, :, :, -1, -length % size :]], axis=3)
+        return jnp.moveaxis(out, 3, 1).reshape(q.shape), cache
 
     return attend

@@ -31,7 +31,7 @@ class Batcher:
     def __init__(self, config: SamplerConfig) -> None:
         self.config = config
         self.prefill_sizes = sorted({*_halvings(-(-5 * config.prefill_tokens // 8), 40), config.prefill_tokens})
-        between = _halvings(3 * config.max_sequences // 4, 1)[-2:] if config.max_sequences >= 32 else []
+        between = _halvings(-(-3 * config.max_sequences // 4), 1)[-2:]  # Where a halving would waste the most.
         self.decode_sizes = sorted({*_halvings(config.max_sequences, 1), *between})
         self.copy_size = max(1, config.max_sequences // 8)
 

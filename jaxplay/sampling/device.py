@@ -59,7 +59,7 @@ class Device:
     def load(self, model: Transformer) -> None:
         self.unload()
         self._weights = jax.device_put(self._unroll(model), self._layout)
-        self._cache, self._latest = self._allocate()
+        self._cache, self._latest = jax.block_until_ready(self._allocate())
 
     def unload(self) -> None:
         self._weights, self._cache, self._latest = [], [], None

@@ -99,8 +99,10 @@ class Engine:
         stop_ids = tuple(self.tokenizer.stop_ids if sampling.stop_ids is None else sampling.stop_ids)
         if not self.loaded:
             raise RuntimeError("The engine has no weights. Call load() first.")
-        if not prompt or min(prompt) < 0 or max(prompt) >= self._embedded_ids:
-            raise UserError(f"A prompt needs at least one token, and its ids must be below {self._embedded_ids}.")
+        with self.usage.turn_work():
+            prompt, ids = list(prompt), set(prompt)
+            if not ids or min(ids) < 0 or max(ids) >= self._embedded_ids:
+                raise UserError(f"A prompt needs at least one token, and its ids must be below {self._embedded_ids}.")
         if len(stop_ids) > MAX_STOP_IDS:
             raise UserError(f"A request may have {MAX_STOP_IDS} stop ids, but this one has {len(stop_ids)}.")
         if not all(0 <= i < 2**31 for i in stop_ids):
@@ -108,7 +110,7 @@ class Engine:
         if len(prompt) >= self.config.max_context:
             return Completion([], [], "context")
         limit = min(len(prompt) + sampling.max_tokens, self.config.max_context)
-        sequence = Sequence(list(prompt), limit, sampling, stop_ids, seed % 2**64)
+        sequence = Sequence(prompt, limit, sampling, stop_ids, seed % 2**64)
         future = asyncio.get_running_loop().create_future()
         self._requests[sequence] = (future, client)
         self._waiting_clients[client] += 1
@@ -132,6 +134,8 @@ class Engine:
                 await self._gather_arrivals()
                 with self.usage.scheduling(overlapped=_at_work(in_flight)):
                     plan = self._scheduler.plan(bool(in_flight))
+                    self.usage.turn_seconds += self._scheduler.lookup_seconds
+                    self._scheduler.lookup_seconds = 0.0
                     if isinstance(plan, Prefill):
                         self._prefill(plan)
                     elif plan:
@@ -164,7 +168,6 @@ class Engine:
                 self._finish(sequence, "stop")
 
     def _prefill(self, plan: Prefill) -> None:
-        self.usage.turn_seconds += plan.lookup_seconds
         for sources, targets in self._batcher.copies(plan.copies):
             self._device.copy(sources, targets)
         if plan.chunks:

@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 SCRATCH_PAGE = 0  # Padding and finished rows write here. It is never handed out.
+PROMPT_STRIDE = 16  # Prompts that part ways inside a page still share it up to a multiple of this.
 MOST_EVICTED = 2**18  # Keys remembered after eviction, only to count what is computed twice.
 _SALT = np.uint64(secrets.randbits(64))  # So that no text can be made to collide with another.
 
@@ -60,12 +61,13 @@ class PagePool:
         The last `prefilled` tokens are being prefilled just now. Returns the key of the last whole page.
         """
         keys, size = _prefix_keys(tokens, start, parent), self.page_size
-        ends = [*range(size, len(tokens), size), len(tokens)]
-        for page, end, key in zip(pages, ends, keys[np.array(ends) - 1].tolist(), strict=False):
+        stride = PROMPT_STRIDE if prefilled and size % PROMPT_STRIDE == 0 else size
+        ends = [*range(stride, len(tokens), stride), len(tokens)]
+        for end, key in zip(ends, keys[np.array(ends) - 1].tolist(), strict=True):
             if prefilled and (key in self._cache or key in self._evicted):
-                self.recomputed += min((end - 1) % size + 1, max(0, end - len(tokens) + prefilled))
+                self.recomputed += min((end - 1) % stride + 1, max(0, end - len(tokens) + prefilled))
             if key not in self._cache:
-                self._cache[key] = page
+                self._cache[key] = page = pages[(end - 1) // size]
                 self._keys.setdefault(page, []).append(key)
             if end % size == 0:
                 parent = key

@@ -37,7 +37,6 @@ class Sequence:
 class Prefill:
     copies: list[tuple[int, int]] = field(default_factory=list)  # (From page, to page), before the chunks run.
     chunks: list[tuple[Sequence, int, int]] = field(default_factory=list)  # (Sequence, start, end).
-    lookup_seconds: float = 0.0
 
 
 @dataclass
@@ -53,6 +52,7 @@ class Scheduler:
         self.waiting: deque[Sequence] = deque()
         self.running: dict[Sequence, None] = {}  # In order of admission.
         self.page_table = np.full((config.max_sequences, config.pages_per_sequence), SCRATCH_PAGE, np.int32)
+        self.lookup_seconds = 0.0
         self._free_slots = list(range(config.max_sequences))
 
     def plan(self, in_flight: bool) -> Prefill | Decode | None:
@@ -92,7 +92,7 @@ class Scheduler:
             sequence = self.waiting[0]
             started = time.perf_counter()
             prefix = self.pool.match(sequence.tokens[:-1])
-            plan.lookup_seconds += time.perf_counter() - started
+            self.lookup_seconds += time.perf_counter() - started
             if prefix.partial_page in unwritten:
                 deferred.append(self.waiting.popleft())
                 continue

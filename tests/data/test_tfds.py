@@ -29,6 +29,7 @@ def offline():
 
 @pytest.fixture(scope="module")
 def prepared(offline, tmp_path_factory):
+    pytest.importorskip("array_record", reason="TFDS installs it on Linux only")
     import tensorflow_datasets as tfds
 
     class Passages(tfds.core.GeneratorBasedBuilder):

@@ -49,7 +49,7 @@ def numpy_logits(tensors, config, tokens):
     return linear(norm(x, "model.norm.weight"), "model.embed_tokens" if config["tie_word_embeddings"] else "lm_head")
 
 
-@pytest.mark.parametrize(("family", "length"), [("llama", 40), ("qwen2", 40), ("qwen3", QUERY_BLOCK + 40)])
+@pytest.mark.parametrize(("family", "length"), [("llama", 40), ("qwen2", 40), ("qwen3", QUERY_BLOCK + 41)])
 def test_logits_match_a_numpy_forward_pass(family, length, tmp_path):
     rng, config = np.random.default_rng(0), DESCRIPTION | FAMILIES[family]
     model = tiny_model(**FAMILIES[family])

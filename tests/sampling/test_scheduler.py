@@ -124,3 +124,10 @@ def test_only_tokens_that_were_computed_before_count_as_recomputed():
     pages = [pool.allocate(), pool.allocate()]  # Evicts both.
     pool.publish([1, 2, 9], pages, 0, 0, prefilled=3)
     assert pool.recomputed == 2
+
+
+def test_prompts_that_part_ways_inside_a_large_page_share_its_start():
+    pool, system = PagePool(4, 128), list(range(120))
+    pool.publish([*system, 7, 7], [page := pool.allocate()], 0, 0, prefilled=122)
+    prefix = pool.match([*system, 8, 8])
+    assert (prefix.pages, prefix.partial_page, prefix.length) == ([], page, 112)
