@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import time
+from array import array
 from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
@@ -100,9 +102,7 @@ class Engine:
         if not self.loaded:
             raise RuntimeError("The engine has no weights. Call load() first.")
         with self.usage.turn_work():
-            prompt, ids = list(prompt), set(prompt)
-            if not ids or min(ids) < 0 or max(ids) >= self._embedded_ids:
-                raise UserError(f"A prompt needs at least one token, and its ids must be below {self._embedded_ids}.")
+            prompt, packed = list(prompt), self._checked(prompt)
         if len(stop_ids) > MAX_STOP_IDS:
             raise UserError(f"A request may have {MAX_STOP_IDS} stop ids, but this one has {len(stop_ids)}.")
         if not all(0 <= i < 2**31 for i in stop_ids):
@@ -110,7 +110,7 @@ class Engine:
         if len(prompt) >= self.config.max_context:
             return Completion([], [], "context")
         limit = min(len(prompt) + sampling.max_tokens, self.config.max_context)
-        sequence = Sequence(prompt, limit, sampling, stop_ids, seed % 2**64)
+        sequence = Sequence(prompt, limit, sampling, stop_ids, seed % 2**64, prompt=packed)
         future = asyncio.get_running_loop().create_future()
         self._requests[sequence] = (future, client)
         self._waiting_clients[client] += 1
@@ -125,6 +125,12 @@ class Engine:
         except asyncio.CancelledError:
             self._cancelled.append(sequence)
             raise
+
+    def _checked(self, prompt: list[int]) -> "array[int]":
+        with contextlib.suppress(OverflowError):
+            if prompt and np.frombuffer(packed := array("I", prompt), np.uint32).max() < self._embedded_ids:
+                return packed
+        raise UserError(f"A prompt needs at least one token, and its ids must be below {self._embedded_ids}.")
 
     async def _drive(self) -> None:
         in_flight: deque[tuple[Decode, Sampled, bool]] = deque()

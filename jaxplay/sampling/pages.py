@@ -3,7 +3,9 @@
 import secrets
 from array import array
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import cast
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 SCRATCH_PAGE = 0  # Padding and finished rows write here. It is never handed out.
 PROMPT_STRIDE = 16  # Prompts that part ways inside a page still share it up to a multiple of this.
 MOST_EVICTED = 2**18  # Keys remembered after eviction, only to count what is computed twice.
-_SALT = np.uint64(secrets.randbits(64))  # So that no text can be made to collide with another.
+_SALT = secrets.randbits(128)  # So that no text can be made to collide with another.
 
 
 @dataclass
@@ -44,7 +46,7 @@ class PagePool:
     def free(self) -> int:
         return len(self._free)
 
-    def match(self, tokens: list[int]) -> Prefix:
+    def match(self, tokens: Sequence[int]) -> Prefix:
         keys, size = _prefix_keys(tokens, 0, 0), self.page_size
         found = [*map(self._cache.get, keys[size - 1 :: size].tolist()), None]
         pages = cast(list[int], found[: found.index(None)])
@@ -63,7 +65,7 @@ class PagePool:
         keys, size = _prefix_keys(tokens, start, parent), self.page_size
         stride = PROMPT_STRIDE if prefilled and size % PROMPT_STRIDE == 0 else size
         ends = [*range(stride, len(tokens), stride), len(tokens)]
-        for end, key in zip(ends, keys[np.array(ends) - 1].tolist(), strict=True):
+        for end, key in zip(ends, [*keys[stride - 1 : -1 : stride].tolist(), keys.item(-1)], strict=True):
             if prefilled and (key in self._cache or key in self._evicted):
                 self.recomputed += min((end - 1) % stride + 1, max(0, end - len(tokens) + prefilled))
             if key not in self._cache:
@@ -101,13 +103,18 @@ class PagePool:
                     self._free.move_to_end(page, last=False)
 
 
-def _prefix_keys(tokens: list[int], start: int, parent: int) -> np.ndarray:
-    """The key of the prefix that ends at each token: a running sum of 64-bit hashes of (position, token).
+def _prefix_keys(tokens: Sequence[int], start: int, parent: int) -> np.ndarray:
+    """The key of the prefix that ends at each token: a running sum of tokens times random 64-bit factors.
 
-    A sum takes one NumPy pass, where a chain of hashes would take a Python call for each page. The mixer is SplitMix64.
+    A sum takes one NumPy pass, where a chain of hashes would take a Python call for each page.
     """
-    x = (np.arange(start, start + len(tokens), dtype=np.uint64) << 32) + np.frombuffer(array("I", tokens), np.uint32)
-    x += _SALT
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
-    return np.cumsum(x ^ (x >> 31)) + np.uint64(parent)
+    end = start + len(tokens)
+    terms = _factors(end.bit_length())[start:end] * (np.frombuffer(array("I", tokens), np.uint32) + 1)
+    terms[:1] += np.uint64(parent)
+    return terms.cumsum()
+
+
+@cache
+def _factors(bits: int) -> np.ndarray:
+    """One for each position. A longer list starts with the shorter."""
+    return np.random.PCG64(_SALT).random_raw(2**bits)

@@ -5,6 +5,7 @@ has been planned. That lets the scheduler plan one dispatch ahead of the tokens 
 """
 
 import time
+from array import array
 from collections import deque
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -31,6 +32,7 @@ class Sequence:
     published: int = 0  # Whole pages that the prefix cache has been told of.
     key: int = 0  # Of the last of those.
     preemptions: int = 0
+    prompt: "array[int] | None" = None  # A packed copy, if there is one: it is quicker to hash than the list.
 
 
 @dataclass
@@ -91,7 +93,9 @@ class Scheduler:
         while self.waiting and self._free_slots and budget and len(deferred) < len(self._free_slots):
             sequence = self.waiting[0]
             started = time.perf_counter()
-            prefix = self.pool.match(sequence.tokens[:-1])
+            prefix = self.pool.match(
+                (sequence.tokens if sequence.logprobs else sequence.prompt or sequence.tokens)[:-1]
+            )
             self.lookup_seconds += time.perf_counter() - started
             if prefix.partial_page in unwritten:
                 deferred.append(self.waiting.popleft())
