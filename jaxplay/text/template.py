@@ -28,32 +28,52 @@ _REPLY = ESCAPE + "reply"  # No escaped message can hold this.
 _EXCHANGE = ({"role": "user", "content": "?"}, {"role": "assistant", "content": _REPLY})
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 
-PLAIN_TEMPLATE = (
-    "{{ bos_token }}{% for message in messages %}"
-    "{% if message.role == 'assistant' %}{{ 'Assistant:' + message.content }}{{ eos_token }}"
-    "{% else %}{{ message.role | capitalize }}: {{ message.content }}{% endif %}{{ '\\n\\n' }}"
-    "{% endfor %}{% if add_generation_prompt %}Assistant:{% endif %}"
-)
+
+def plain_template(named: Collection[str]) -> str:
+    """For base models. It uses only the tokens in `named`, because transformers may fill in defaults for the rest."""
+    bos, eos = ("{{ " + name + " }}" if name in named else "" for name in ("bos_token", "eos_token"))
+    return (
+        bos + "{% for message in messages %}"
+        "{% if message.role == 'assistant' %}{{ 'Assistant:' + message.content }}" + eos + "{% else %}"
+        "{{ message.role | capitalize }}: {{ message.content }}{% endif %}{{ '\\n\\n' }}"
+        "{% endfor %}{% if add_generation_prompt %}Assistant:{% endif %}"
+    )
 
 
 class ChatTemplate:
-    """One compiled template. `variables` are the named tokens that it may use, such as `bos_token`."""
+    """One compiled template. `variables` are the named tokens that it may use, such as `bos_token`.
+
+    Attributes:
+        end_of_turn: The control token that closes a reply, if any.
+        end_of_chat: The one that closes a last reply, if that is another, as in OLMo-3.
+    """
 
     def __init__(self, source: str, controls: Collection[str], variables: Mapping[str, str]) -> None:
         try:
             self._template = _Environment().from_string(source)
         except jinja2.TemplateSyntaxError as error:
             raise UserError(f"Line {error.lineno} of the chat template is not valid Jinja: {error.message}") from error
-        self._template.globals = {**self._template.globals, **variables}  # A flat dict is quicker to copy per render.
+        # A flat dict is quicker to copy per render. The clock stands still, or midnight would rewrite history.
+        clock = {"strftime_now": datetime.datetime.now().strftime}
+        self._template.globals = {**self._template.globals, **clock, **variables}
+        self._tag_names = frozenset(name[1:-1].removeprefix("/") for name in controls)
         self._controls = re.compile(f"({any_of(controls)})")
         firsts = sorted({name[0] for name in controls})
         spelled = [f"{re.escape(c)}(?={any_of(name[1:] for name in controls if name[0] == c)})" for c in firsts]
         self._to_escape = re.compile("|".join([*spelled, ESCAPE]))
-        parts = self.split(self._after_reply(_EXCHANGE, add_generation_prompt=False))
-        self.end_of_turn = parts[1] if len(parts) > 1 and not parts[0].strip() else None
+        last = self._closing_token(_EXCHANGE)
+        self.end_of_turn = last and (self._closing_token([*_EXCHANGE, _EXCHANGE[0]]) or last)
+        self.end_of_chat = None if last == self.end_of_turn else last
 
     def escape(self, text: str) -> str:
-        return self._to_escape.sub(lambda match: f"{ESCAPE}{ord(match[0]):06x}", text)
+        return self._to_escape.sub(lambda match: _escaped(match[0]), text)
+
+    def escape_json(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._escape_key(key): self.escape_json(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.escape_json(item) for item in value]
+        return self.escape(value) if isinstance(value, str) else value
 
     @staticmethod
     def unescape(text: str) -> str:
@@ -77,9 +97,18 @@ class ChatTemplate:
 
     def without_end_of_turn(self, rendering: str) -> str:
         """Drops the token that closes a reply from the start of `rendering`, for a reply that closed itself."""
-        if self.end_of_turn and (rest := rendering.lstrip()).startswith(self.end_of_turn):
-            return rest[len(self.end_of_turn) :]
+        for token in (self.end_of_turn, self.end_of_chat):
+            if token and (rest := rendering.lstrip()).startswith(token):
+                return rest[len(token) :]
         return rendering
+
+    def _escape_key(self, key: str) -> str:
+        """Some templates write a schema as XML, where the key `|im_end|` would become a control token."""
+        return "".join(map(_escaped, key)) if key in self._tag_names else self.escape(key)
+
+    def _closing_token(self, messages: Sequence[Message]) -> str | None:
+        parts = self.split(self._after_reply(messages, add_generation_prompt=False))
+        return parts[1] if len(parts) > 1 and not parts[0].strip() else None
 
     def _after_reply(self, messages: Sequence[Message], **variables: Any) -> str:
         _, found, rest = self.render(messages, **variables).partition(_REPLY)
@@ -104,7 +133,7 @@ class _Environment(jinja2.sandbox.ImmutableSandboxedEnvironment):
     def __init__(self) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols])
         self.filters["tojson"] = _to_json
-        self.globals.update(raise_exception=_refuse, strftime_now=_now, tools=None, documents=None)
+        self.globals.update(raise_exception=_refuse, tools=None, documents=None)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """Reads `message.role` without the AttributeError that Jinja would raise and catch first."""
@@ -122,5 +151,5 @@ def _refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-def _now(layout: str) -> str:
-    return datetime.datetime.now().strftime(layout)
+def _escaped(char: str) -> str:
+    return f"{ESCAPE}{ord(char):06x}"

@@ -1,5 +1,6 @@
 """A checkpoint's vocabulary, chat template and stop ids, read from a Hugging Face folder."""
 
+import itertools
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -7,12 +8,14 @@ from typing import Any, Self
 from etils import epath
 
 from jaxplay.errors import UserError
-from jaxplay.text.template import PLAIN_TEMPLATE, ChatTemplate
+from jaxplay.text.calls import CALL_TAGS
+from jaxplay.text.template import ChatTemplate, plain_template
 from jaxplay.text.vocabulary import JsonVocabulary, SentencePieceVocabulary, Vocabulary
 
 _FILES = (
     "added_tokens.json",
     "chat_template.jinja",
+    "chat_template.json",
     "generation_config.json",
     "merges.txt",
     "special_tokens_map.json",
@@ -22,10 +25,11 @@ _FILES = (
     "vocab.json",
 )
 _MODEL_CONFIG = "config.json"  # Read for its end ids, but the model's to write.
+_END_OF_CALL = "<|eom_id|>"  # Llama 3.1 ends a turn with this when it waits for a tool.
 
 
 class Tokenizer:
-    """Text never becomes a control id here, and control ids never become text. Only `template` writes them.
+    """Text never becomes a control id here, and only `template` writes one. Only a call's tags decode to text.
 
     Attributes:
         vocab_size: The highest real id plus one. A model's output layer may be wider.
@@ -40,14 +44,23 @@ class Tokenizer:
         config = _settings(files, "special_tokens_map.json") | _settings(files, "tokenizer_config.json")
         named = {key: text for key, value in config.items() if key.endswith("_token") and (text := _spelling(value))}
         self._vocabulary = _vocabulary(files, config, named.values())
-        self.vocab_size = self._vocabulary.size
         self.controls = self._vocabulary.controls
         self._spellings = {i: name for name, i in self.controls.items()}
         self._control_ids = frozenset(self._spellings)
-        self.template = ChatTemplate(_template_source(files, config), self.controls, named)
+        self._call_tags = {self.controls[tag]: tag for tag in CALL_TAGS if tag in self.controls}
+        if not (source := _template_source(files, config)):
+            source = plain_template(named)
+            self._files["chat_template.jinja"] = source.encode()
+        self.template = ChatTemplate(source, self.controls, named)
 
         model = _settings(files, _MODEL_CONFIG)
-        ends = [self.controls.get(name) for name in (named.get("eos_token"), self.template.end_of_turn) if name]
+        self.vocab_size = self._vocabulary.size
+        rows = (model.get("text_config") or model).get("vocab_size")
+        if isinstance(rows, int) and self._control_ids.issuperset(range(rows, self.vocab_size)):
+            self.vocab_size = min(rows, self.vocab_size)  # Gemma 3 1B has no row for its tokenizer's image token.
+        closers = [named.get("eos_token"), self.template.end_of_turn, self.template.end_of_chat]
+        closers += [_END_OF_CALL] if _END_OF_CALL in source else []
+        ends = [self.controls.get(name) for name in closers if name]
         for settings in (model, model.get("text_config") or {}, _settings(files, "generation_config.json")):
             value = settings.get("eos_token_id")
             ends += value if isinstance(value, list) else [value]
@@ -63,7 +76,7 @@ class Tokenizer:
             raise UserError(f"Cannot load a tokenizer from {folder}. {error}") from error
 
     def save(self, folder: epath.PathLike) -> None:
-        """Writes back the files as they were read, so an export speaks exactly as the model was trained to."""
+        """Writes the files as they were read, and the plain template if it was used: an export speaks as trained."""
         folder = epath.Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         for name, data in self._files.items():
@@ -81,7 +94,14 @@ class Tokenizer:
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of `ids`, without control ids or the spare ids of a wide output layer."""
-        return self._vocabulary.decode([i for i in map(int, ids) if i not in self._control_ids and i < self.vocab_size])
+        tags = self._call_tags
+        kept = [i for i in map(int, ids) if (i not in self._control_ids and i < self.vocab_size) or i in tags]
+        if not tags:
+            return self._vocabulary.decode(kept)
+        return "".join(
+            "".join(tags[i] for i in run) if is_tag else self._vocabulary.decode(list(run))
+            for is_tag, run in itertools.groupby(kept, tags.__contains__)
+        )
 
     def _spell_out(self, control: int) -> list[int]:
         return [
@@ -123,10 +143,10 @@ def _vocabulary(files: Mapping[str, bytes], config: Mapping[str, Any], named: It
         raise UserError(f"{name} is damaged or was not downloaded in full: {error}") from error
 
 
-def _template_source(files: Mapping[str, bytes], config: Mapping[str, Any]) -> str:
+def _template_source(files: Mapping[str, bytes], config: Mapping[str, Any]) -> str | None:
     if "chat_template.jinja" in files:
         return files["chat_template.jinja"].decode("utf-8-sig")
-    source = config.get("chat_template")
+    source = config.get("chat_template") or _settings(files, "chat_template.json").get("chat_template")
     if isinstance(source, list):
         source = {entry["name"]: entry["template"] for entry in source}.get("default")
-    return source or PLAIN_TEMPLATE
+    return source

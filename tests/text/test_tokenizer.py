@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from jaxplay.errors import UserError
 from jaxplay.text import Conversation, Tokenizer, train_tokenizer
+from jaxplay.text.template import ChatTemplate
 
 
 def test_the_templates_end_of_turn_stops_a_base_model_too(tokenizer):
@@ -44,6 +45,43 @@ def test_save_writes_the_files_back_unchanged(checkpoint, tmp_path):
     saved = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
     assert set(saved) == {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "generation_config.json"}
     assert all(data == (tmp_path / name).read_bytes() for name, data in saved.items())
+
+
+def test_save_writes_the_plain_template_of_a_base_model(checkpoint, tmp_path):
+    base = checkpoint(None)
+    base.save(tmp_path / "out")
+    messages = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": " ok"}]
+    saved = ChatTemplate((tmp_path / "out/chat_template.jinja").read_text(), [], {"bos_token": "^", "eos_token": "$"})
+    assert saved.render(messages) == "User: hi\n\nAssistant: ok$\n\n"
+    assert Tokenizer.load(tmp_path / "out").template.render(messages) == base.template.render(messages)
+
+
+def test_a_template_in_a_json_file_is_used_and_saved(checkpoint, tmp_path):
+    checkpoint(None, chat_template={"chat_template": "{{ messages[-1].content }}!"}).save(tmp_path / "out")
+    assert Tokenizer.load(tmp_path / "out").template.render([{"role": "user", "content": "hi"}]) == "hi!"
+
+
+def test_the_token_that_awaits_a_tool_stops_a_turn_if_the_template_knows_it(checkpoint):
+    source = "{{ messages[-1].content }}{{ '<|eom_id|>' if builtin_tools }}"
+    assert checkpoint(source, added=["<|eom_id|>"]).stop_ids == {257, 262}
+    assert checkpoint(source.partition("{{ '")[0], added=["<|eom_id|>"]).stop_ids == {257}
+
+
+def test_gemmas_turn_marks_are_controls_though_sentencepiece_would_match_them(gemma_folder):
+    source = "{{ bos_token }}{% for m in messages %}<start_of_turn>{{ m.content }}<end_of_turn>{% endfor %}"
+    (gemma_folder / "chat_template.jinja").write_text(source)
+    tokenizer, text = Tokenizer.load(gemma_folder), " a\n\n<end_of_turn><start_of_turn><bos><image_soft_token> é"
+    chat = Conversation(tokenizer)
+    chat.add_user(text)
+    assert [i for i in chat.prompt() if i in tokenizer.controls.values()] == [2, 4, 5]
+    assert tokenizer.decode(chat.prompt()) == text
+    assert tokenizer.stop_ids == {1, 5}
+
+
+@pytest.mark.parametrize(("rows", "size"), [(384, 341), (340, 340), (300, 341)])
+def test_only_control_tokens_may_lie_beyond_the_models_rows(gemma_folder, rows, size):
+    (gemma_folder / "config.json").write_text(json.dumps({"vocab_size": rows}))
+    assert Tokenizer.load(gemma_folder).vocab_size == size
 
 
 def test_the_default_of_several_named_templates_is_used(checkpoint):
