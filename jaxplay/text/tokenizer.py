@@ -44,6 +44,7 @@ class Tokenizer:
         config = _settings(files, "special_tokens_map.json") | _settings(files, "tokenizer_config.json")
         named = {key: text for key, value in config.items() if key.endswith("_token") and (text := _spelling(value))}
         self._vocabulary = _vocabulary(files, config, named.values())
+        self.vocab_size = self._vocabulary.size
         self.controls = self._vocabulary.controls
         self._spellings = {i: name for name, i in self.controls.items()}
         self._control_ids = frozenset(self._spellings)
@@ -54,10 +55,6 @@ class Tokenizer:
         self.template = ChatTemplate(source, self.controls, named)
 
         model = _settings(files, _MODEL_CONFIG)
-        self.vocab_size = self._vocabulary.size
-        rows = (model.get("text_config") or model).get("vocab_size")
-        if isinstance(rows, int) and self._control_ids.issuperset(range(rows, self.vocab_size)):
-            self.vocab_size = min(rows, self.vocab_size)  # Gemma 3 1B has no row for its tokenizer's image token.
         closers = [named.get("eos_token"), self.template.end_of_turn, self.template.end_of_chat]
         closers += [_END_OF_CALL] if _END_OF_CALL in source else []
         ends = [self.controls.get(name) for name in closers if name]

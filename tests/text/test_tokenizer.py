@@ -78,12 +78,6 @@ def test_gemmas_turn_marks_are_controls_though_sentencepiece_would_match_them(ge
     assert tokenizer.stop_ids == {1, 5}
 
 
-@pytest.mark.parametrize(("rows", "size"), [(384, 341), (340, 340), (300, 341)])
-def test_only_control_tokens_may_lie_beyond_the_models_rows(gemma_folder, rows, size):
-    (gemma_folder / "config.json").write_text(json.dumps({"vocab_size": rows}))
-    assert Tokenizer.load(gemma_folder).vocab_size == size
-
-
 def test_the_default_of_several_named_templates_is_used(checkpoint):
     templates = [{"name": "rag", "template": ""}, {"name": "default", "template": "{{ messages[-1].content }}!"}]
     tokenizer = checkpoint(None, tokenizer_config={"chat_template": templates})
