@@ -102,7 +102,7 @@ async def long_turns(engine: Engine) -> dict[str, object]:
     def text() -> str:
         return engine.tokenizer.decode(engine.tokenizer.encode(" ".join(rng.choices(words, k=1300)))[:1250])
 
-    chat = Chat(Conversation(engine.tokenizer), lambda prompt, _: engine.generate(prompt, Sampling(8)), 1.0, 0, usage)
+    chat = Chat(Conversation(engine.tokenizer), lambda prompt, *_: engine.generate(prompt, Sampling(8)), 1.0, 0, usage)
     for _ in range(MOST_TURNS):
         before = usage.turn_seconds
         await chat.reply(text())

@@ -22,7 +22,7 @@ from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig
 from jaxplay.policy import Policy
 from jaxplay.sampling import Engine, SamplerConfig, Sampling
-from jaxplay.settings import ModelSettings, Settings
+from jaxplay.settings import SHARED, ModelSettings, Settings
 
 Trial = Callable[[int], tuple[int, dict[str, Any]]]  # A seed -> the tokens that count, and values to check.
 
@@ -45,7 +45,7 @@ def sampling_trial(policy: Policy, name: str, scale: int, temperature: float) ->
         return sum(len(reply) for episode in replies for reply in episode), checks
 
     def trial(seed: int) -> tuple[int, dict[str, Any]]:
-        with policy.sampling():
+        with policy.sampling(SHARED):
             return asyncio.run(play(seed))
 
     return trial
@@ -64,7 +64,7 @@ def update_trial(policy: Policy, scale: int) -> Trial:
     def step(seed: int) -> tuple[int, dict[str, Any]]:
         groups = [as_group(group) for i in range(scale) for group in workloads.update(seed * scale + i)]
         figures = policy.update(groups)
-        jax.block_until_ready(policy.learner.model)
+        jax.block_until_ready(policy.roles.model(SHARED))
         tokens = sum(len(episode.segments[0].tokens) for group in groups for episode in group.episodes)
         return tokens, {"first_loss": figures["loss"], "first_grad_norm": figures["grad_norm"]}
 

@@ -7,13 +7,9 @@ import jax
 import msgspec
 import orbax.checkpoint as ocp
 from etils import epath
-from jax.sharding import Mesh
 
 from jaxplay.errors import UserError
-from jaxplay.grpo import Learner
-from jaxplay.mesh import shardings
-from jaxplay.models import Transformer, find_model, load_model, read_config
-from jaxplay.workdir import Workdir
+from jaxplay.roles import Roles
 
 FORMAT_VERSION = 1
 
@@ -40,25 +36,31 @@ class Checkpoints:
     def latest(self) -> int | None:
         return self._manager.latest_step()
 
-    def save(self, learner: Learner, position: Position) -> None:
-        """Returns once the arrays are on the host. A failure in the background is raised by the next call."""
-        items = ocp.args.Composite(
-            model=ocp.args.StandardSave(_by_name(learner.model)),
-            optimizer=ocp.args.StandardSave(_by_name(learner.optimizer_state)),
-            run=ocp.args.JsonSave({"format_version": FORMAT_VERSION, **msgspec.to_builtins(position)}),
-        )
-        self._manager.save(learner.updates, args=items, force=True)
+    @property
+    def steps(self) -> list[int]:
+        return sorted(self._manager.all_steps())
 
-    def restore(self, step: int, learner: Learner, state_type: type) -> Position:
-        run = self._read_run(step)
-        learner.model = self._read_arrays(step, "model", learner.model)
-        learner.optimizer_state = self._read_arrays(step, "optimizer", learner.optimizer_state)
-        learner.updates = step
+    def save(self, roles: Roles, position: Position) -> None:
+        """Returns once the arrays are on the host. A failure in the background is raised by the next call."""
+        updates = {name: learner.updates for name, learner in roles.learners.items()}
+        run = {"format_version": FORMAT_VERSION, "updates": updates, **msgspec.to_builtins(position)}
+        items: dict[str, Any] = {"run": ocp.args.JsonSave(run)}
+        for name, learner in roles.learners.items():
+            items[f"weights_{name}"] = ocp.args.StandardSave(_by_name(learner.weights))
+            items[f"optimizer_{name}"] = ocp.args.StandardSave(_by_name(learner.optimizer_state))
+        self._manager.save(roles.step, args=ocp.args.Composite(**items), force=True)
+
+    def restore(self, step: int, roles: Roles, state_type: type) -> Position:
+        run, roles.step = self._read_run(step), step
+        for name, learner in roles.learners.items():
+            learner.weights = self._read_arrays(step, f"weights_{name}", learner.weights)
+            learner.optimizer_state = self._read_arrays(step, f"optimizer_{name}", learner.optimizer_state)
+            learner.updates = run["updates"][name]
         return Position(run["round"], msgspec.convert(run["state"], state_type))
 
-    def restore_model(self, step: int, abstract: Transformer) -> Transformer:
+    def restore_weights(self, step: int, name: str, abstract: Any) -> Any:
         self._read_run(step)
-        return self._read_arrays(step, "model", abstract)
+        return self._read_arrays(step, f"weights_{name}", abstract)
 
     def check(self) -> None:
         """Raises the error of a save that failed in the background."""
@@ -104,17 +106,3 @@ def _by_name(tree: Any) -> dict[str, Any]:
         jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value"): leaf
         for path, leaf in jax.tree.leaves_with_path(tree)
     }
-
-
-def open_model(name: str, mesh: Mesh) -> tuple[Transformer, epath.Path]:
-    """A Hugging Face name, a folder or a run's workdir: its weights, and the folder of its config and tokenizer."""
-    folder = find_model(name)
-    workdir = Workdir(folder)
-    if not workdir.checkpoints.exists():
-        return load_model(folder, mesh), folder
-    checkpoints = Checkpoints(workdir.checkpoints)
-    if checkpoints.latest is None:
-        raise UserError(f"The run in {folder} has no checkpoint yet.")
-    abstract = Transformer(read_config(workdir.model))
-    abstract = jax.tree.map(lambda x, sharding: x.update(sharding=sharding), abstract, shardings(abstract, mesh))
-    return checkpoints.restore_model(checkpoints.latest, abstract), workdir.model

@@ -15,7 +15,7 @@ from jaxplay import demo
 from jaxplay.errors import UserError
 from jaxplay.methods import Method, spade
 from jaxplay.presets import list_presets
-from jaxplay.settings import Settings
+from jaxplay.settings import SHARED, Settings
 from jaxplay.workdir import flatten
 
 METHODS = {"spade": spade.METHOD, "demo_spade": demo.METHOD}
@@ -24,7 +24,8 @@ METHODS = {"spade": spade.METHOD, "demo_spade": demo.METHOD}
 def default_config(method: str) -> ConfigDict:
     """Every key that a run of `method` has, at its default. The config is locked, so a mistyped key raises."""
     found = _method(method)
-    config = ConfigDict(dataclasses.asdict(Settings(method)) | {found.section: dataclasses.asdict(found.config())})
+    settings = Settings(method, roles=dict.fromkeys(found.roles, SHARED))
+    config = ConfigDict(dataclasses.asdict(settings) | {found.section: dataclasses.asdict(found.config())})
     config.sampler.page_size = 0  # Left open, since it follows max_context.
     return config.lock()
 

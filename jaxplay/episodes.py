@@ -14,8 +14,10 @@ class Segment:
     mask: list[bool]
     logprobs: list[float]  # The sampler's, at `temperature`; 0 where `mask` is false.
     temperature: float = 1.0
+    routes: bytes = b""  # If recorded, the experts that each token but the last took in each layer.
 
-    def extend(self, context: list[int], sampled: list[int], logprobs: list[float]) -> None:
+    def extend(self, context: list[int], sampled: list[int], logprobs: list[float], routes: bytes = b"") -> None:
+        self.routes += routes
         self.tokens += context + sampled
         self.mask += [False] * len(context) + [True] * len(sampled)
         self.logprobs += [0.0] * len(context) + logprobs

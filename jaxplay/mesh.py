@@ -13,7 +13,7 @@ from jaxplay.errors import UserError
 Tree = TypeVar("Tree")
 
 # An axis that is not listed, such as "layers", is never split.
-MESH_AXES = {"batch": "fsdp", "embed": "fsdp", "heads": "tensor", "mlp": "tensor", "vocab": "tensor"}
+MESH_AXES = {"batch": "fsdp", "embed": "fsdp", **dict.fromkeys(("heads", "mlp", "experts", "vocab"), "tensor")}
 
 
 def make_mesh(tensor: int = 1, devices: Sequence[Any] | None = None) -> Mesh:

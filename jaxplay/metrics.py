@@ -49,12 +49,8 @@ class Metrics:
     def __init__(self, workdir: Workdir, resumed_at: int | None) -> None:
         """Drops the rows past the checkpoint, since those steps are about to be played again."""
         self._path = workdir.metrics
-        kept = []
-        if resumed_at is not None and self._path.exists():
-            for line in self._path.read_text().split("\n")[:-1]:  # A last line without its newline was cut short.
-                with contextlib.suppress(ValueError):
-                    kept += [line + "\n"] if json.loads(line)["step"] <= resumed_at else []
-        workdir.write(self._path.name, "".join(kept))
+        kept = [] if resumed_at is None else [row for row in workdir.read_metrics() if row["step"] <= resumed_at]
+        workdir.write(self._path.name, "".join(json.dumps(row) + "\n" for row in kept))
         first_step = 0 if resumed_at is None else resumed_at + 1
         self._board = SummaryWriter(str(workdir.path / "tensorboard"), purge_step=first_step)
         self._next: dict[str, Any] = {}

@@ -14,8 +14,19 @@ Tree = TypeVar("Tree")
 TPU_FLOPS = {"TPU v4": 275e12, "TPU v5 lite": 197e12, "TPU v5": 459e12, "TPU v6 lite": 918e12}
 
 
+def platform() -> str:
+    """Of the mesh in force, which under `jaxplay plan` is not this machine's."""
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    return device.platform if device else jax.default_backend()
+
+
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return platform() == "cpu"
+
+
+def use_kernels() -> bool:
+    """Whether Pallas kernels take the shapes that they can. XLA takes the rest."""
+    return platform() == "tpu"
 
 
 def unfused(x: Tree) -> Tree:

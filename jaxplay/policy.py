@@ -1,7 +1,6 @@
-"""One set of weights with its two faces: the engine that samples from it and the learner that trains it."""
+"""The roles' weights with their two faces: the engine that samples from them and the learners that train them."""
 
 import contextlib
-import dataclasses
 import gc
 import time
 from collections.abc import Iterator, Sequence
@@ -12,10 +11,10 @@ from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
 from jaxplay.episodes import Group
-from jaxplay.grpo import Learner
 from jaxplay.mesh import make_mesh
-from jaxplay.models import find_model, load_model
+from jaxplay.models import find_model, read_config
 from jaxplay.platforms import peak_flops
+from jaxplay.roles import Roles
 from jaxplay.sampling import Engine
 from jaxplay.sampling.usage import Usage
 from jaxplay.settings import Settings
@@ -34,29 +33,22 @@ class Policy:
     def __init__(self, settings: Settings) -> None:
         self.folder, tensor = find_model(settings.model.name), settings.mesh.tensor
         mesh = make_mesh(tensor)
-        model = load_model(self.folder, mesh)
+        self._shape = read_config(self.folder)
         self.tokenizer = Tokenizer.load(self.folder)
         dtype = compute_dtype(settings.model.dtype, mesh)
         sampler_mesh = make_mesh(tensor, jax.local_devices()[:tensor])
-        self.engine = Engine(model.config, self.tokenizer, settings.sampler, sampler_mesh, dtype)
-        self.learner = Learner(
-            model,
-            dataclasses.replace(settings.grpo, row_tokens=settings.grpo.row_tokens or settings.sampler.max_context),
-            mesh,
-            vocab_size=self.engine.vocab_size,
-            total_updates=settings.steps,
-            dtype=dtype,
-            load_reference=lambda: load_model(self.folder, mesh),
-        )
+        self.engine = Engine(self._shape, self.tokenizer, settings.sampler, sampler_mesh, dtype)
+        self.roles, self._resident = Roles(settings, self.folder, mesh, dtype, self.engine.vocab_size), ""
         self._warm, self._rollout_seconds, self._load_seconds = False, 0.0, 0.0
         self._devices = mesh.size
 
     @contextlib.contextmanager
-    def sampling(self, counted: bool = True) -> Iterator[None]:
-        """Has the engine ready. What is `counted` goes into the figures of the next update."""
-        if not self.engine.loaded:
+    def sampling(self, weights: str, counted: bool = True) -> Iterator[None]:
+        """Has the engine ready with the named weights. What is `counted` goes into the figures of the next update."""
+        if not self.engine.loaded or weights != self._resident:
             started = time.perf_counter()
-            self.engine.load(self.learner.model)
+            self.engine.load(self.roles.model(weights))
+            self._resident = weights
             self._load_seconds += counted * (time.perf_counter() - started)
         if not self._warm:
             self.engine.warm_up()
@@ -74,7 +66,7 @@ class Policy:
         """Returns the figures of this update, and of the sampling since the last."""
         self.engine.unload()
         started = time.perf_counter()
-        figures = self.learner.update(groups)
+        figures = self.roles.update(groups)
         seconds = time.perf_counter() - started
         return (
             figures
@@ -92,7 +84,7 @@ class Policy:
         if not seconds:
             return {}
         computed = usage.prefilled_tokens + usage.sampled_tokens
-        flops = self.learner.model.config.flops(computed, usage.keys_seen, usage.sampled_tokens)
+        flops = self._shape.flops(computed, usage.keys_seen, usage.sampled_tokens)
         return usage.metrics() | {
             "time/weight_transfer": loading,
             "time/sampling": usage.busy_seconds,

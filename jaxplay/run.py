@@ -6,6 +6,7 @@ import hashlib
 import logging
 import random
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from jaxplay.episodes import Group
@@ -43,22 +44,27 @@ class Job:
         sandbox: Runs model-written programs.
     """
 
-    def __init__(self, policy: Policy, sandbox: Sandbox, seed: int, copy: int, rank: int) -> None:
+    def __init__(self, policy: Policy, weights: str, sandbox: Sandbox, seed: int, copy: int, rank: int) -> None:
         self.seed, self.copy, self.sandbox = seed, copy, sandbox
         self._policy, self._rank, self._chats = policy, rank, 0
+        self._version = policy.roles.version(weights)
 
-    def chat(self, config: ChatConfig, system: str | None = None) -> Chat:
-        """A new conversation with the policy."""
+    def chat(self, config: ChatConfig, system: str | None = None, tools: Sequence[Mapping[str, Any]] = ()) -> Chat:
+        """A new conversation with the role's weights. `tools` are OpenAI function schemas."""
         policy, index = self._policy, self._chats
         self._chats += 1
 
-        def generate(prompt: list[int], turn: int) -> Awaitable[Completion]:
-            return policy.engine.generate(prompt, config, derive_seed(self.seed, index, turn), self._rank)
+        def generate(prompt: list[int], turn: int, routes_from: int) -> Awaitable[Completion]:
+            return policy.engine.generate(prompt, config, derive_seed(self.seed, index, turn), self._rank, routes_from)
 
         conversation = Conversation(
-            policy.tokenizer, system=system or None, thinking=config.thinking, keep_reasoning=config.keep_reasoning
+            policy.tokenizer,
+            system=system or None,
+            tools=tools,
+            thinking=config.thinking,
+            keep_reasoning=config.keep_reasoning,
         )
-        return Chat(conversation, generate, config.temperature, policy.learner.updates, policy.engine.usage)
+        return Chat(conversation, generate, config.temperature, self._version, policy.engine.usage)
 
 
 class Run:
@@ -85,7 +91,7 @@ class Run:
     @property
     def step(self) -> int:
         """Updates so far."""
-        return self._policy.learner.updates
+        return self._policy.roles.step
 
     @property
     def steps_left(self) -> int:
@@ -121,7 +127,7 @@ class Run:
         """
         if self.steps_left <= 0 and not self._evaluation:
             raise OutOfSteps
-        copies, index = 1 if n is None else n, self._maps
+        copies, index, weights = 1 if n is None else n, self._maps, self.settings.weights_of(role)
         self._maps += 1
         results: list[Any] = [None] * (len(items) * copies)
         ranks, engine, finished = iter(range(len(results))), self._policy.engine, 0
@@ -132,13 +138,15 @@ class Run:
                 item, copy = divmod(rank, copies)
                 with engine.lockstep(rank) if self.settings.deterministic else contextlib.nullcontext():
                     seed = derive_seed(self._seed, index, item, copy)
-                    results[rank] = await self._attempt(play, items[item], seed, copy, rank)
+                    results[rank] = await self._attempt(
+                        play, items[item], partial(Job, self._policy, weights, self._sandbox, seed, copy, rank)
+                    )
                 finished += 1
                 self.activity = f"{role} {finished}/{len(results)}"
 
         if results:
             self.activity = f"{role} 0/{len(results)}"
-            with self._policy.sampling(counted=not self._evaluation):
+            with self._policy.sampling(weights, counted=not self._evaluation):
                 # No more jobs than environments, or a job in lockstep could wait for one forever.
                 workers = [
                     asyncio.create_task(work()) for _ in range(min(len(results), self.settings.sandbox.max_live))
@@ -152,15 +160,15 @@ class Run:
         return results if n is None else [results[i * n : (i + 1) * n] for i in range(len(items))]
 
     async def _attempt(
-        self, play: Callable[[Job, Item], Awaitable[Result]], item: Item, seed: int, copy: int, rank: int
+        self, play: Callable[[Job, Item], Awaitable[Result]], item: Item, new_job: Callable[[], Job]
     ) -> Result:
         """A failure of the pool says nothing about the model, so the job starts over."""
         for _ in range(POOL_RETRIES):
             try:
-                return await play(Job(self._policy, self._sandbox, seed, copy, rank), item)
+                return await play(new_job(), item)
             except SandboxError:
                 self._metrics.add("sandbox/retries")
-        return await play(Job(self._policy, self._sandbox, seed, copy, rank), item)
+        return await play(new_job(), item)
 
     def update(self, groups: Sequence[Group]) -> None:
         """One GRPO update. If no episode has a reward there is nothing to train on, and no step is counted."""

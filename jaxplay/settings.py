@@ -1,18 +1,37 @@
 """The settings that every run has, whatever its method. Their defaults stand here and nowhere else."""
 
+import math
+import re
 from dataclasses import dataclass, field
 from typing import Literal
+
+import msgspec
+from etils import epath
 
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.grpo import GrpoConfig
 from jaxplay.sampling import SamplerConfig
 from jaxplay.sandbox import SandboxConfig
 
+SHARED, FROZEN = "policy", "base"  # Names of weights: the default, and the starting model, which is never trained.
+
 
 @dataclass(frozen=True)
 class ModelSettings:
     name: str = ""  # A Hugging Face name or a folder.
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"  # Of the arithmetic; "auto" is float32 on a CPU only.
+
+
+@dataclass(frozen=True)
+class LoraSettings:
+    rank: int = 0  # 0 trains every weight.
+    alpha: float = 32.0  # An adapter's change is scaled by alpha / rank.
+    only: tuple[str, ...] = ()  # The sets of weights that are adapters, if not all.
+
+    def __post_init__(self) -> None:
+        require_at_least(0, self, "rank")
+        if not 0 < self.alpha < math.inf:
+            raise UserError(f"alpha must be above 0, but it is {self.alpha}.")
 
 
 @dataclass(frozen=True)
@@ -60,6 +79,8 @@ class Settings:
     max_idle_rounds: int = 5  # Rounds in a row with nothing to train on, before the run gives up.
     compilation_cache: str = ""  # A folder; "" takes one in the workdir.
     model: ModelSettings = field(default_factory=ModelSettings)
+    roles: dict[str, str] = field(default_factory=dict)  # Each role's weights, by a name. Empty: all share one set.
+    lora: LoraSettings = field(default_factory=LoraSettings)
     mesh: MeshSettings = field(default_factory=MeshSettings)
     data: DataSettings = field(default_factory=DataSettings)
     sampler: SamplerConfig = field(default_factory=SamplerConfig)
@@ -77,3 +98,30 @@ class Settings:
                 f"grpo.row_tokens={self.grpo.row_tokens:,} cannot hold an episode of "
                 f"sampler.max_context={self.sampler.max_context:,}. Raise the first or lower the second."
             )
+        for role, name in self.roles.items():
+            if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+                raise UserError(f"roles.{role} must be a name in lower-case letters, digits and _, not {name!r}.")
+        if not self.trained_weights:
+            raise UserError(f"Every role is {FROZEN!r}, so there is nothing to train.")
+        if self.lora.only and not (self.lora.rank and set(self.lora.only) <= set(self.trained_weights)):
+            raise UserError(f"lora.only needs a lora.rank, and names among {', '.join(self.trained_weights)}.")
+
+    @classmethod
+    def read(cls, path: epath.Path) -> "Settings":
+        """From a run's `config.json`, leaving out its method's section."""
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=cls)
+        except msgspec.DecodeError as error:
+            raise UserError(f"{path} is not the config of a jaxplay run: {error}") from error
+
+    @property
+    def trained_weights(self) -> list[str]:
+        return sorted(set(self.roles.values() or [SHARED]) - {FROZEN})
+
+    def weights_of(self, role: str) -> str:
+        if self.roles and role not in self.roles:
+            raise UserError(f"There is no role {role!r}. The roles are {', '.join(self.roles)}.")
+        return self.roles.get(role, SHARED)
+
+    def is_adapter(self, name: str) -> bool:
+        return self.lora.rank > 0 and name in (self.lora.only or self.trained_weights)

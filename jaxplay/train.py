@@ -45,15 +45,15 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
         if settings.model.name and Workdir(settings.model.name).checkpoints.exists():
             raise UserError(
                 f"model.name={settings.model.name} is a run's workdir. Its weights may move on, and the KL term needs "
-                "a start that stays fixed. Name a Hugging Face checkpoint."
+                "a start that stays fixed. Make one with `jaxplay export`."
             )
         policy = Policy(settings)
         policy.tokenizer.save(folder.model)
-        folder.write(f"{folder.model.name}/config.json", (policy.folder / "config.json").read_text())
+        folder.record_model(settings.model.name, (policy.folder / "config.json").read_text())
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder.checkpoints, settings.checkpoint.keep)))
         position = Position(0, method.state())
         if checkpoints.latest is not None:
-            position = checkpoints.restore(checkpoints.latest, policy.learner, method.state)
+            position = checkpoints.restore(checkpoints.latest, policy.roles, method.state)
             _logger.info("Resuming from step %d.", checkpoints.latest)
         metrics = stack.enter_context(contextlib.closing(Metrics(folder, checkpoints.latest)))
         run = Run(settings, policy, sandbox, corpus, folder, metrics)
@@ -112,7 +112,7 @@ async def _play(
         metrics.end_round()  # Before the checkpoint: a resumed run drops later rows, but cannot make up missing ones.
         if due(settings.checkpoint.every, first_step):
             with metrics.timed("checkpoint"):
-                checkpoints.save(policy.learner, position)
+                checkpoints.save(policy.roles, position)
 
 
 def _trace(workdir: Workdir) -> contextlib.AbstractContextManager[object]:

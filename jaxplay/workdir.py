@@ -30,6 +30,7 @@ class Workdir:
         self.checkpoints = self.path / "checkpoints"
         self.metrics = self.path / "metrics.jsonl"
         self.model = self.path / "model"  # The model's config and tokenizer, so that a workdir loads on its own.
+        self.origin = self.model / "origin.json"  # Where the starting weights are, which an adapter needs.
 
     @contextlib.contextmanager
     def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
@@ -85,6 +86,21 @@ class Workdir:
             partial = path.with_name(f".{path.name}.partial")
             partial.write_bytes(data)
             partial.replace(path)
+
+    def record_model(self, name: str, config: str) -> None:
+        """A starting model inside the workdir is named relative to it, so that the workdir can move."""
+        name = str(Workdir(name).path) if epath.Path(name).is_dir() else name
+        inside = name.removeprefix(f"{self.path}/")
+        self.write("model/origin.json", json.dumps({"name": inside, "in_workdir": inside != name}))
+        self.write("model/config.json", config)
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        """The whole rows. A last line without its newline was cut short."""
+        rows = []
+        for line in self.metrics.read_text().split("\n")[:-1] if self.metrics.exists() else ():
+            with contextlib.suppress(ValueError):
+                rows.append(json.loads(line))
+        return rows
 
     def write_episodes(self, step: int, groups: Sequence[Group], most: int) -> None:
         """Keeps up to `most` episodes of each role, spread evenly over the update, for people to read."""

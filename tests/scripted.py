@@ -25,26 +25,27 @@ class ScriptedPolicy:
         self.engine = SimpleNamespace(
             generate=self.generate, unload=lambda: None, lockstep=contextlib.nullcontext, usage=Usage()
         )
-        self.learner = SimpleNamespace(model=self.arrays(0), optimizer_state=self.arrays(0), updates=0)
+        self.learner = SimpleNamespace(weights=self.arrays(0), optimizer_state=self.arrays(0), updates=0)
+        self.roles = SimpleNamespace(learners={"policy": self.learner}, step=0, version=lambda name: self.roles.step)
 
     @staticmethod
     def arrays(value):
         return {"w": jax.device_put(np.full(3, value, np.float32))}
 
-    async def generate(self, prompt, sampling, seed, client):
+    async def generate(self, prompt, sampling, seed, client, routes_from):
         await asyncio.sleep(0)
         self.prompts.append(text := self.tokenizer.decode(prompt))
         tokens = [*self.tokenizer.encode(self.script(text, seed)), *self.tokenizer.stop_ids]
         kept = tokens[: sampling.max_tokens]
         return Completion(kept, [-0.1] * len(kept), "stop" if kept == tokens else "length")
 
-    def sampling(self, counted):
+    def sampling(self, weights, counted):
         return contextlib.nullcontext()
 
     def update(self, groups):
         self.batches.append(groups)
-        self.learner.updates += 1
-        self.learner.model = self.arrays(np.asarray(self.learner.model["w"])[0] + 1)
+        self.roles.step += 1
+        self.learner.weights = self.arrays(np.asarray(self.learner.weights["w"])[0] + 1)
         return {"loss": 0.0, "skipped_steps": 0}
 
 

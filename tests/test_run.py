@@ -188,12 +188,12 @@ def test_a_resumed_run_ignores_a_half_written_checkpoint_and_logs_each_step_once
     expected, checkpoints = saved_state(tmp_path, 8), tmp_path / "checkpoints"
     shutil.rmtree(checkpoints / "8")
     half_written = (checkpoints / "6").rename(checkpoints / "6.orbax-checkpoint-tmp")
-    shutil.rmtree(half_written / "optimizer")
+    shutil.rmtree(half_written / "optimizer_policy")
     with (tmp_path / "metrics.jsonl").open("a") as file:
         file.write('{"step": 1, "lo')
 
     policy = loop(**settings)
-    assert (len(policy.batches), policy.learner.model["w"][0]) == (4, 8)
+    assert (len(policy.batches), policy.learner.weights["w"][0]) == (4, 8)
     assert saved_state(tmp_path, 8) == expected
     assert saved_steps(tmp_path) == ["2", "4", "6", "8"]
     assert [row["step"] for row in read_metrics(tmp_path)] == list(range(9))
@@ -226,7 +226,7 @@ def test_a_save_that_fails_in_the_background_is_raised_and_costs_no_checkpoint(l
 
 def test_a_damaged_checkpoint_is_named(loop, tmp_path):
     loop(steps=2)
-    shutil.rmtree(tmp_path / "checkpoints/2/model")
+    shutil.rmtree(tmp_path / "checkpoints/2/weights_policy")
     with pytest.raises(UserError, match=r"Cannot read the checkpoint .*checkpoints/2"):
         loop(steps=4)
 

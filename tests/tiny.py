@@ -20,6 +20,13 @@ DESCRIPTION = {
     "rope_theta": 10000.0,
     "tie_word_embeddings": False,
 }
+EXPERTS = {
+    "model_type": "qwen3_moe",
+    "num_experts": 6,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 16,
+    "norm_topk_prob": True,
+}
 
 
 def one_device():

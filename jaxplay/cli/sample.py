@@ -14,6 +14,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="0 is greedy (default: 1)")
     parser.add_argument("--max-tokens", type=int, default=256, metavar="N", help="default: 256")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument("--role", metavar="R", help="of a run whose roles have separate weights")
     parser.add_argument("--json", action="store_true", help="print the ids and log-probs too")
     parser.set_defaults(command=_sample)
 
@@ -23,14 +24,14 @@ def _sample(args: argparse.Namespace) -> None:
 
     import jax
 
-    from jaxplay.checkpoint import open_model
     from jaxplay.mesh import make_mesh
     from jaxplay.policy import compute_dtype
     from jaxplay.sampling import Engine, SamplerConfig, Sampling
     from jaxplay.text import Conversation, Tokenizer
+    from jaxplay.trained import open_model
 
     sampling, mesh = Sampling(args.max_tokens, args.temperature), make_mesh(devices=jax.local_devices()[:1])
-    model, folder = open_model(args.model, mesh)
+    model, folder = open_model(args.model, mesh, args.role)
     tokenizer, positions = Tokenizer.load(folder), model.config.max_positions
     conversation = Conversation(tokenizer)
     conversation.add_user(args.prompt)

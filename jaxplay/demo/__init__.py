@@ -51,4 +51,4 @@ async def play_round(run: Run, config: DemoConfig, state: spade.State) -> spade.
     return state
 
 
-METHOD = Method("spade", DemoConfig, spade.State, play_round, spade.evaluate, prepare)
+METHOD = Method("spade", DemoConfig, spade.State, play_round, spade.evaluate, prepare, spade.ROLES)

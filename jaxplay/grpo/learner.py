@@ -17,10 +17,11 @@ from jaxplay.episodes import Episode, Group
 from jaxplay.grpo.advantages import advantages
 from jaxplay.grpo.loss import Baselines, grpo_loss, supervised_loss
 from jaxplay.grpo.packing import Microbatch, Sample, pack
-from jaxplay.grpo.programs import Loss, Programs
+from jaxplay.grpo.programs import Loss, Programs, Weights
 from jaxplay.grpo.settings import GrpoConfig
 from jaxplay.mesh import shardings
 from jaxplay.models import Transformer
+from jaxplay.models.lora import adapted
 
 
 class _Scored(NamedTuple):
@@ -30,28 +31,29 @@ class _Scored(NamedTuple):
 
 
 class Learner:
-    """Takes over `model`'s buffers: after an update, use `learner.model`.
+    """Takes over the buffers of `weights`: a whole model, or an adapter on the frozen `base`.
 
     `load_reference` gives the starting model. It is called when a KL term first needs it, so other runs never hold one.
     """
 
     def __init__(
         self,
-        model: Transformer,
+        weights: Weights,
         config: GrpoConfig,
         mesh: Mesh,
         *,
         vocab_size: int,
         total_updates: int,
         dtype: DTypeLike = jnp.float32,
+        base: Transformer | None = None,
         load_reference: Callable[[], Transformer] | None = None,
     ) -> None:
-        programs, layout = Programs(config, vocab_size, dtype), shardings(model, mesh)
-        state_layout = shardings(jax.eval_shape(programs.optimizer.init, model), mesh)
+        programs, layout = Programs(config, vocab_size, dtype), shardings(weights, mesh)
+        state_layout = shardings(jax.eval_shape(programs.optimizer.init, weights), mesh)
         whole = NamedSharding(mesh, PartitionSpec())
-        self.model, self.config, self.updates = model, config, 0
+        self.weights, self.base, self.config, self.updates = weights, base, config, 0
         self._reference = cache(load_reference) if load_reference else None
-        self.optimizer_state = jax.jit(programs.optimizer.init, out_shardings=state_layout)(model)
+        self.optimizer_state = jax.jit(programs.optimizer.init, out_shardings=state_layout)(weights)
         self._mesh, self._total_updates = mesh, total_updates
         self._rows = NamedSharding(mesh, PartitionSpec("fsdp"))
         self._zeros = jax.jit(partial(optax.tree.zeros_like), out_shardings=layout)
@@ -61,8 +63,13 @@ class Learner:
         )
         self._apply = jax.jit(programs.apply, donate_argnums=(0, 1), out_shardings=(layout, state_layout, whole))
 
-    def update(self, groups: Sequence[Group]) -> dict[str, float]:
-        """One GRPO update on every scored episode of `groups`."""
+    @property
+    def model(self) -> Transformer:
+        return self.weights if self.base is None else adapted(self.base, self.weights)
+
+    def update(self, groups: Sequence[Group], step: int | None = None) -> dict[str, float]:
+        """One GRPO update on every scored episode of `groups`. `step` is the place in the schedule of rates."""
+        rate = self.config.rate(self.updates if step is None else step, self._total_updates)
         scored = [
             _Scored(episode, advantage, self.config.kl_weight if group.kl_weight is None else group.kl_weight)
             for group in groups
@@ -75,8 +82,8 @@ class Learner:
             reference = self._reference()
         parts = min(self.config.minibatches, max(1, len(scored)))
         minibatches = [self._pack(self._samples(scored[i::parts])) for i in range(parts)]
-        sums = self._optimize(grpo_loss, minibatches, reference)
-        return self._metrics(sums, minibatches) | {
+        sums = self._optimize(grpo_loss, minibatches, reference, rate)
+        return self._metrics(sums, minibatches, rate) | {
             "kl": sums["kl"] / parts,
             "clipped_share": sums["clipped"] / parts,
             "logprob_gap": sums["gap"] / max(1, sums["fresh"]),
@@ -85,7 +92,8 @@ class Learner:
     def imitate(self, episodes: Sequence[Episode]) -> dict[str, float]:
         """One supervised update: the mean negative log-likelihood of the episodes' masked tokens."""
         minibatches = [self._pack(self._samples([_Scored(episode, 1.0, 0.0) for episode in episodes]))]
-        return self._metrics(self._optimize(supervised_loss, minibatches, None), minibatches)
+        rate = self.config.rate(self.updates, self._total_updates)
+        return self._metrics(self._optimize(supervised_loss, minibatches, None, rate), minibatches, rate)
 
     def _samples(self, scored: list[_Scored]) -> list[Sample]:
         """Episodes that add nothing to the gradient keep their share of the mean but are not computed."""
@@ -105,20 +113,23 @@ class Learner:
         return pack(samples, self.config.row_tokens, self.config.rows_per_device * self._mesh.shape["fsdp"])
 
     def _optimize(
-        self, loss: Loss, minibatches: list[list[Microbatch]], reference: Transformer | None
+        self, loss: Loss, minibatches: list[list[Microbatch]], reference: Transformer | None, rate: float
     ) -> dict[str, float]:
-        rate = np.float32(self.config.rate(self.updates, self._total_updates))
         minibatches = jax.device_put(minibatches, self._rows)
         sums, norms = [], []
         with jax.set_mesh(self._mesh):
             old = [[self._score(self.model, b) if len(minibatches) > 1 else None for b in part] for part in minibatches]
             for batches, old_logprobs in zip(minibatches, old, strict=True):
-                gradients = self._zeros(self.model)
+                gradients = self._zeros(self.weights)
                 for batch, old_logprob in zip(batches, old_logprobs, strict=True):
-                    baselines = Baselines(old_logprob, None if reference is None else self._score(reference, batch))
-                    gradients, batch_sums = self._accumulate(loss, self.model, gradients, batch, baselines)
+                    # The starting model takes its own routes.
+                    start = None if reference is None else self._score(reference, batch._replace(routes=None))
+                    baselines = Baselines(old_logprob, start)
+                    gradients, batch_sums = self._accumulate(loss, self.weights, gradients, batch, baselines, self.base)
                     sums.append(batch_sums)
-                self.model, self.optimizer_state, norm = self._apply(self.model, self.optimizer_state, gradients, rate)
+                self.weights, self.optimizer_state, norm = self._apply(
+                    self.weights, self.optimizer_state, gradients, np.float32(rate)
+                )
                 norms.append(norm)
         self.updates += 1
         total: dict[str, float] = defaultdict(float)
@@ -128,17 +139,17 @@ class Learner:
                 total[name] += float(value)
         return total
 
-    def _metrics(self, sums: dict[str, float], minibatches: list[list[Microbatch]]) -> dict[str, float]:
+    def _metrics(self, sums: dict[str, float], minibatches: list[list[Microbatch]], rate: float) -> dict[str, float]:
         batches = [batch for part in minibatches for batch in part]
         tokens = sum(int(np.count_nonzero(batch.segments)) for batch in batches)
         keys_seen = sum(int((batch.positions + 1)[batch.segments > 0].sum()) for batch in batches)
         targets = sum(int(np.count_nonzero(batch.targets.weight)) for batch in batches)
         return {
-            "learner/flops": 3 * self.model.config.flops(tokens, keys_seen, targets),
+            "learner/flops": (3 if self.base is None else 2) * self.model.config.flops(tokens, keys_seen, targets),
             "loss": sums["loss"] / len(minibatches),
             "grad_norm": sums["grad_norm"] / len(minibatches),
             "skipped_steps": int(sums["skipped"]),
-            "learning_rate": self.config.rate(self.updates - 1, self._total_updates),
+            "learning_rate": rate,
             "learner/tokens": tokens,
             "learner/row_use": tokens / max(1, sum(batch.tokens.size for batch in batches)),
         }

@@ -42,6 +42,7 @@ class Microbatch(NamedTuple):
     segments: Any
     parents: Any  # The segment that holds a token's shared prompt.
     targets: Targets
+    routes: Any = None  # [B, T, bytes a token], if the sampler recorded any.
 
 
 @dataclass
@@ -64,12 +65,17 @@ def pack(samples: Sequence[Sample], row_tokens: int, rows: int) -> list[Microbat
             room.append(row_tokens)
         packed[index].append(family)
         room[index] -= family.size
-    return [_microbatch(packed[start : start + rows], rows, row_tokens) for start in range(0, len(packed), rows)]
+    width = max((_route_bytes(sample.segment) for sample in samples), default=0)
+    return [_microbatch(packed[i : i + rows], rows, row_tokens, width) for i in range(0, len(packed), rows)]
+
+
+def _route_bytes(segment: Segment) -> int:
+    return len(segment.routes) // max(1, len(segment.tokens) - 1)
 
 
 def _families(samples: Sequence[Sample], row_tokens: int) -> list[_Family]:
     """A prompt's last token stays with each branch, so that each target has a column of its own."""
-    by_prompt: dict[tuple[int, ...], list[_Family]] = {}
+    by_prompt: dict[tuple[Any, ...], list[_Family]] = {}
     for sample in samples:
         tokens, mask = sample.segment.tokens, sample.segment.mask
         if True not in mask:
@@ -79,7 +85,8 @@ def _families(samples: Sequence[Sample], row_tokens: int) -> list[_Family]:
         if len(tokens) - 1 > row_tokens:
             raise UserError(f"An episode has {len(tokens):,} tokens, but grpo.row_tokens is {row_tokens:,}. Raise it.")
         trunk = mask.index(True) - 1
-        branch, families = len(tokens) - 1 - trunk, by_prompt.setdefault(tuple(tokens[:trunk]), [])
+        prompt = (sample.segment.routes[: trunk * _route_bytes(sample.segment)], *tokens[:trunk])
+        branch, families = len(tokens) - 1 - trunk, by_prompt.setdefault(prompt, [])
         # Sharing a short prompt saves less than the gaps that large families leave in rows.
         shareable = families if 8 * trunk >= branch else []
         family = next((family for family in shareable if family.size + branch <= row_tokens), None)
@@ -90,25 +97,28 @@ def _families(samples: Sequence[Sample], row_tokens: int) -> list[_Family]:
     return [family for families in by_prompt.values() for family in families]
 
 
-def _microbatch(packed: list[list[_Family]], rows: int, row_tokens: int) -> Microbatch:
+def _microbatch(packed: list[list[_Family]], rows: int, row_tokens: int, route_bytes: int) -> Microbatch:
     def zeros(dtype: type) -> np.ndarray:
         return np.zeros((rows, row_tokens), dtype)
 
     targets = Targets(zeros(np.int32), zeros(np.int32), *(zeros(np.float32) for _ in range(6)))
-    batch = Microbatch(zeros(np.int32), zeros(np.int32), zeros(np.int32), zeros(np.int32), targets)
+    routes = np.zeros((rows, row_tokens, route_bytes), np.uint8) if route_bytes else None
+    batch = Microbatch(zeros(np.int32), zeros(np.int32), zeros(np.int32), zeros(np.int32), targets, routes)
 
-    def put(row: int, column: int, tokens: list[int], position: int, parent: int) -> int:
+    def put(row: int, column: int, segment: Segment, start: int, end: int, parent: int) -> int:
         """A segment is named after its first column, plus 1."""
-        span = np.s_[row, column : column + len(tokens)]
-        batch.tokens[span], batch.positions[span] = tokens, np.arange(position, position + len(tokens))
+        span = np.s_[row, column : column + end - start]
+        batch.tokens[span], batch.positions[span] = segment.tokens[start:end], np.arange(start, end)
         batch.segments[span], batch.parents[span] = column + 1, parent
-        return column + len(tokens)
+        if segment.routes:
+            batch.routes[span] = np.frombuffer(segment.routes, np.uint8).reshape(-1, route_bytes)[start:end]
+        return column + end - start
 
     for row, families in enumerate(packed):
         column = count = 0
         for family in families:
             trunk, parent = family.trunk, column + 1
-            column = put(row, column, family.samples[0].segment.tokens[:trunk], 0, parent)
+            column = put(row, column, family.samples[0].segment, 0, trunk, parent)
             for sample in family.samples:
                 segment, sampled = sample.segment, np.flatnonzero(sample.segment.mask)
                 values = Targets(
@@ -124,5 +134,5 @@ def _microbatch(packed: list[list[_Family]], rows: int, row_tokens: int) -> Micr
                 for array, value in zip(targets, values, strict=True):
                     array[row, count : count + len(sampled)] = value
                 count += len(sampled)
-                column = put(row, column, segment.tokens[trunk:-1], trunk, parent if trunk else column + 1)
+                column = put(row, column, segment, trunk, len(segment.tokens) - 1, parent if trunk else column + 1)
     return batch

@@ -16,12 +16,14 @@ from jaxplay.mesh import constrain
 from jaxplay.models import Transformer
 from jaxplay.models.attention import packed_attention
 from jaxplay.models.layers import unembed
+from jaxplay.models.lora import adapted
 from jaxplay.models.transformer import is_matrix, parameter_name
 from jaxplay.platforms import activation_budget, unfused
 
 Sums = dict[str, jax.Array]
 Loss = Callable[[jax.Array, Targets, Baselines, GrpoConfig], tuple[jax.Array, Sums]]
 State = TypeVar("State")
+Weights = Any  # What is trained: a Transformer, or an Adapter on a frozen one.
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,13 @@ class Programs:
         """AdamW at a rate of 1. `apply` scales its steps, so the schedule counts updates and nothing else."""
         c = self.config
 
-        def decayed(model: Transformer) -> Any:
+        def decayed(model: Weights) -> Any:
             return jax.tree.map_with_path(lambda path, _: is_matrix(parameter_name(path)), model)
 
         return optax.adamw(1.0, c.adam_b1, c.adam_b2, weight_decay=c.weight_decay, mask=decayed)
 
     def score(self, model: Transformer, batch: Microbatch) -> jax.Array:  # [B, T], in the order of the targets
-        hidden, head = self._features(model, batch)
+        hidden, head = self._hidden(model, batch), model.head
 
         def chunk(take: Callable[..., Any], put: Callable[..., jax.Array], logprobs: jax.Array) -> jax.Array:
             return put(logprobs, self._logprobs(take(hidden), head, take(batch.targets)))
@@ -49,22 +51,35 @@ class Programs:
         return self._over_chunks(batch.targets, chunk, jnp.zeros(batch.tokens.shape))
 
     def accumulate(
-        self, loss: Loss, model: Transformer, gradients: Transformer, batch: Microbatch, baselines: Baselines
-    ) -> tuple[Transformer, Sums]:
+        self,
+        loss: Loss,
+        weights: Weights,
+        gradients: Weights,
+        batch: Microbatch,
+        baselines: Baselines,
+        base: Transformer | None = None,
+    ) -> tuple[Weights, Sums]:
         """Adds one microbatch's gradient.
 
         The loss is a sum over tokens, so each chunk of logits is differentiated as soon as it exists and then
         dropped. Only the gradients of the hidden states and of the output layer are carried on.
         """
-        (hidden, head), backward = jax.vjp(lambda model: self._features(model, batch), model)
 
-        def chunk_loss(hidden: jax.Array, head: jax.Array, targets: Targets, baselines: Baselines) -> Any:
+        def features(weights: Weights) -> tuple[jax.Array, Any]:
+            if base is None:
+                return self._hidden(weights, batch), weights.head
+            return self._hidden(adapted(base, weights), batch), None
+
+        (hidden, head), backward = jax.vjp(features, weights)
+
+        def chunk_loss(hidden: jax.Array, head: Any, targets: Targets, baselines: Baselines) -> Any:
+            head = head if base is None else base.head
             return loss(self._logprobs(hidden, head, targets), targets, baselines, self.config)
 
         def chunk(take: Callable[..., Any], put: Callable[..., jax.Array], state: Any) -> Any:
             gradient = jax.grad(chunk_loss, argnums=(0, 1), has_aux=True)
             (d_hidden, d_head), sums = gradient(take(hidden), head, take(batch.targets), take(baselines))
-            return put(state[0], d_hidden), state[1] + d_head, jax.tree.map(jnp.add, state[2], sums)
+            return put(state[0], d_hidden), *jax.tree.map(jnp.add, state[1:], (d_head, sums))
 
         sums = jax.eval_shape(chunk_loss, hidden, head, batch.targets, baselines)[1]
         zeros = jax.tree.map(jnp.zeros_like, (hidden, head, sums))
@@ -72,8 +87,8 @@ class Programs:
         return jax.tree.map(jnp.add, gradients, backward((d_hidden, d_head))[0]), sums
 
     def apply(
-        self, model: Transformer, state: optax.OptState, gradients: Transformer, rate: jax.Array
-    ) -> tuple[Transformer, optax.OptState, jax.Array]:
+        self, model: Weights, state: optax.OptState, gradients: Weights, rate: jax.Array
+    ) -> tuple[Weights, optax.OptState, jax.Array]:
         """One clipped AdamW step, and the gradient's norm. If that is not finite, nothing changes."""
         norm = optax.tree.norm(gradients)
         clipped = optax.tree.scale(jnp.minimum(1.0, self.config.max_grad_norm / norm), gradients)
@@ -81,11 +96,12 @@ class Programs:
         new_model = optax.apply_updates(model, optax.tree.scale(rate, steps))
         return *optax.tree.where(jnp.isfinite(norm), (new_model, new_state), (model, state)), norm
 
-    def _features(self, model: Transformer, batch: Microbatch) -> tuple[jax.Array, jax.Array]:
-        """The hidden state that predicts each target, and the output layer."""
+    def _hidden(self, model: Transformer, batch: Microbatch) -> jax.Array:
+        """The state that predicts each target."""
+        routes = None if batch.routes is None else batch.routes.reshape(*batch.tokens.shape, model.config.layers, -1)
         attend = packed_attention(batch.segments, batch.parents)
-        hidden = model(batch.tokens, batch.positions, attend, dtype=self.dtype, remat=self._remat(model))
-        return jnp.take_along_axis(hidden, batch.targets.column[..., None], axis=1), model.head
+        hidden = model(batch.tokens, batch.positions, attend, dtype=self.dtype, remat=self._remat(model), routes=routes)
+        return jnp.take_along_axis(hidden, batch.targets.column[..., None], axis=1)
 
     def _remat(self, model: Transformer) -> bool:
         c = self.config

@@ -18,3 +18,4 @@ class Method:
     evaluate: Callable[[Run, Any], Awaitable[Mapping[str, float]]]  # (run, config) -> figures, if there is a test set
     # Runs before the model is loaded: checks the settings, and may make files and return settings that name them.
     prepare: Callable[[Settings, Any, Workdir], tuple[Settings, Any]]
+    roles: tuple[str, ...] = ()  # Those that a config may give weights of their own.

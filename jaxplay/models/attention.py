@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxplay.models.transformer import Attend
+from jaxplay.models.transformer import Attend, Window
 from jaxplay.platforms import unfused
 
 MASKED = -1e30  # Finite, so that a query with nothing to see gives no NaN.
@@ -18,7 +18,7 @@ def packed_attention(segments: jax.Array, parents: jax.Array) -> Attend:  # Both
     neither sees the other. A segment without a shared prompt is its own parent.
     """
 
-    def attend(q: jax.Array, k: jax.Array, v: jax.Array, cache: None) -> tuple[jax.Array, None]:
+    def attend(q: jax.Array, k: jax.Array, v: jax.Array, cache: None, window: Window | None) -> tuple[jax.Array, None]:
         rows, length, _, head_dim = q.shape
         size = -(-length // -(-length // QUERY_BLOCK))
         starts = np.minimum(np.arange(0, length, size), length - size)  # The last block may overlap the one before.
@@ -29,6 +29,9 @@ def packed_attention(segments: jax.Array, parents: jax.Array) -> Attend:  # Both
             own, parent = (jax.lax.dynamic_slice_in_dim(x, start, size, 1)[..., None] for x in (segments, parents))
             earlier = jnp.arange(length) <= start + jnp.arange(size)[:, None]
             visible = earlier & ((segments[:, None] == own) | (segments[:, None] == parent))
+            if window:
+                at = jax.lax.dynamic_slice_in_dim(window.positions, start, size, 1)[..., None]
+                visible &= (at - window.positions[:, None] < window.size) | jnp.logical_not(window.on)
             query = jax.lax.dynamic_slice_in_dim(queries, start, size, 3)
             scores = unfused(jnp.einsum("bkgth,bksh->bkgts", query, keys, preferred_element_type=jnp.float32))
             scores += jnp.where(visible, 0, MASKED)[:, None, None]

@@ -1,23 +1,32 @@
 """Reads and writes Hugging Face checkpoints. Only JSON and safetensors are opened, so no remote code can run."""
 
 import json
-from collections.abc import Mapping, Sequence
+import logging
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import huggingface_hub
 import jax
 import numpy as np
-import safetensors.numpy
 from etils import epath
 from jax.sharding import Mesh, NamedSharding
+from jax.typing import DTypeLike
 
 from jaxplay.errors import UserError
 from jaxplay.mesh import shardings
-from jaxplay.models.config import ModelConfig
-from jaxplay.models.tensor_files import INDEX, TensorFiles
+from jaxplay.models.config import FULL, WINDOWED, ModelConfig
+from jaxplay.models.families import FAMILIES, text_config, text_name
+from jaxplay.models.lora import Adapter
+from jaxplay.models.rope import Rope
+from jaxplay.models.tensor_files import TensorFiles, write_tensors
 from jaxplay.models.transformer import Transformer, parameter_name
 
 HUB_FILES = ["*.json", "*.jinja", "tokenizer.model", "model*.safetensors"]
+READ_AHEAD_VALUES = 2**25  # Small tensors are read together, up to this size.
+
+_logger = logging.getLogger(__name__)
 
 
 def find_model(name: str) -> epath.Path:
@@ -45,47 +54,110 @@ def read_config(folder: epath.PathLike) -> ModelConfig:
         raise UserError(f"{path}: {error}") from error
 
 
-def load_model(folder: epath.PathLike, mesh: Mesh) -> Transformer:
-    """Reads one tensor at a time into this host's float32 shards."""
+def load_model(folder: epath.PathLike, mesh: Mesh, dtype: DTypeLike = np.float32) -> Transformer:
+    """Reads tensor by tensor into this host's shards."""
     config = read_config(folder)
     config.check_tensor_shards(mesh.shape["tensor"])
-    abstract, files = Transformer(config), TensorFiles(epath.Path(folder))
-    expected: dict[str, tuple[int, ...]] = {}
-    for path, leaf in jax.tree.leaves_with_path(abstract):
-        expected |= {name: leaf.shape[len(at) :] for at, name in _tensors(path, config).items()}
+    abstract, files = Transformer(config), TensorFiles(epath.Path(folder), text_name)
+    expected = {name: leaf.shape[len(at) :] for name, leaf, at in _all_tensors(abstract)}
     # A tied checkpoint may ship a copy of its embedding, and an old one its rotary frequencies.
     spare = {n for n in files.shapes if n.endswith("rotary_emb.inv_freq") or (config.tied and n == "lm_head.weight")}
+    for prefix, part in FAMILIES[config.family].skipped.items():
+        if skipped := {name for name in files.shapes if name.startswith(prefix)}:
+            _logger.info("Leaving out the checkpoint's %s (%d tensors under %s).", part, len(skipped), prefix)
+            spare |= skipped
     files.check(expected, ignore=spare)
 
     def read(path: Sequence[Any], leaf: jax.ShapeDtypeStruct, sharding: NamedSharding) -> jax.Array:
-        indices = sharding.addressable_devices_indices_map(leaf.shape)
-        shards = {index: np.empty(sharding.shard_shape(leaf.shape), np.float32) for index in map(str, indices.values())}
-        for at, name in _tensors(path, config).items():
-            tensor = files.read(name)
-            for index in indices.values():
-                assert index is not None
-                shards[str(index)][at] = tensor[index[len(at) :]]
-        arrays = [jax.device_put(shards[str(index)], device) for device, index in indices.items()]
-        return jax.make_array_from_single_device_arrays(leaf.shape, sharding, arrays)
+        devices = sharding.addressable_devices_indices_map(leaf.shape)
+        indices: dict[str, Any] = {str(index): index for index in devices.values()}
+        shards = {key: np.empty(sharding.shard_shape(leaf.shape), dtype) for key in indices}
+
+        def fill(at: tuple[int, ...], name: str) -> None:
+            tensor = None
+            for key, index in indices.items():
+                spans = [range(size)[part] for size, part in zip(leaf.shape, index[: len(at)], strict=False)]
+                if all(map(operator.contains, spans, at)):  # Another shard may hold this expert.
+                    tensor = files.read(name) if tensor is None else tensor
+                    shards[key][tuple(map(range.index, spans, at))] = tensor[index[len(at) :]]
+
+        tensors = _tensors(parameter_name(path), leaf.shape)
+        # A bucket answers slowly, and there may be thousands of small experts.
+        with ThreadPoolExecutor(min(16, max(1, READ_AHEAD_VALUES * len(tensors) // leaf.size))) as pool:
+            list(pool.map(fill, tensors, tensors.values()))
+        arrays = [jax.device_put(shards[str(index)], device) for device, index in devices.items()]
+        return jax.make_array_from_single_device_arrays(leaf.shape, sharding, arrays).block_until_ready()
 
     return jax.tree.map_with_path(read, abstract, shardings(abstract, mesh))
 
 
-def save_model(model: Transformer, raw_config: Mapping[str, Any], folder: epath.PathLike) -> None:
-    """Writes the weights, and `raw_config` as `config.json`."""
-    folder = epath.Path(folder)
-    tensors: dict[str, np.ndarray] = {}
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, leaf in jax.tree.leaves_with_path(model):
-        tensors |= {name: np.asarray(leaf)[at] for at, name in _tensors(path, model.config).items()}
-    (folder / "model.safetensors").write_bytes(safetensors.numpy.save(tensors, {"format": "pt"}))
-    (folder / INDEX).unlink(missing_ok=True)  # An earlier checkpoint's index would lead loaders to its weights.
-    (folder / "config.json").write_text(json.dumps(raw_config, indent=2))
+def save_model(
+    model: Transformer, raw_config: Mapping[str, Any], folder: epath.PathLike, dtype: DTypeLike = np.float32
+) -> None:
+    """Writes the weights, and last `raw_config` as `config.json`."""
+    tensors = {name: leaf[at] for name, leaf, at in _all_tensors(jax.device_get(model))}
+    write_tensors(epath.Path(folder), "model", tensors, dtype)
+    (epath.Path(folder) / "config.json").write_text(json.dumps(raw_config, indent=2))
 
 
-def _tensors(path: Sequence[Any], config: ModelConfig) -> dict[tuple[int, ...], str]:
+def save_adapter(
+    adapter: Adapter, base_name: str, raw_config: Mapping[str, Any], folder: epath.Path, dtype: DTypeLike = np.float32
+) -> None:
+    """In PEFT's format, for the starting model as transformers loads it, any vision encoder included."""
+    stacked = jax.device_get({"layers": adapter})
+    body = "model.language_model" if raw_config["model_type"] == "gemma3" else "model"
+    tensors = {f"base_model.model.{body}{n.removeprefix('model')}": x[at] for n, x, at in _all_tensors(stacked)}
+    write_tensors(folder, "adapter_model", tensors, dtype)
+    first = next(iter(adapter.values()))
+    rank = first.lora_B.weight.shape[-1]
+    config = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": base_name, "r": rank}
+    config |= {"lora_alpha": first.scale * rank, "target_modules": rf"{body}\.layers\.\d+\.({'|'.join(adapter)})"}
+    (folder / "adapter_config.json").write_text(json.dumps(config, indent=2))
+
+
+def portable_config(raw: Mapping[str, Any], dtype: str) -> dict[str, Any]:
+    """A config for the tensors that we write, which transformers 4 and 5 read alike and with no remote code."""
+    config, raw = ModelConfig.from_huggingface(raw), text_config(raw)
+    dropped = ("auto_map", "num_nextn_predict_layers", "rope_parameters", "transformers_version", "_name_or_path")
+    raw = {key: value for key, value in raw.items() if key not in dropped}
+    if config.family == "mimo":  # Without its multi-token head, it is a Qwen2.
+        raw |= {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"]}
+    if config.experts:
+        raw["num_experts"] = raw.pop("num_local_experts", config.experts)
+    if FAMILIES[config.family].gemma:
+        raw["rope_local_base_freq"] = config.window_rope.theta
+    raw |= {
+        "dtype": dtype,
+        "torch_dtype": dtype,
+        "rope_theta": config.rope.theta,
+        "rope_scaling": _scaling(config.rope),
+    }
+    if config.window:  # Only transformers 5 reads this, and only here can each type of layer have its own.
+        ropes = {FULL: config.rope, WINDOWED: config.window_rope}
+        plain = {"rope_type": "default"}
+        raw["rope_parameters"] = {k: (_scaling(r) or plain) | {"rope_theta": r.theta} for k, r in ropes.items()}
+    return raw
+
+
+def _scaling(rope: Rope) -> dict[str, Any] | None:
+    scaling: dict[str, Any] = {"rope_type": rope.kind, "factor": rope.factor}
+    if rope.kind == "llama3":
+        scaling |= {"low_freq_factor": rope.slow, "high_freq_factor": rope.fast}
+    if rope.kind == "yarn":
+        scaling |= {"beta_slow": rope.slow, "beta_fast": rope.fast, "attention_factor": rope.gain}
+    if rope.trained_positions:
+        scaling["original_max_position_embeddings"] = rope.trained_positions
+    return None if rope.kind == "default" else scaling
+
+
+def _all_tensors(weights: Any) -> Iterator[tuple[str, Any, tuple[int, ...]]]:
+    """Each tensor's name, its parameter, and its index in that."""
+    for path, leaf in jax.tree.leaves_with_path(weights):
+        yield from ((name, leaf, at) for at, name in _tensors(parameter_name(path), leaf.shape).items())
+
+
+def _tensors(name: str, shape: Sequence[int]) -> dict[tuple[int, ...], str]:
     """The checkpoint's tensors that make up one parameter, by their index in it."""
-    name = parameter_name(path)
-    if name.startswith("layers."):
-        return {(i,): f"model.layers.{i}.{name.removeprefix('layers.')}" for i in range(config.layers)}
-    return {(): name if name.startswith("lm_head") else f"model.{name}"}
+    pattern = name.replace("layers.", "layers.{}.").replace("experts.", "experts.{}.")
+    pattern = pattern if name.startswith("lm_head") else f"model.{pattern}"
+    return {at: pattern.format(*at) for at in np.ndindex(*shape[: pattern.count("{}")])}

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from flax import nnx
 from jaxplay.platforms import unfused
 
 Dim = tuple[str | None, int]  # A logical axis and its size.
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"silu": jax.nn.silu, "gelu_pytorch_tanh": jax.nn.gelu}
 
 
 def parameter(*dims: Dim) -> nnx.Param:
@@ -19,15 +20,38 @@ def parameter(*dims: Dim) -> nnx.Param:
 
 
 class Linear(nnx.Module):
-    """Holds its weight as [out, in], as Hugging Face checkpoints do."""
+    """Holds its weight as [out, in], as Hugging Face checkpoints do. `stack` puts dimensions in front of those."""
 
-    def __init__(self, inputs: Dim, outputs: Dim, *, bias: bool = False) -> None:
-        self.weight = parameter(outputs, inputs)
-        self.bias = parameter(outputs) if bias else None
+    lora: "LowRank"  # Only in an adapted model.
+
+    def __init__(self, inputs: Dim, outputs: Dim, *, bias: bool = False, stack: Sequence[Dim] = ()) -> None:
+        self.weight = parameter(*stack, outputs, inputs)
+        self.bias = parameter(*stack, outputs) if bias else None
 
     def __call__(self, x: jax.Array) -> jax.Array:
         y = unfused(jnp.einsum("...i,oi->...o", x, self.weight[...].astype(x.dtype)))
+        if hasattr(self, "lora"):
+            y += self.lora.lora_B(self.lora.lora_A(x) * self.lora.scale)
         return y if self.bias is None else y + self.bias[...].astype(x.dtype)
+
+    def merged(self) -> "Linear":
+        """A copy with any adapter folded into the weight, which is then float32."""
+        copy = jax.tree.map(lambda x: x, self)
+        if hasattr(self, "lora"):
+            change = jnp.matmul(self.lora.lora_B.weight[...], self.lora.lora_A.weight[...], precision="highest")
+            copy.weight = nnx.Param(self.weight[...] + self.lora.scale * change, axes=self.weight.axes)
+            del copy.lora
+        return copy
+
+
+class LowRank(nnx.Module):
+    """Adds scale * B A to a linear layer. The names are PEFT's."""
+
+    def __init__(self, linear: Linear, rank: int, scale: float) -> None:
+        *stack, outputs, inputs = zip(linear.weight.axes, linear.weight.shape, strict=True)
+        self.lora_A = Linear(inputs, (None, rank), stack=stack)
+        self.lora_B = Linear((None, rank), outputs, stack=stack)
+        self.scale = scale
 
 
 class Fused(nnx.Module):
@@ -58,14 +82,17 @@ class Fused(nnx.Module):
 
 
 class RMSNorm(nnx.Module):
-    def __init__(self, size: int, eps: float) -> None:
+    def __init__(self, size: int, eps: float, offset: float) -> None:
         self.weight = parameter((None, size))
-        self.eps = eps
+        self.eps, self.offset = eps, offset
 
     def __call__(self, x: jax.Array) -> jax.Array:
         y = x.astype(jnp.float32)
         y *= jax.lax.rsqrt(jnp.mean(y * y, axis=-1, keepdims=True) + self.eps)
-        return y.astype(x.dtype) * self.weight[...].astype(x.dtype)
+        weight = self.weight[...].astype(x.dtype)
+        return (
+            (y * (weight.astype(y.dtype) + self.offset)).astype(x.dtype) if self.offset else y.astype(x.dtype) * weight
+        )
 
 
 def unembed(

@@ -1,16 +1,19 @@
-"""Reads single tensors from safetensors files by byte range. The safetensors library cannot do so on `gs://`."""
+"""Safetensors files. Single tensors are read by byte range, which the safetensors library cannot do on `gs://`."""
 
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import jax.numpy as jnp
 import numpy as np
+import safetensors.numpy
 from etils import epath
+from jax.typing import DTypeLike
 
 from jaxplay.errors import UserError
 
 INDEX = "model.safetensors.index.json"
+FILE_BYTES = 2**32
 DTYPES: dict[str, np.dtype] = {
     "F64": np.dtype("f8"),
     "F32": np.dtype("f4"),
@@ -20,10 +23,10 @@ DTYPES: dict[str, np.dtype] = {
 
 
 class TensorFiles:
-    def __init__(self, folder: epath.Path) -> None:
+    def __init__(self, folder: epath.Path, rename: Callable[[str], str]) -> None:
         self.shapes: dict[str, tuple[int, ...]] = {}
         self._places: dict[str, tuple[epath.Path, int, str]] = {}  # File, offset, type.
-        self._folder = folder
+        self._folder, self._rename = folder, rename
         path = folder / INDEX
         try:
             names = json.loads(path.read_text())["weight_map"].values() if path.exists() else ["model.safetensors"]
@@ -49,8 +52,8 @@ class TensorFiles:
                 raise ValueError(f"the {last - first} bytes of {name} do not fit its shape and type")
             if start + last > file_size:
                 raise ValueError(f"it ends before the tensor {name} does")
-            self.shapes[name] = tuple(entry["shape"])
-            self._places[name] = (path, start + first, entry["dtype"])
+            self.shapes[self._rename(name)] = tuple(entry["shape"])
+            self._places[self._rename(name)] = (path, start + first, entry["dtype"])
 
     def check(self, expected: Mapping[str, tuple[int, ...]], ignore: Collection[str]) -> None:
         """Refuses a checkpoint that does not match its config, before any weight is read."""
@@ -73,3 +76,28 @@ class TensorFiles:
         with path.open("rb") as file:
             file.seek(offset)
             return np.frombuffer(file.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+
+
+def write_tensors(folder: epath.Path, stem: str, tensors: Mapping[str, np.ndarray], dtype: DTypeLike) -> None:
+    """One file, or several with an index. Only one file's tensors are copied at a time."""
+    sizes = {name: tensor.size * np.dtype(dtype).itemsize for name, tensor in tensors.items()}
+    parts: list[list[str]] = [[]]
+    room = FILE_BYTES
+    for name, size in sizes.items():
+        if size > room and parts[-1]:
+            parts.append([])
+            room = FILE_BYTES
+        parts[-1].append(name)
+        room -= size
+    folder.mkdir(parents=True, exist_ok=True)
+    files: dict[str, str] = {}
+    index = folder / f"{stem}.safetensors.index.json"
+    for number, names in enumerate(parts, 1):
+        file = f"{stem}-{number:05d}-of-{len(parts):05d}.safetensors" if parts[1:] else f"{stem}.safetensors"
+        arrays = {name: np.ascontiguousarray(tensors[name], dtype) for name in names}
+        (folder / file).write_bytes(safetensors.numpy.save(arrays, {"format": "pt"}))
+        files |= dict.fromkeys(names, file)
+    if parts[1:]:
+        index.write_text(json.dumps({"metadata": {"total_size": sum(sizes.values())}, "weight_map": files}, indent=2))
+    elif index.exists():  # An earlier checkpoint's index would lead loaders to its weights.
+        index.unlink()

@@ -5,7 +5,8 @@ which training scans over; `unrolled` gives the form that decoding uses.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +17,29 @@ from jax.typing import DTypeLike
 
 from jaxplay.mesh import constrain, shardings
 from jaxplay.models.config import ModelConfig
-from jaxplay.models.layers import Fused, Linear, RMSNorm
-from jaxplay.models.rope import Rotation, rotate, rotation
+from jaxplay.models.layers import ACTIVATIONS, Fused, Linear, RMSNorm
+from jaxplay.models.moe import Moe
+from jaxplay.models.rope import Rotation, rotate
 
-# (scaled queries [..., heads, H], keys and values [..., kv_heads, H], a layer's cache) -> (outputs, its new cache)
-Attend = Callable[[jax.Array, jax.Array, jax.Array, Any], tuple[jax.Array, Any]]
+
+class Window(NamedTuple):
+    """Limits a layer's attention to the last `size` tokens, where `on`. In a scan, that is an array."""
+
+    size: int
+    positions: jax.Array
+    on: jax.Array | bool = True
+
+
+# (scaled queries [..., heads, H], keys and values [..., kv_heads, H], a layer's cache, its window) -> (outputs, cache)
+Attend = Callable[[jax.Array, jax.Array, jax.Array, Any, Window | None], tuple[jax.Array, Any]]
+
+
+class View(NamedTuple):
+    """How a layer looks at the context."""
+
+    rope: Rotation
+    attend: Attend
+    window: Window | None
 
 
 class Sublayer(nnx.Module):
@@ -48,16 +67,20 @@ class Attention(Sublayer):
         self.k_proj = Linear(embed, kv, bias=c.qkv_bias)
         self.v_proj = Linear(embed, kv, bias=c.qkv_bias)
         self.o_proj = Linear(heads, embed, bias=c.out_bias)
-        self.q_norm = RMSNorm(c.head_dim, c.norm_eps) if c.qk_norm else None
-        self.k_norm = RMSNorm(c.head_dim, c.norm_eps) if c.qk_norm else None
-        self.head_dim = c.head_dim
+        self.q_norm = _norm(c, heads[1] if c.qk_norm == "all" else c.head_dim) if c.qk_norm else None
+        self.k_norm = _norm(c, kv[1] if c.qk_norm == "all" else c.head_dim) if c.qk_norm else None
+        self.head_dim, self.query_scale = c.head_dim, c.query_scale
 
-    def __call__(self, x: jax.Array, rope: Rotation, attend: Attend, cache: Any) -> tuple[jax.Array, Any]:
-        q, k, v = (y.reshape(*x.shape[:-1], -1, self.head_dim) for y in self.project(x))
-        if self.q_norm is not None and self.k_norm is not None:
-            q, k = self.q_norm(q), self.k_norm(k)
+    def __call__(self, x: jax.Array, view: View, cache: Any) -> tuple[jax.Array, Any]:
+        def heads(y: jax.Array, norm: RMSNorm | None) -> jax.Array:
+            y = y if norm is None else norm(y.reshape(*x.shape[:-1], -1, len(norm.weight[...])))
+            return y.reshape(*x.shape[:-1], -1, self.head_dim)
+
+        q, k, v = map(heads, self.project(x), (self.q_norm, self.k_norm, None))
         with jax.named_scope("attention"):
-            out, cache = attend(rotate(q, rope) * self.head_dim**-0.5, rotate(k, rope), v, cache)
+            out, cache = view.attend(
+                rotate(q, view.rope) * self.query_scale, rotate(k, view.rope), v, cache, view.window
+            )
         return self.o_proj(out.reshape(*x.shape[:-1], -1)), cache
 
 
@@ -69,24 +92,32 @@ class Mlp(Sublayer):
         self.gate_proj = Linear(embed, mlp, bias=c.mlp_bias)
         self.up_proj = Linear(embed, mlp, bias=c.mlp_bias)
         self.down_proj = Linear(mlp, embed, bias=c.mlp_bias)
+        self.activation = c.activation
 
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, routes: None) -> tuple[jax.Array, None]:
         with jax.named_scope("mlp"):
             gate, up = self.project(x)
-            return self.down_proj(jax.nn.silu(gate) * up)
+            return self.down_proj(ACTIVATIONS[self.activation](gate) * up), None
 
 
 class Block(nnx.Module):
     def __init__(self, c: ModelConfig) -> None:
-        self.input_layernorm = RMSNorm(c.width, c.norm_eps)
         self.self_attn = Attention(c)
-        self.post_attention_layernorm = RMSNorm(c.width, c.norm_eps)
-        self.mlp = Mlp(c)
+        self.mlp: Any = Moe(c) if c.experts else Mlp(c)
+        self.norms = c.norms
+        for name in filter(None, c.norms):
+            setattr(self, name, _norm(c, c.width))
 
-    def __call__(self, x: jax.Array, rope: Rotation, attend: Attend, cache: Any) -> tuple[jax.Array, Any]:
-        attended, cache = self.self_attn(self.input_layernorm(x), rope, attend, cache)
-        x += attended
-        return x + self.mlp(self.post_attention_layernorm(x)), cache
+    def __call__(self, x: jax.Array, view: View, cache: Any, routes: Any = None) -> tuple[jax.Array, Any, Any]:
+        """The output, the new cache, and the routes to the experts if there are any."""
+
+        def norm(name: str | None, y: jax.Array) -> jax.Array:
+            return getattr(self, name)(y) if name else y
+
+        attended, cache = self.self_attn(norm(self.norms.before_attention, x), view, cache)
+        x += norm(self.norms.after_attention, attended)
+        mixed, routes = self.mlp(norm(self.norms.before_mlp, x), routes)
+        return x + norm(self.norms.after_mlp, mixed), cache, routes
 
 
 class Transformer(nnx.Module):
@@ -101,7 +132,7 @@ class Transformer(nnx.Module):
         self.config = config
         self.embed_tokens = Linear(embed, vocab)
         self.layers: Any = _map_nodes(nnx.Param, stack, Block(config))
-        self.norm = RMSNorm(config.width, config.norm_eps)
+        self.norm = _norm(config, config.width)
         self.lm_head = None if config.tied else Linear(embed, vocab)
 
     @property
@@ -116,27 +147,37 @@ class Transformer(nnx.Module):
         *,
         dtype: DTypeLike = jnp.float32,
         remat: bool = False,
+        routes: jax.Array | None = None,  # [B, T, layers, active experts]
     ) -> jax.Array:  # [B, T, D]
         """Final hidden states of whole rows, with no cache."""
-        rope = rotation(self.config, positions)
+        full, windowed = self._views(positions, attend)
 
-        def layer(x: jax.Array, block: Block) -> tuple[jax.Array, None]:
-            return block(constrain(x, "batch", None, None), rope, attend, None)
+        def layer(x: jax.Array, own: tuple[Block, jax.Array, Any]) -> tuple[jax.Array, None]:
+            (block, on, routes), view = own, full
+            if windowed.window:
+                rope = jax.tree.map(partial(jnp.where, on), windowed.rope, full.rope)
+                view = View(rope, attend, windowed.window._replace(on=on))
+            return block(constrain(x, "batch", None, None), view, None, routes)[0], None
 
-        x = self.embed_tokens.weight[...][tokens].astype(dtype)
         # Even without `remat`, only the projections are kept: the rest is cheaper to recompute than to store.
         policy = None if remat else jax.checkpoint_policies.dots_with_no_batch_dims_saveable
-        x, _ = jax.lax.scan(jax.checkpoint(layer, prevent_cse=False, policy=policy), x, self.layers)
+        layers = (self.layers, jnp.array(self.config.windowed), None if routes is None else jnp.moveaxis(routes, 2, 0))
+        x, _ = jax.lax.scan(jax.checkpoint(layer, prevent_cse=False, policy=policy), self._embed(tokens, dtype), layers)
         return self.norm(constrain(x, "batch", None, None))
 
+    def merged(self) -> "Transformer":
+        """With any adapter folded into the weights."""
+        return _map_nodes(Linear, Linear.merged, self)
+
     def unrolled(self, dtype: DTypeLike, shards: int = 1) -> "Transformer":
-        """A copy in `dtype` with each layer's weights apart, since a scan would copy them at every decode step."""
-        model = jax.tree.map(lambda x: x.astype(dtype), self)
+        """A merged copy in `dtype` with each layer's weights apart, since a scan would copy them at every step."""
+        model = jax.tree.map(lambda x: x.astype(dtype), self.merged())
 
         def layer(i: int, stacked: Block) -> Block:
             block = _map_nodes(nnx.Param, lambda p: nnx.Param(p[i], axes=p.axes[1:]), stacked)
-            block.self_attn.fuse(shards)
-            block.mlp.fuse(shards)
+            for sublayer in (block.self_attn, block.mlp):
+                if isinstance(sublayer, Sublayer):
+                    sublayer.fuse(shards)
             return block
 
         model.layers = nnx.List(layer(i, model.layers) for i in range(self.config.layers))
@@ -148,14 +189,29 @@ class Transformer(nnx.Module):
         positions: jax.Array,  # [T]
         attend: Attend,
         caches: Sequence[Any],  # One a layer.
-    ) -> tuple[jax.Array, list[Any]]:  # [T, D], and the new caches
+    ) -> tuple[jax.Array, list[Any], list[Any]]:  # [T, D], and each layer's new cache and routes
         """Final hidden states of tokens that continue cached sequences. For the unrolled form."""
-        rope = rotation(self.config, positions)
-        x, written = self.embed_tokens.weight[...][tokens], []
-        for block, cache in zip(self.layers, caches, strict=True):
-            x, cache = block(x, rope, attend, cache)
+        views, written, routes = self._views(positions, attend), [], []
+        x = self._embed(tokens, self.head.dtype)
+        for block, windowed, cache in zip(self.layers, self.config.windowed, caches, strict=True):
+            x, cache, taken = block(x, views[windowed], cache)
             written.append(cache)
-        return self.norm(x), written
+            routes.append(taken)
+        return self.norm(x), written, routes
+
+    def _embed(self, tokens: jax.Array, dtype: DTypeLike) -> jax.Array:
+        return self.embed_tokens.weight[...][tokens].astype(dtype) * self.config.embed_scale
+
+    def _views(self, positions: jax.Array, attend: Attend) -> tuple[View, View]:
+        """Of a layer that sees the whole context, and of a windowed one."""
+        c = self.config
+        window = Window(c.window, positions) if c.window else None
+        full, near = (rope.rotation(c.head_dim, positions) for rope in (c.rope, c.window_rope))
+        return View(full, attend, None), View(near, attend, window)
+
+
+def _norm(config: ModelConfig, size: int) -> RMSNorm:
+    return RMSNorm(size, config.norm_eps, config.norm_offset)
 
 
 def _map_nodes(kind: type, function: Callable[[Any], Any], module: Any) -> Any:
@@ -183,6 +239,6 @@ def initialize(config: ModelConfig, seed: int, mesh: Mesh, std: float = 0.02) ->
         name = parameter_name(path)
         if is_matrix(name):
             return std * rng.standard_normal(leaf.shape, np.float32)
-        return np.full(leaf.shape, name.endswith("weight"), np.float32)
+        return np.full(leaf.shape, 1 - config.norm_offset if name.endswith("weight") else 0, np.float32)
 
     return jax.device_put(jax.tree.map_with_path(draw, abstract), shardings(abstract, mesh))

@@ -1,6 +1,7 @@
 """A conversation with the policy, recorded token for token as an episode."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from jaxplay.episodes import Episode, Segment
 from jaxplay.sampling.settings import Completion
@@ -9,12 +10,12 @@ from jaxplay.text import Conversation
 
 
 class Chat:
-    """Made by `Job.chat`. `generate` takes a prompt and the turn's number."""
+    """Made by `Job.chat`. `generate` takes a prompt, the turn's number and where routes are wanted from."""
 
     def __init__(
         self,
         conversation: Conversation,
-        generate: Callable[[list[int], int], Awaitable[Completion]],
+        generate: Callable[[list[int], int, int], Awaitable[Completion]],
         temperature: float,
         version: int,
         usage: Usage,
@@ -35,24 +36,36 @@ class Chat:
         """Sends a user turn and returns the model's answer."""
         with self._usage.turn_work():
             self._conversation.add_user(text)
-            prompt = self._conversation.prompt()
-        completion = await self._generate(prompt, self.turns)
+        return await self._sample()
+
+    async def reply_to_tools(self, results: Sequence[str]) -> str:
+        """Sends the result of each tool call in the last reply, and returns the model's answer."""
+        with self._usage.turn_work():
+            self._conversation.add_tool_results(results)
+        return await self._sample()
+
+    async def _sample(self) -> str:
+        with self._usage.turn_work():
+            prompt, last = self._conversation.prompt(), self._segments[-1].tokens if self._segments else []
+            known = len(last) if prompt[: len(last)] == last else 0
+        completion = await self._generate(prompt, self.turns, max(0, known - 1))
         self._end = completion.end
         self.turns += 1
         self._usage.turns += 1
         with self._usage.turn_work():
-            return self._record(prompt, completion)
+            return self._record(prompt, known, completion)
 
-    def _record(self, prompt: list[int], completion: Completion) -> str:
+    def _record(self, prompt: list[int], known: int, completion: Completion) -> str:
         if completion.tokens:
-            if not self._segments or prompt[: len(self._segments[-1].tokens)] != self._segments[-1].tokens:
+            if not known:
                 self._segments.append(Segment([], [], [], self._temperature))
-            segment = self._segments[-1]
-            segment.extend(prompt[len(segment.tokens) :], completion.tokens, completion.logprobs)
+            self._segments[-1].extend(prompt[known:], completion.tokens, completion.logprobs, completion.routes)
         return self._conversation.add_reply(completion.tokens)
 
     def episode(self, reward: float | None = None, end: str | None = None) -> Episode:
         end = end or (self._end if self.cut_off else "done")
         # Copies, because the next reply extends the last segment in place.
-        segments = [Segment(list(s.tokens), list(s.mask), list(s.logprobs), s.temperature) for s in self._segments]
+        segments = [
+            replace(s, tokens=list(s.tokens), mask=list(s.mask), logprobs=list(s.logprobs)) for s in self._segments
+        ]
         return Episode(segments, reward, end, list(self._conversation.messages), self._version)

@@ -4,15 +4,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
 from jaxplay.mesh import partition, shardings
 from jaxplay.models import ModelConfig, Transformer
 from jaxplay.sampling import programs
-from jaxplay.sampling.paged_attention import LayerCache
-from jaxplay.sampling.programs import DecodeBatch, PrefillBatch, Sampled
+from jaxplay.sampling.pages import SCRATCH_PAGE
+from jaxplay.sampling.programs import Cache, DecodeBatch, PrefillBatch, Sampled
 from jaxplay.sampling.settings import SamplerConfig
+
+ROUTE_PAGES = 8  # Read at once.
 
 
 class Device:
@@ -26,30 +29,35 @@ class Device:
         structure: Any
         self._layout, structure = jax.tree.flatten(shardings(unrolled, mesh))
         shape = (model.kv_heads, config.pool_pages + 1, config.page_size, model.head_dim)
-        pool = NamedSharding(mesh, partition(mesh, shape, ("heads", None, None, None)))
         whole = NamedSharding(mesh, PartitionSpec())
+        by_head: Any = NamedSharding(mesh, partition(mesh, shape, ("heads", None, None, None)))
+        pool = Cache(by_head, whole if config.replay_routes else None)  # type: ignore[arg-type]
 
         def unroll(stacked: Transformer) -> list[jax.Array]:
             return jax.tree.leaves(stacked.unrolled(dtype, mesh.shape["tensor"]))
 
-        def allocate() -> tuple[list[LayerCache], jax.Array]:
-            cache = [(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype)) for _ in range(model.layers)]
-            return cache, jnp.zeros(config.max_sequences, jnp.int32)
+        def allocate() -> tuple[Cache, jax.Array]:
+            layers = [(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype)) for _ in range(model.layers)]
+            routes = jnp.zeros((1, *shape[1:3], model.layers * model.active_experts), jnp.uint8)
+            return Cache(layers, routes if config.replay_routes else None), jnp.zeros(config.max_sequences, jnp.int32)
 
-        def prefill(weights: list[jax.Array], cache: list[LayerCache], batch: PrefillBatch) -> list[LayerCache]:
-            return programs.prefill(structure.unflatten(weights), cache, batch, mesh)
+        def prefill(weights: list[jax.Array], cache: Cache, batch: PrefillBatch) -> Cache:
+            with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+                return programs.prefill(structure.unflatten(weights), cache, batch)
 
-        def decode(weights: list[jax.Array], cache: list[LayerCache], latest: jax.Array, batch: DecodeBatch) -> Any:
-            model = structure.unflatten(weights)
-            return programs.decode(
-                model, cache, latest, batch, mesh, max_steps=config.decode_steps, vocab_size=vocab_size
-            )
+        def decode(weights: list[jax.Array], cache: Cache, latest: jax.Array, batch: DecodeBatch) -> Any:
+            with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+                model = structure.unflatten(weights)
+                return programs.decode(
+                    model, cache, latest, batch, max_steps=config.decode_steps, vocab_size=vocab_size
+                )
 
         self._unroll = jax.jit(unroll)
         self._allocate = jax.jit(allocate, out_shardings=(pool, whole))
         self._copy = jax.jit(programs.copy_pages, donate_argnums=0, out_shardings=pool)
         self._prefill = jax.jit(prefill, donate_argnums=1, out_shardings=pool)
         self._decode = jax.jit(decode, donate_argnums=1, out_shardings=(pool, whole, whole))
+        self._read_routes = jax.jit(lambda routes, pages: routes[0, pages])
         self.unload()
 
     @property
@@ -62,10 +70,14 @@ class Device:
         self._cache, self._latest = jax.block_until_ready(self._allocate())
 
     def unload(self) -> None:
-        self._weights, self._cache, self._latest = [], [], None
+        self._weights, self._cache, self._latest = [], Cache([], None), None
 
     def copy(self, sources: Any, targets: Any) -> None:
         self._cache = self._copy(self._cache, sources, targets)
+
+    def read_routes(self, pages: list[int]) -> list[jax.Array]:  # Each [ROUTE_PAGES, page_size, bytes a token]
+        padded = np.array(pages + [SCRATCH_PAGE] * (-len(pages) % ROUTE_PAGES), np.int32)
+        return [self._read_routes(self._cache.routes, part) for part in padded.reshape(-1, ROUTE_PAGES)]
 
     def prefill(self, batch: PrefillBatch) -> None:
         self._cache = self._prefill(self._weights, self._cache, batch)

@@ -16,6 +16,7 @@ from jax.typing import DTypeLike
 
 from jaxplay.errors import UserError
 from jaxplay.models import ModelConfig, Transformer
+from jaxplay.models.moe import MOST_ROUTED_EXPERTS
 from jaxplay.sampling.batches import Batcher
 from jaxplay.sampling.device import Device
 from jaxplay.sampling.pages import SCRATCH_PAGE
@@ -44,6 +45,10 @@ class Engine:
         if config.max_context > model.max_positions:
             raise UserError(
                 f"sampler.max_context={config.max_context:,} is past the model's {model.max_positions:,} positions."
+            )
+        if config.replay_routes and not 0 < model.experts <= MOST_ROUTED_EXPERTS:
+            raise UserError(
+                f"sampler.replay_routes needs a model with 1 to {MOST_ROUTED_EXPERTS} experts, not {model.experts}."
             )
         self.tokenizer, self.config, self.usage = tokenizer, config, Usage()
         self.vocab_size = min(tokenizer.vocab_size, model.vocab_size)
@@ -78,6 +83,8 @@ class Engine:
         """Compiles every shape now, so that none compiles in mid-run."""
         table = self._scheduler.page_table
         self._device.copy(*self._batcher.copies([(SCRATCH_PAGE, SCRATCH_PAGE)])[0])
+        if self.config.replay_routes:
+            self._device.read_routes([SCRATCH_PAGE])
         for size in self._batcher.prefill_sizes:
             self._device.prefill(self._batcher.prefill([], table, size))
         for size in self._batcher.decode_sizes:
@@ -96,7 +103,9 @@ class Engine:
             self._lockstep.remove(client)
             self._changed.set()
 
-    async def generate(self, prompt: list[int], sampling: Sampling, seed: int = 0, client: int = 0) -> Completion:
+    async def generate(
+        self, prompt: list[int], sampling: Sampling, seed: int = 0, client: int = 0, routes_from: int = 0
+    ) -> Completion:
         """Continues `prompt`. Requests that arrive together are admitted in the order of `client`."""
         stop_ids = tuple(self.tokenizer.stop_ids if sampling.stop_ids is None else sampling.stop_ids)
         if not self.loaded:
@@ -110,7 +119,7 @@ class Engine:
         if len(prompt) >= self.config.max_context:
             return Completion([], [], "context")
         limit = min(len(prompt) + sampling.max_tokens, self.config.max_context)
-        sequence = Sequence(prompt, limit, sampling, stop_ids, seed % 2**64, prompt=packed)
+        sequence = Sequence(prompt, limit, sampling, stop_ids, seed % 2**64, prompt=packed, routes_from=routes_from)
         future = asyncio.get_running_loop().create_future()
         self._requests[sequence] = (future, client)
         self._waiting_clients[client] += 1
@@ -121,10 +130,15 @@ class Engine:
             self._driver = asyncio.create_task(self._drive())
         self._changed.set()
         try:
-            return await future
+            completion = await future
         except asyncio.CancelledError:
             self._cancelled.append(sequence)
             raise
+        if sequence.routes:
+            routes = np.concatenate(await asyncio.to_thread(jax.device_get, sequence.routes))
+            routes = routes.reshape(-1, routes.shape[-1])[routes_from % self.config.page_size :]
+            completion.routes = routes[: len(sequence.tokens) - 1 - routes_from].tobytes()
+        return completion
 
     def _checked(self, prompt: list[int]) -> "array[int]":
         with contextlib.suppress(OverflowError):
@@ -220,6 +234,8 @@ class Engine:
         return next(filter(stopped, range(1, len(new) + 1))) if stopped(len(new)) else None
 
     def _finish(self, sequence: Sequence, end: Literal["stop", "length", "context"]) -> None:
+        if self.config.replay_routes and sequence.slot is not None:  # Queued before any work that reuses the pages.
+            sequence.routes = self._device.read_routes(sequence.pages[sequence.routes_from // self.config.page_size :])
         self._scheduler.remove(sequence)
         self.usage.preemptions += sequence.preemptions
         future, client = self._requests.pop(sequence)

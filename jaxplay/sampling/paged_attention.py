@@ -1,15 +1,14 @@
 """Attention over the paged KV pool, for prefill and decode alike."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import PartitionSpec
 
 from jaxplay.models.attention import MASKED
-from jaxplay.models.transformer import Attend
+from jaxplay.models.transformer import Attend, Window
 from jaxplay.platforms import unfused
 
 LayerCache = tuple[jax.Array, jax.Array]  # Keys and values, each [kv_heads, pages, page_size, H].
@@ -32,30 +31,43 @@ def paged_attention(
     positions: jax.Array,  # [T]
     places: jax.Array,  # [T] page * page_size + offset: where each token's key and value go
     tiles: Tiles,
-    mesh: Mesh | None = None,
 ) -> Attend:
     """Each device of the mesh's tensor axis attends with its own heads."""
-    attend: Callable[..., Any] = _attend
-    if mesh is not None and mesh.size > 1:
-        whole, tokens, pool = PartitionSpec(), PartitionSpec(None, "tensor"), PartitionSpec("tensor")
-        specs = (whole, whole, whole, tokens, tokens, tokens, pool)
-        attend = jax.shard_map(_attend, mesh=mesh, in_specs=specs, out_specs=(tokens, pool), check_vma=False)
-    return partial(attend, positions, places, tiles)
+
+    def attend(q: jax.Array, k: jax.Array, v: jax.Array, cache: LayerCache, window: Window | None) -> Any:
+        return _attend_sharded(window.size if window else 0, positions, places, tiles, q, k, v, cache)
+
+    return attend
 
 
-@jax.jit  # So that it is traced once and not for every layer.
+@partial(jax.jit, static_argnums=0)  # So that it is traced once and not for every layer.
+def _attend_sharded(window: int, *arrays: Any) -> tuple[jax.Array, LayerCache]:
+    if jax.sharding.get_abstract_mesh().size <= 1:
+        return _attend(window, *arrays)
+    whole, tokens, pool = PartitionSpec(), PartitionSpec(None, "tensor"), PartitionSpec("tensor")
+    specs = (whole, whole, whole, tokens, tokens, tokens, pool)
+    return jax.shard_map(partial(_attend, window), in_specs=specs, out_specs=(tokens, pool), check_vma=False)(*arrays)
+
+
 def _attend(
-    positions: jax.Array, places: jax.Array, tiles: Tiles, q: jax.Array, k: jax.Array, v: jax.Array, cache: LayerCache
+    window: int,  # 0 for none.
+    positions: jax.Array,
+    places: jax.Array,
+    tiles: Tiles,
+    q: jax.Array,
+    k: jax.Array,
+    v: jax.Array,
+    cache: LayerCache,
 ) -> tuple[jax.Array, LayerCache]:
     """Loops only over tiles in use and over blocks that hold context, so one compiled shape serves every length."""
     width = min(ROWS_AT_ONCE if tiles.tokens.shape[1] == 1 else TILES_AT_ONCE, len(tiles.tokens))
     padding = ((0, -len(tiles.tokens) % width), (0, 0))
     tokens, pages = jnp.pad(tiles.tokens, padding, constant_values=len(positions)), jnp.pad(tiles.pages, padding)
-    cache = _write(cache[0], places, k), _write(cache[1], places, v)
+    cache = write(cache[0], places, k), write(cache[1], places, v)
 
     def some_tiles(i: jax.Array | int, out: jax.Array) -> jax.Array:
         index, table = (jax.lax.dynamic_slice_in_dim(x, i * width, width) for x in (tokens, pages))
-        seen = _attend_tiles(q.at[index].get(mode="clip"), positions.at[index].get(fill_value=0), table, cache)
+        seen = _attend_tiles(q.at[index].get(mode="clip"), positions.at[index].get(fill_value=0), table, cache, window)
         return out.at[index].set(seen, mode="drop")
 
     if len(tokens) == width:
@@ -63,7 +75,7 @@ def _attend(
     return jax.lax.fori_loop(0, -(-tiles.in_use // width), some_tiles, jnp.zeros_like(q)), cache
 
 
-def _write(pool: jax.Array, places: jax.Array, new: jax.Array) -> jax.Array:
+def write(pool: jax.Array, places: jax.Array, new: jax.Array) -> jax.Array:
     """Through a flat view, which XLA updates in place."""
     kv_heads, pages, page_size, head_dim = pool.shape
     rows = places[:, None] + pages * page_size * jnp.arange(kv_heads)
@@ -84,6 +96,7 @@ def _attend_tiles(
     positions: jax.Array,  # [W, Q]
     table: jax.Array,  # [W, pages_per_sequence]
     cache: LayerCache,
+    window: int,
 ) -> jax.Array:  # [W, Q, heads, H]
     """A running softmax over blocks of keys, as in flash attention."""
     width, size, heads, head_dim = q.shape
@@ -98,7 +111,8 @@ def _attend_tiles(
         pages = jnp.take(table, j * block_pages + jnp.arange(block_pages), axis=1, mode="clip")
         k, v = (x.reshape(kv_heads, width, block, head_dim) for x in _read(cache, pages))
         scores = jnp.einsum("kwqh,kwsh->kwqs", q, k, preferred_element_type=jnp.float32)
-        scores = jnp.where(j * block + jnp.arange(block) <= last_visible, scores, MASKED)
+        behind = last_visible - j * block - jnp.arange(block)
+        scores = jnp.where((behind >= 0) & (behind < window) if window else behind >= 0, scores, MASKED)
         new_peak = jnp.maximum(peak, scores.max(axis=-1, keepdims=True))
         weights, rescale = jnp.exp(scores - new_peak), jnp.exp(peak - new_peak)
         seen = jnp.einsum("kwqs,kwsh->kwqh", weights.astype(v.dtype), v, preferred_element_type=jnp.float32)
@@ -106,6 +120,7 @@ def _attend_tiles(
 
     zeros = jnp.zeros((*q.shape[:-1], 1), jnp.float32)
     start = (zeros + MASKED, zeros, jnp.zeros(q.shape, jnp.float32))
-    _, total, out = jax.lax.fori_loop(0, positions.max() // block + 1, add_block, start)
+    first = jnp.maximum(positions[:, 0].min() - window + 1, 0) // block if window else 0
+    _, total, out = jax.lax.fori_loop(first, positions.max() // block + 1, add_block, start)
     out = (out / total).astype(q.dtype).reshape(kv_heads, width, size, group, head_dim)
     return jnp.moveaxis(out, 0, 2).reshape(width, size, heads, head_dim)

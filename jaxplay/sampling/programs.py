@@ -4,16 +4,20 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh
 
 from jaxplay.models import Transformer
 from jaxplay.models.layers import unembed
 from jaxplay.sampling.draw import draw
-from jaxplay.sampling.paged_attention import LayerCache, Tiles, paged_attention
+from jaxplay.sampling.paged_attention import LayerCache, Tiles, paged_attention, write
 from jaxplay.sampling.pages import SCRATCH_PAGE
 
 STOPPED = -1  # In place of a token: the row has ended, or is padding.
 IN_FLIGHT = -2  # In place of a token: the host has not seen it yet, so take it from `latest`.
+
+
+class Cache(NamedTuple):
+    layers: list[LayerCache]
+    routes: jax.Array | None  # [1, pages, page_size, layers * active experts], paged like the keys, if they are kept
 
 
 class PrefillBatch(NamedTuple):
@@ -41,39 +45,46 @@ class Sampled(NamedTuple):
     logprobs: jax.Array  # [max_steps, B]
 
 
-def copy_pages(cache: list[LayerCache], sources: jax.Array, targets: jax.Array) -> list[LayerCache]:
+def copy_pages(cache: Cache, sources: jax.Array, targets: jax.Array) -> Cache:
     return jax.tree.map(lambda pool: pool.at[:, targets].set(pool[:, sources]), cache)
 
 
-def prefill(model: Transformer, cache: list[LayerCache], batch: PrefillBatch, mesh: Mesh) -> list[LayerCache]:
+def _step(
+    model: Transformer, cache: Cache, tokens: jax.Array, positions: jax.Array, places: jax.Array, tiles: Tiles
+) -> tuple[jax.Array, Cache]:
+    hidden, layers, routes = model.step(tokens, positions, paged_attention(positions, places, tiles), cache.layers)
+    return hidden, Cache(
+        layers, None if cache.routes is None else write(cache.routes, places, jnp.hstack(routes)[:, None])
+    )
+
+
+def prefill(model: Transformer, cache: Cache, batch: PrefillBatch) -> Cache:
     """Only fills the pool. A prompt's last token is left to `decode`, so no logits are needed here."""
-    attend = paged_attention(batch.positions, batch.places, batch.tiles, mesh)
-    return model.step(batch.tokens, batch.positions, attend, cache)[1]
+    return _step(model, cache, *batch)[1]
 
 
 def decode(
     model: Transformer,
-    cache: list[LayerCache],
+    cache: Cache,
     latest: jax.Array,  # [max_sequences] each slot's newest token, kept on the device between dispatches
     batch: DecodeBatch,
-    mesh: Mesh,
     *,
     max_steps: int,
     vocab_size: int,
-) -> tuple[list[LayerCache], jax.Array, Sampled]:
+) -> tuple[Cache, jax.Array, Sampled]:
     """Runs `batch.steps` steps, or fewer if every row stops. A draw depends on the seed and the position alone."""
-    rows, page_size = jnp.arange(len(batch.tokens)), cache[0][0].shape[2]
+    rows, page_size = jnp.arange(len(batch.tokens)), cache.layers[0][0].shape[2]
     tiles = Tiles(rows[:, None], batch.pages, jnp.sum(batch.tokens != STOPPED))
     keys = jax.random.wrap_key_data(batch.seeds, impl="threefry2x32")
-    State = tuple[jax.Array, jax.Array, list[LayerCache], Sampled]
+    State = tuple[jax.Array, jax.Array, Cache, Sampled]
 
     def step(state: State) -> State:
         i, tokens, cache, sampled = state
         live = tokens != STOPPED
         positions = jnp.where(live, batch.positions + i, 0)
         pages = jnp.where(live, batch.pages[rows, positions // page_size], SCRATCH_PAGE)
-        attend = paged_attention(positions, pages * page_size + positions % page_size, tiles, mesh)
-        hidden, cache = model.step(jnp.maximum(tokens, 0), positions, attend, cache)
+        places = pages * page_size + positions % page_size
+        hidden, cache = _step(model, cache, jnp.maximum(tokens, 0), positions, places, tiles)
         with jax.named_scope("draw"):
             logits = unembed(hidden, model.head, batch.temperature, vocab_size)
             step_keys = jax.vmap(jax.random.fold_in)(keys, positions)

@@ -9,6 +9,7 @@ from array import array
 from collections import deque
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Sequence:
     key: int = 0  # Of the last of those.
     preemptions: int = 0
     prompt: "array[int] | None" = None  # A packed copy, if there is one: it is quicker to hash than the list.
+    routes_from: int = 0  # The first position whose routes to the experts are wanted.
+    routes: list[Any] = field(default_factory=list)  # Pages of them, on their way from the device.
 
 
 @dataclass

@@ -17,6 +17,7 @@ class SamplerConfig:
     num_pages: int = 0  # 0 gives every slot room for a whole context.
     prefill_tokens: int = 256  # Prompt tokens in one dispatch.
     decode_steps: int = 8  # Most decode steps in one dispatch.
+    replay_routes: bool = False  # Records which experts each token took, so that the update takes the same ones.
 
     def __post_init__(self) -> None:
         if not self.page_size:  # The host's work goes by the page, so a context should not have many more than 256.
@@ -70,3 +71,4 @@ class Completion:
     tokens: list[int]  # The stop id included.
     logprobs: list[float]  # Tempered and untruncated; at temperature 0, the model's unscaled ones.
     end: Literal["stop", "length", "context"]
+    routes: bytes = b""  # Under `replay_routes`: for each token from the position asked for, but the last.

@@ -12,9 +12,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 
-from jaxplay.checkpoint import open_model
 from jaxplay.mesh import make_mesh
 from jaxplay.text import Tokenizer
+from jaxplay.trained import open_model
 from tests.scripted import read_metrics
 
 STEPS = 12
@@ -91,7 +91,7 @@ def read_arrays(workdir, item):
 
 
 def test_a_killed_run_ends_bit_for_bit_like_an_unbroken_one(unbroken, resumed):
-    for item in ("model", "optimizer"):
+    for item in ("weights_policy", "optimizer_policy"):
         chex.assert_trees_all_equal(read_arrays(resumed, item), read_arrays(unbroken, item))
     ours, theirs = (json.loads((w / f"checkpoints/{STEPS}/run/metadata").read_text()) for w in (resumed, unbroken))
     assert ours == theirs
@@ -129,7 +129,9 @@ def test_compiling_stops_and_a_restart_reads_the_cache(unbroken, resumed):
 def test_a_workdir_opens_with_its_newest_weights_on_another_mesh(unbroken):
     model, _ = open_model(str(unbroken), make_mesh(devices=jax.devices()[:4]))
     assert len(model.head.devices()) == 4
-    np.testing.assert_array_equal(model.embed_tokens.weight[...], read_arrays(unbroken, "model")["embed_tokens.weight"])
+    np.testing.assert_array_equal(
+        model.embed_tokens.weight[...], read_arrays(unbroken, "weights_policy")["embed_tokens.weight"]
+    )
 
 
 def test_sample_reads_a_workdir_and_includes_the_stop_id(jaxplay, unbroken):

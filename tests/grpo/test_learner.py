@@ -75,7 +75,7 @@ def make_groups():
     ]
 
 
-def causal(q, k, v, cache):
+def causal(q, k, v, cache, window):
     return jax.nn.dot_product_attention(q, k, v, scale=1.0, is_causal=True), cache
 
 

@@ -1,79 +1,71 @@
 """transformers is the oracle. With `-s`, each test prints the largest difference that it saw."""
 
 import asyncio
+import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from jaxplay.models import find_model, load_model
+from jaxplay.models import find_model, load_model, read_config, save_model
+from jaxplay.models.huggingface import portable_config
 from jaxplay.sampling import Engine, SamplerConfig, Sampling
 from jaxplay.text import Conversation, Tokenizer
+from tests.models.oracle import FAMILIES, oracle_logits, write_family
 from tests.models.whole_row import log_softmax, row_logits
 from tests.tiny import one_device
 
 pytestmark = pytest.mark.slow
 
-SIZES = {
-    "vocab_size": 256,
-    "hidden_size": 64,
-    "intermediate_size": 96,
-    "num_hidden_layers": 3,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "max_position_embeddings": 1024,
-}
-# A new family is one more row: its model type, and the settings that set it apart.
-FAMILIES = {
-    "llama": ("llama", {"rope_theta": 5e5, "rms_norm_eps": 1e-5}),
-    "llama-biased": ("llama", {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4}),
-    "qwen2.5": ("qwen2", {"rope_theta": 1e6, "tie_word_embeddings": True}),
-    "qwen3": ("qwen3", {"rope_theta": 5e6, "head_dim": 32}),
-    "qwen3-tied": ("qwen3", {"rope_theta": 1e6, "head_dim": 8, "tie_word_embeddings": True, "attention_bias": True}),
-}
+PROMPT = np.random.default_rng(0).integers(256, size=600).tolist()
 
 
-def compare(folder, tokenizer, prompt, new_tokens):
-    import torch
-    import transformers
-
-    oracle = transformers.AutoModelForCausalLM.from_pretrained(str(folder), dtype=torch.float32).eval()
+def compare(oracle, folder, tokenizer, prompt, new_tokens, tolerance):
     model = load_model(folder, one_device())
     config = SamplerConfig(max_context=len(prompt) + new_tokens, max_sequences=1, prefill_tokens=32)
     engine = Engine(model.config, tokenizer, config, one_device())
     engine.load(model)
     completion = asyncio.run(engine.generate(prompt, Sampling(new_tokens, temperature=0, stop_ids=())))
     tokens = prompt + completion.tokens
-    with torch.no_grad():
-        expected = oracle(torch.tensor([tokens])).logits[0].numpy()
+    expected = oracle_logits(oracle, tokens)
     gap = np.abs(row_logits(model, tokens) - expected).max()
     print(f"largest logit difference: {gap:.1e}")
-    assert gap < 1e-3
+    assert gap < tolerance
     # If each token is the oracle's best after those before it, the oracle's greedy reply is this one.
     following = log_softmax(expected[len(prompt) - 1 : -1])
     assert len(completion.tokens) == new_tokens
     assert completion.tokens == following.argmax(axis=1).tolist()
-    np.testing.assert_allclose(completion.logprobs, following.max(axis=1), atol=1e-3)
+    np.testing.assert_allclose(completion.logprobs, following.max(axis=1), atol=tolerance)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_tiny_random_checkpoint_gives_the_same_logits_and_greedy_tokens(family, tiny_folder, tmp_path):
-    import torch
+    oracle = write_family(family, tmp_path)
+    compare(oracle, tmp_path, Tokenizer.load(tiny_folder), PROMPT, 24, 1e-4)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_what_we_write_is_the_same_model_with_or_without_the_newer_rope_key(family, tmp_path):
     import transformers
 
-    model_type, settings = FAMILIES[family]
-    torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(model_type, **SIZES | settings)
-    oracle = transformers.AutoModelForCausalLM.from_config(config)
-    for name, parameter in oracle.named_parameters():  # Zero biases and unit norms would hide a forgotten one.
-        torch.nn.init.normal_(parameter, mean=float(name.endswith("norm.weight")), std=0.2)
-    oracle.save_pretrained(tmp_path, max_shard_size="200KB")
-    prompt = np.random.default_rng(0).integers(256, size=600).tolist()
-    compare(tmp_path, Tokenizer.load(tiny_folder), prompt, 24)
+    expected = oracle_logits(write_family(family, source := tmp_path / "in"), PROMPT)
+    config = portable_config(json.loads((source / "config.json").read_text()), "float32")
+    older = {key: value for key, value in config.items() if key != "rope_parameters"}  # All that transformers 4 reads.
+    for raw in (config, older):
+        save_model(load_model(source, one_device()), raw, out := tmp_path / "out")
+        oracle, report = transformers.AutoModelForCausalLM.from_pretrained(out, output_loading_info=True)
+        assert not any(report.values())
+        np.testing.assert_allclose(oracle_logits(oracle, PROMPT), expected, atol=1e-5)
+        assert replace(read_config(out), family="") == replace(read_config(source), family="")
 
 
-def test_smollm2_gives_the_same_logits_and_greedy_tokens():
-    folder = find_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+@pytest.mark.parametrize("size", ["135M", "360M"])
+def test_smollm2_gives_the_same_logits_and_greedy_tokens(size):
+    import transformers
+
+    folder = find_model(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
     tokenizer = Tokenizer.load(folder)
     conversation = Conversation(tokenizer)
     conversation.add_user("Explain in a few sentences why the sky is blue, and why sunsets are red.")
-    compare(folder, tokenizer, conversation.prompt(), 32)
+    oracle = transformers.AutoModelForCausalLM.from_pretrained(str(folder), dtype="float32")
+    compare(oracle, folder, tokenizer, conversation.prompt(), 32, 1e-3)

@@ -11,7 +11,7 @@ from jaxplay.errors import UserError
 from jaxplay.mesh import make_mesh
 from jaxplay.models import ModelConfig, find_model, load_model, save_model
 from tests.models.whole_row import row_logits
-from tests.tiny import DESCRIPTION, one_device, tiny_model
+from tests.tiny import DESCRIPTION, EXPERTS, one_device, tiny_model
 
 UP = "model.layers.1.mlp.up_proj.weight"
 
@@ -121,6 +121,11 @@ def test_a_missing_or_damaged_file_is_named(folder, name, damage, message):
         ({"model_type": "gpt2"}, "gpt2"),
         ({"rope_scaling": {"type": "made-up", "factor": 4}}, "made-up"),
         ({"rope_parameters": {"rope_type": "made-up"}}, "made-up"),
+        ({"rope_scaling": {"rope_type": "yarn"}}, "factor"),
+        ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types='sliding_attention'"),
+        ({"model_type": "gemma3_text", "final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        (EXPERTS | {"mlp_only_layers": [0]}, "mlp_only_layers"),
+        (EXPERTS | {"num_experts_per_tok": 7}, "num_experts_per_tok"),
         ({"rope_theta": None}, "rope_theta"),
         ({"rms_norm_eps": "small"}, "rms_norm_eps"),
         ({"use_sliding_window": True}, "use_sliding_window"),
@@ -140,7 +145,15 @@ def test_a_bad_or_unsupported_setting_is_named(folder, changes, message):
 @pytest.mark.parametrize("rope", [{"rope_theta": 5e6}, {"rope_parameters": {"rope_theta": 5e6}, "rope_scaling": None}])
 def test_the_rope_base_is_read_in_either_spelling(rope):
     raw = {key: value for key, value in DESCRIPTION.items() if key != "rope_theta"}
-    assert ModelConfig.from_huggingface(raw | rope).rope_theta == 5e6
+    assert ModelConfig.from_huggingface(raw | rope).rope.theta == 5e6
+
+
+def test_mimos_multi_token_head_is_left_out_and_that_is_said(tmp_path, caplog):
+    save_model(tiny_model(model_type="mimo"), DESCRIPTION | {"model_type": "mimo"}, tmp_path)
+    change_tensors(tmp_path, {"model.mtp_layers.0.input_proj.weight": np.zeros(3, np.float32)})
+    with caplog.at_level("INFO", "jaxplay"):
+        assert_same_weights(load_model(tmp_path, one_device()), tiny_model(model_type="mimo"))
+    assert "multi-token prediction head (1 tensors" in caplog.text
 
 
 def test_tensor_shards_must_divide_the_devices_and_the_key_value_heads(folder):

@@ -32,7 +32,7 @@ def play(tokenizer, turns, **options):
     """Returns the chat after `turns` of (user text, completion), and the prompts that the sampler was given."""
     prompts = []
 
-    async def generate(prompt, turn):
+    async def generate(prompt, turn, routes_from):
         prompts.append(prompt)
         return turns[turn][1]
 
@@ -102,7 +102,7 @@ def test_a_turn_with_no_room_is_recorded_and_adds_nothing_to_train_on(tokenizer)
 
 
 def test_an_episode_does_not_change_when_its_chat_goes_on(tokenizer):
-    async def generate(prompt, turn):
+    async def generate(prompt, turn, routes_from):
         return said([*tokenizer.stop_ids])
 
     chat = Chat(Conversation(tokenizer), generate, temperature=1.0, version=0, usage=Usage())

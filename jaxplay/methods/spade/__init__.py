@@ -8,6 +8,8 @@ from jaxplay.methods.spade.settings import SpadeConfig
 from jaxplay.settings import Settings
 from jaxplay.workdir import Workdir
 
+ROLES = ("designer", "agent")
+
 
 def prepare(settings: Settings, config: SpadeConfig, workdir: Workdir) -> tuple[Settings, SpadeConfig]:
     if not settings.data.corpus:
@@ -17,4 +19,4 @@ def prepare(settings: Settings, config: SpadeConfig, workdir: Workdir) -> tuple[
     return settings, config
 
 
-METHOD = Method("spade", SpadeConfig, State, play_round, evaluate, prepare)
+METHOD = Method("spade", SpadeConfig, State, play_round, evaluate, prepare, ROLES)

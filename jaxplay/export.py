@@ -1,0 +1,73 @@
+"""Writes a role's weights as a Hugging Face checkpoint or a PEFT adapter."""
+
+import json
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from etils import epath
+
+from jaxplay.errors import UserError
+from jaxplay.mesh import make_mesh
+from jaxplay.models import save_model
+from jaxplay.models.huggingface import portable_config, save_adapter
+from jaxplay.text import Tokenizer
+from jaxplay.trained import Trained
+
+
+def export(
+    workdir: epath.PathLike,
+    out: epath.PathLike,
+    *,
+    role: str | None = None,
+    step: int | None = None,
+    adapter: bool = False,
+    dtype: str = "float32",
+) -> None:
+    """Exports the newest step, unless `step` names another. A LoRA is merged into its base, unless `adapter`."""
+    trained, folder = Trained.find(workdir, role, step), epath.Path(out).expanduser()
+    if adapter and not trained.is_adapter:
+        raise UserError(f"The weights {trained.name!r} are a whole model, so there is no adapter to export.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{out} is not empty. Choose a new folder.")
+    mesh = make_mesh(devices=jax.local_devices(backend="cpu")[:1])
+    weights: Any = trained.weights(mesh) if adapter else trained.model(mesh).merged()
+
+    tokenizer = Tokenizer.load(trained.workdir.model)
+    tokenizer.save(folder)
+    generation, ends = folder / "generation_config.json", {"eos_token_id": sorted(tokenizer.stop_ids)}
+    settings = json.loads(generation.read_bytes()) if generation.exists() else {}
+    settings.pop("_from_model_config", None)  # With it, transformers would take the ids of config.json.
+    generation.write_text(json.dumps(settings | ends, indent=2))
+    (folder / "README.md").write_text(model_card(trained, adapter))
+    config = json.loads((trained.workdir.model / "config.json").read_bytes())
+    if adapter:
+        save_adapter(weights, trained.base_name, config, folder, jnp.dtype(dtype))
+    else:
+        save_model(weights, portable_config(config, dtype) | ends, folder, jnp.dtype(dtype))
+
+
+def model_card(trained: Trained, adapter: bool) -> str:
+    """Names the starting model only if it is on the hub, since a card gets published and a path is private."""
+    settings, base = trained.settings, trained.base_name
+    on_hub = not base.startswith("/") and "://" not in base
+    header: dict[str, Any] = {"library_name": "peft" if adapter else "transformers", "pipeline_tag": "text-generation"}
+    header |= {"tags": ["jaxplay", "self-play", "grpo"]} | ({"base_model": base} if on_hub else {})
+    lora = f"LoRA, rank {settings.lora.rank}, alpha {settings.lora.alpha:g}{'' if adapter else ', merged'}"
+    facts = {
+        "Method": settings.method,
+        "Roles": ", ".join(role for role, name in settings.roles.items() if name == trained.name) or "all",
+        "Step": trained.step,
+        "Trained": lora if trained.is_adapter else "every weight" if trained.name in settings.trained_weights else "no",
+        "Learning rate": settings.grpo.learning_rate,
+        "KL weight": settings.grpo.kl_weight,
+        "Seed": settings.seed,
+    }
+    for row in trained.workdir.read_metrics():
+        if row["step"] in (0, trained.step) and row.get("eval/score") is not None:
+            facts[f"Held-out score at step {row['step']}"] = f"{row['eval/score']:.3f}"
+    lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---", ""]
+    lines += [f"# {base if on_hub else 'A language model'} after self-play", ""]
+    lines += ["Trained with jaxplay, by GRPO on tasks that the model wrote. The starting model's licence applies.", ""]
+    lines += ["| | |", "|---|---|", *(f"| {name} | {value} |" for name, value in facts.items())]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,74 @@
+"""The table from roles to weights: shared, separate, an adapter on the starting model, or that model itself."""
+
+import dataclasses
+import statistics
+import zlib
+from collections.abc import Sequence
+from functools import cached_property
+
+from etils import epath
+from jax.sharding import Mesh
+from jax.typing import DTypeLike
+
+from jaxplay.episodes import Group
+from jaxplay.grpo import Learner
+from jaxplay.models import Transformer, load_model, read_config
+from jaxplay.models.lora import abstract_adapter, initialize_adapter
+from jaxplay.settings import FROZEN, Settings
+
+SUMMED = ("skipped_steps", "learner/tokens", "learner/flops")  # Over the sets of weights. Other figures are averaged.
+UNTRAINED = dict.fromkeys(("loss", "kl", "logprob_gap", *SUMMED), 0.0)
+
+
+class Roles:
+    """Attributes:
+    learners: One for each trained set of weights, by its name.
+    step: Updates so far. A learner counts only those in which it had episodes.
+    """
+
+    def __init__(self, settings: Settings, folder: epath.Path, mesh: Mesh, dtype: DTypeLike, vocab_size: int) -> None:
+        self._settings, self._folder, self._mesh, self._dtype = settings, folder, mesh, dtype
+        grpo = dataclasses.replace(settings.grpo, row_tokens=settings.grpo.row_tokens or settings.sampler.max_context)
+
+        def learner(name: str) -> Learner:
+            lora, is_adapter = settings.lora, settings.is_adapter(name)
+            if is_adapter:
+                abstract = abstract_adapter(read_config(folder), lora.rank, lora.alpha)
+                adapter = initialize_adapter(abstract, settings.seed << 32 | zlib.crc32(name.encode()), mesh)
+            return Learner(
+                adapter if is_adapter else load_model(folder, mesh),
+                grpo,
+                mesh,
+                vocab_size=vocab_size,
+                total_updates=settings.steps,
+                dtype=dtype,
+                base=self.base if is_adapter else None,
+                load_reference=lambda: self.base,
+            )
+
+        self.learners, self.step = {name: learner(name) for name in settings.trained_weights}, 0
+
+    @cached_property
+    def base(self) -> Transformer:
+        """The starting model. One copy serves every adapter, frozen role and KL term, and other runs hold none."""
+        return load_model(self._folder, self._mesh, self._dtype)
+
+    def model(self, name: str) -> Transformer:
+        return self.base if name == FROZEN else self.learners[name].model
+
+    def version(self, name: str) -> int:
+        return 0 if name == FROZEN else self.learners[name].updates
+
+    def update(self, groups: Sequence[Group]) -> dict[str, float]:
+        """Trains each set of weights on the groups of its roles. Those of a frozen role train nothing."""
+        scored, figures = [group for group in groups if any(e.reward is not None for e in group.episodes)], {}
+        for name, learner in self.learners.items():
+            if own := [group for group in scored if self._settings.weights_of(group.role) == name]:
+                figures[name] = learner.update(own, self.step)
+        self.step += 1
+        overall = dict(UNTRAINED)
+        for key in next(iter(figures.values()), ()):
+            overall[key] = (sum if key in SUMMED else statistics.fmean)([own[key] for own in figures.values()])
+        if len(self.learners) > 1:
+            overall |= {f"weights/{name}/{key}": value for name, own in figures.items() for key, value in own.items()}
+        return overall

@@ -1,0 +1,79 @@
+"""Opens what a run has trained, on any devices."""
+
+import contextlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+from etils import epath
+from jax.sharding import Mesh
+
+from jaxplay.checkpoint import Checkpoints
+from jaxplay.errors import UserError
+from jaxplay.mesh import shardings
+from jaxplay.models import Transformer, find_model, load_model, read_config
+from jaxplay.models.lora import abstract_adapter, adapted
+from jaxplay.settings import FROZEN, Settings
+from jaxplay.workdir import Workdir
+
+
+@dataclass(frozen=True)
+class Trained:
+    """One set of a run's weights, at one step."""
+
+    workdir: Workdir
+    settings: Settings
+    name: str
+    step: int
+
+    @classmethod
+    def find(cls, path: epath.PathLike, role: str | None = None, step: int | None = None) -> "Trained":
+        """By default, the only trained set at the newest step."""
+        workdir = Workdir(path)
+        if not workdir.checkpoints.exists() or not workdir.config.exists():
+            raise UserError(f"{path} is not the workdir of a run: it needs config.json and checkpoints/.")
+        with contextlib.closing(Checkpoints(workdir.checkpoints)) as checkpoints:
+            steps = checkpoints.steps
+        if not steps:
+            raise UserError(f"The run in {path} has no checkpoint yet.")
+        if step is not None and step not in steps:
+            raise UserError(f"The run in {path} has no checkpoint of step {step}. It has {', '.join(map(str, steps))}.")
+        settings = Settings.read(workdir.config)
+        if role is None and len(settings.trained_weights) > 1:
+            raise UserError(f"The run's roles have separate weights. Choose with --role: {', '.join(settings.roles)}.")
+        name = settings.trained_weights[0] if role is None else settings.weights_of(role)
+        return cls(workdir, settings, name, max(steps) if step is None else step)
+
+    @property
+    def is_adapter(self) -> bool:
+        return self.settings.is_adapter(self.name)
+
+    @property
+    def base_name(self) -> str:
+        """The starting model's name on the hub, or its folder."""
+        origin = json.loads(self.workdir.origin.read_text())
+        return str(self.workdir.path / origin["name"]) if origin["in_workdir"] else origin["name"]
+
+    def weights(self, mesh: Mesh) -> Any:
+        """What was trained: a whole model, or an adapter."""
+        config, lora = read_config(self.workdir.model), self.settings.lora
+        abstract = abstract_adapter(config, lora.rank, lora.alpha) if self.is_adapter else Transformer(config)
+        abstract = jax.tree.map(lambda x, sharding: x.update(sharding=sharding), abstract, shardings(abstract, mesh))
+        with contextlib.closing(Checkpoints(self.workdir.checkpoints)) as checkpoints:
+            return checkpoints.restore_weights(self.step, self.name, abstract)
+
+    def model(self, mesh: Mesh) -> Transformer:
+        if self.name != FROZEN and not self.is_adapter:
+            return self.weights(mesh)
+        base = load_model(find_model(self.base_name), mesh)
+        return adapted(base, self.weights(mesh)) if self.is_adapter else base
+
+
+def open_model(name: str, mesh: Mesh, role: str | None = None) -> tuple[Transformer, epath.Path]:
+    """A Hugging Face name, a folder or a run's workdir: its weights, and the folder of its config and tokenizer."""
+    folder = find_model(name)
+    if role is None and not Workdir(folder).checkpoints.exists():
+        return load_model(folder, mesh), folder
+    trained = Trained.find(folder, role)
+    return trained.model(mesh), trained.workdir.model

@@ -1,0 +1,139 @@
+"""Roles with weights of their own, on eight devices, and their way out to one."""
+
+import json
+import shutil
+
+import chex
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from jaxplay.errors import UserError
+from jaxplay.export import export
+from jaxplay.models import load_model, tensor_files
+from jaxplay.models.lora import abstract_adapter, adapted, initialize_adapter
+from jaxplay.roles import Roles
+from jaxplay.settings import LoraSettings, Settings
+from jaxplay.text import Tokenizer
+from jaxplay.trained import Trained, open_model
+from tests.models.whole_row import row_logits
+from tests.scripted import read_metrics
+from tests.tiny import one_device, tiny_model
+from tests.two_steps import train_on
+
+MIXED = {
+    "roles": {"designer": "small", "agent": "whole", "judge": "base"},
+    "lora": {"rank": 2, "alpha": 8.0, "only": ("small",)},
+    "mesh": {"tensor": 2},
+    "grpo": {"kl_weight": 0.1, "warmup_steps": 4},
+    "steps": 3,
+}
+
+
+@pytest.fixture(scope="module")
+def run(tiny_folder, tmp_path_factory):
+    return train_on(tiny_folder, tmp_path_factory.mktemp("roles") / "run", **MIXED)
+
+
+def logits(model):
+    return row_logits(model, range(20))
+
+
+def test_each_role_samples_from_and_trains_its_own_weights(run):
+    first, second, third = read_metrics(run)[1:]
+    assert "weights/small/loss" not in first and "weights/base/loss" not in third
+    assert all(0 < third[f"weights/{name}/logprob_gap"] < 1e-5 for name in ("small", "whole"))
+    assert second["weights/small/kl"] == pytest.approx(0, abs=1e-9) and third["weights/small/kl"] > 1e-6
+    assert second["weights/small/learning_rate"] == second["weights/whole/learning_rate"] == pytest.approx(5e-3)
+    designer, agent, judge = (logits(open_model(str(run), one_device(), role)[0]) for role in MIXED["roles"])
+    np.testing.assert_array_equal(judge, logits(tiny_model()))
+    assert min(np.abs(a - b).max() for a, b in ((designer, judge), (agent, judge), (designer, agent))) > 1e-2
+
+
+def test_several_sets_of_weights_resume_bit_for_bit(run, tiny_folder):
+    shutil.rmtree(shutil.copytree(run, again := run.parent / "again") / "checkpoints/3")
+    train_on(tiny_folder, again, **MIXED)
+    for role in ("designer", "agent"):
+        chex.assert_trees_all_equal(*(Trained.find(w, role, 3).weights(one_device()) for w in (run, again)))
+
+
+def test_adapters_and_the_frozen_role_share_one_copy_of_the_base(tiny_folder):
+    settings = Settings(roles={"a": "a", "b": "b", "judge": "base"}, lora=LoraSettings(rank=2))
+    roles = Roles(settings, tiny_folder, one_device(), np.float32, 300)
+    assert roles.model("a").head is roles.model("b").head is roles.model("base").head
+    assert sum(x.size for x in jax.tree.leaves(roles.learners["a"].weights)) == 2 * 2 * (2 * 64 + 2 * 48 + 3 * 96)
+
+
+def test_an_adapter_adds_its_scaled_product_merged_or_not():
+    base, rng = tiny_model(), np.random.default_rng(0)
+    adapter = initialize_adapter(abstract_adapter(base.config, 2, 8.0), 0, one_device())
+    np.testing.assert_array_equal(logits(adapted(base, adapter)), logits(base))
+    adapter = jax.tree.map(lambda x: 0.1 * rng.standard_normal(x.shape, np.float32), adapter)
+    merged, up = adapted(base, adapter).merged(), adapter["mlp.up_proj"]
+    change = merged.layers.mlp.up_proj.weight[...] - base.layers.mlp.up_proj.weight[...]
+    np.testing.assert_allclose(change, 4 * up.lora_B.weight[...] @ up.lora_A.weight[...], atol=1e-6)
+    np.testing.assert_allclose(logits(merged), logits(adapted(base, adapter)), atol=2e-5)
+
+
+@pytest.mark.parametrize("role", ["designer", "agent"])
+def test_an_export_in_several_files_is_the_roles_model_at_that_step(run, role, tmp_path, monkeypatch):
+    monkeypatch.setattr(tensor_files, "FILE_BYTES", 30_000)
+    export(run, tmp_path, role=role, step=2)
+    assert len(list(tmp_path.glob("model-*.safetensors"))) > 2
+    exported = logits(load_model(tmp_path, one_device()))
+    np.testing.assert_allclose(exported, logits(Trained.find(run, role, 2).model(one_device())), atol=2e-5)
+    assert np.abs(exported - logits(Trained.find(run, role).model(one_device()))).max() > 1e-3
+
+
+def test_an_export_keeps_the_tokenizer_the_stop_ids_and_the_older_rope_key(run, tiny_folder, tmp_path):
+    export(run, tmp_path, role="agent", dtype="bfloat16")
+    for name in ("tokenizer.model", "tokenizer_config.json"):
+        assert (tmp_path / name).read_bytes() == (tiny_folder / name).read_bytes()
+    config, generation = (
+        json.loads((tmp_path / f"{name}.json").read_text()) for name in ("config", "generation_config")
+    )
+    assert generation["eos_token_id"] == sorted(Tokenizer.load(tiny_folder).stop_ids)
+    assert (config["rope_theta"], config["torch_dtype"]) == (1e4, "bfloat16")
+    card = (tmp_path / "README.md").read_text()
+    assert "| Held-out score at step 3 | 0.300 |" in card and "| Roles | agent |" in card
+    assert str(tiny_folder) not in card
+
+
+def test_an_adapter_is_exported_alone(run, tiny_folder, tmp_path):
+    export(run, tmp_path, role="designer", adapter=True)
+    config = json.loads((tmp_path / "adapter_config.json").read_text())
+    assert (config["r"], config["lora_alpha"], config["base_model_name_or_path"]) == (2, 8, str(tiny_folder))
+    tensors = safetensors.numpy.load_file(tmp_path / "adapter_model.safetensors")
+    assert len(tensors) == 2 * 7 * 2
+    assert tensors["base_model.model.model.layers.1.mlp.up_proj.lora_B.weight"].shape == (64, 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "Choose with --role: .*designer"),
+        ({"role": "actor"}, "no role 'actor'"),
+        ({"role": "agent", "step": 9}, "no checkpoint of step 9. It has 1, 2, 3"),
+        ({"role": "agent", "adapter": True}, "no adapter"),
+        ({"role": "agent"}, "not empty"),
+    ],
+)
+def test_a_bad_export_is_refused_and_writes_nothing(run, tmp_path, options, message):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(UserError, match=message):
+        export(run, tmp_path, **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"roles": {"agent": "base"}}, "nothing to train"),
+        ({"roles": {"agent": "../up"}}, "roles.agent must be a name"),
+        ({"lora": LoraSettings(2, only=("other",))}, "lora.only .* policy"),
+    ],
+)
+def test_a_bad_table_of_roles_is_named(settings, message):
+    with pytest.raises(UserError, match=message):
+        Settings(**settings)

@@ -1,0 +1,48 @@
+"""A two-role method that gives a random model something to learn, for tests of roles and exports."""
+
+from dataclasses import dataclass
+from unittest import mock
+
+from jaxplay.config import METHODS, default_config
+from jaxplay.episodes import Group
+from jaxplay.methods import Method
+from jaxplay.sampling import ChatConfig
+from jaxplay.train import train
+from tests.scripted import restoring_the_compilation_cache
+
+ROLES = ("designer", "agent", "judge")
+
+
+@dataclass
+class Nothing:
+    pass
+
+
+async def play(job, item):
+    chat = job.chat(ChatConfig(6))
+    await chat.reply(item)
+    return chat.episode(float(job.copy))
+
+
+async def play_round(run, config, state):
+    """The designer has no episodes in the first round."""
+    roles = ROLES[run.round == 0 :]
+    run.update([Group(role, (await run.map(role, play, ["the fox"], n=3))[0]) for role in roles])
+    return state
+
+
+async def evaluate(run, config):
+    return {"eval/score": run.step / 10}
+
+
+def train_on(folder, workdir, **changes):
+    method = Method("toy", Nothing, Nothing, play_round, evaluate, lambda *given: given[:2], ROLES)
+    with mock.patch.dict(METHODS, toy=method), restoring_the_compilation_cache():
+        config = default_config("toy")
+        config.update(steps=2, deterministic=True, compilation_cache=str(workdir.parent / "compiled"))
+        config.model.name, config.checkpoint.every, config.grpo.learning_rate = str(folder), 1, 1e-2
+        config.sampler.update(max_context=32, max_sequences=1, prefill_tokens=16)
+        config.sandbox.update(on_missing_layer="warn", preload=())
+        config.update(changes)
+        train(config, workdir)
+    return workdir
