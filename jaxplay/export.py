@@ -30,6 +30,19 @@ def export(
         raise UserError(f"The weights {trained.name!r} are a whole model, so there is no adapter to export.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{out} is not empty. Choose a new folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write to {out}: {error.strerror or error}.") from error
+    try:
+        _write(trained, folder, adapter, dtype)
+    except BaseException:  # Half an export must not pass for a whole one, nor stand in the way of the next.
+        for path in folder.iterdir():
+            path.unlink()
+        raise
+
+
+def _write(trained: Trained, folder: epath.Path, adapter: bool, dtype: str) -> None:
     mesh = make_mesh(devices=jax.local_devices(backend="cpu")[:1])
     weights: Any = trained.weights(mesh) if adapter else trained.model(mesh).merged()
 

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, TypeVar, overload
 
 from jaxplay.episodes import Group
+from jaxplay.errors import UserError
 from jaxplay.metrics import Metrics, role_figures
 from jaxplay.policy import Policy
 from jaxplay.sampling import Chat, ChatConfig, Completion
@@ -86,6 +87,7 @@ class Run:
         self.settings, self.corpus, self.workdir = settings, corpus, workdir
         self._policy, self._sandbox, self._metrics = policy, sandbox, metrics
         self.activity = "starting"  # For the progress display.
+        self._mapping = False
         self.begin(0)
 
     @property
@@ -127,6 +129,8 @@ class Run:
         """
         if self.steps_left <= 0 and not self._evaluation:
             raise OutOfSteps
+        if self._mapping:
+            raise UserError("One run.map must end before the next begins, since the sampler holds one set of weights.")
         copies, index, weights = 1 if n is None else n, self._maps, self.settings.weights_of(role)
         self._maps += 1
         results: list[Any] = [None] * (len(items) * copies)
@@ -151,9 +155,11 @@ class Run:
                 workers = [
                     asyncio.create_task(work()) for _ in range(min(len(results), self.settings.sandbox.max_live))
                 ]
+                self._mapping = True
                 try:
                     await asyncio.gather(*workers)
                 finally:
+                    self._mapping = False
                     for worker in workers:
                         worker.cancel()
                     await asyncio.gather(*workers, return_exceptions=True)

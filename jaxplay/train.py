@@ -18,6 +18,7 @@ from jaxplay.data import open_corpus
 from jaxplay.errors import UserError
 from jaxplay.methods import Method
 from jaxplay.metrics import Metrics
+from jaxplay.models.huggingface import fingerprint
 from jaxplay.policy import Policy
 from jaxplay.progress import headline, progress
 from jaxplay.run import OutOfSteps, Run
@@ -48,8 +49,10 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
                 "a start that stays fixed. Make one with `jaxplay export`."
             )
         policy = Policy(settings)
+        folder.record_model(
+            settings.model.name, fingerprint(policy.folder), (policy.folder / "config.json").read_text()
+        )
         policy.tokenizer.save(folder.model)
-        folder.record_model(settings.model.name, (policy.folder / "config.json").read_text())
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder.checkpoints, settings.checkpoint.keep)))
         position = Position(0, method.state())
         if checkpoints.latest is not None:

@@ -13,6 +13,7 @@ from jaxplay.checkpoint import Checkpoints
 from jaxplay.errors import UserError
 from jaxplay.mesh import shardings
 from jaxplay.models import Transformer, find_model, load_model, read_config
+from jaxplay.models.huggingface import fingerprint
 from jaxplay.models.lora import abstract_adapter, adapted
 from jaxplay.settings import FROZEN, Settings
 from jaxplay.workdir import Workdir
@@ -66,7 +67,8 @@ class Trained:
     def model(self, mesh: Mesh) -> Transformer:
         if self.name != FROZEN and not self.is_adapter:
             return self.weights(mesh)
-        base = load_model(find_model(self.base_name), mesh)
+        base = load_model(folder := find_model(self.base_name), mesh)
+        self.workdir.check_model(self.base_name, fingerprint(folder))
         return adapted(base, self.weights(mesh)) if self.is_adapter else base
 
 

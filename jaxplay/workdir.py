@@ -87,12 +87,21 @@ class Workdir:
             partial.write_bytes(data)
             partial.replace(path)
 
-    def record_model(self, name: str, config: str) -> None:
+    def record_model(self, name: str, fingerprint: str, config: str) -> None:
         """A starting model inside the workdir is named relative to it, so that the workdir can move."""
+        if self.checkpoints.exists():
+            self.check_model(name, fingerprint)
         name = str(Workdir(name).path) if epath.Path(name).is_dir() else name
         inside = name.removeprefix(f"{self.path}/")
-        self.write("model/origin.json", json.dumps({"name": inside, "in_workdir": inside != name}))
+        self.write(
+            "model/origin.json", json.dumps({"name": inside, "in_workdir": inside != name, "fingerprint": fingerprint})
+        )
         self.write("model/config.json", config)
+
+    def check_model(self, name: str, fingerprint: str) -> None:
+        """Adapters and the KL term mean nothing on another start."""
+        if self.origin.exists() and json.loads(self.origin.read_text())["fingerprint"] != fingerprint:
+            raise UserError(f"{name} no longer has the weights that the run in {self.path} started from. Restore them.")
 
     def read_metrics(self) -> list[dict[str, Any]]:
         """The whole rows. A last line without its newline was cut short."""

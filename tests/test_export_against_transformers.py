@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from jaxplay.models import find_model
 from jaxplay.text import Tokenizer
-from tests.models.oracle import write_family
+from tests.models.oracle import FAMILIES, write_family
 from tests.two_steps import train_on
 
 pytestmark = pytest.mark.slow
@@ -17,6 +18,12 @@ PROMPT, TOKENS = "the lazy dog", 48
 
 def jaxplay(*words):
     return subprocess.run([sys.executable, "-m", "jaxplay", *map(str, words)], check=True, capture_output=True).stdout
+
+
+def tokenizer_for(family, tiny_folder):
+    """transformers insists on a byte-level tokenizer for a Qwen2."""
+    byte_level = FAMILIES[family][0] == "qwen2"
+    return Tokenizer.load(find_model("HuggingFaceTB/SmolLM2-135M-Instruct") if byte_level else tiny_folder)
 
 
 def greedy(model, folder):
@@ -45,15 +52,16 @@ def test_transformers_reproduces_our_greedy_reply(family, rank, tiny_folder, tmp
     import transformers
 
     start, out, adapter = (tmp_path / name for name in ("start", "out", "adapter"))
-    base = write_family(family, start, vocab_size=Tokenizer.load(tiny_folder).vocab_size)
-    Tokenizer.load(tiny_folder).save(start)
+    tokenizer = tokenizer_for(family, tiny_folder)
+    base = write_family(family, start, vocab_size=tokenizer.vocab_size)
+    tokenizer.save(start)
     run = train_on(start, tmp_path / "run", lora={"rank": rank}, sampler={"replay_routes": "moe" in family})
     ours = json.loads(jaxplay("sample", run, "--prompt", PROMPT, "--temperature", 0, "--max-tokens", TOKENS, "--json"))
     expected = ours["prompt_tokens"] + ours["tokens"]
-    assert greedy(base, start) != expected
 
     jaxplay("export", run, "--out", out)
     model = transformers.AutoModelForCausalLM.from_pretrained(out)
+    assert greedy(base, out) != expected
     assert greedy(model, out) == expected
     assert (model.lm_head.weight is model.model.embed_tokens.weight) == ("tied" in family or "gemma" in family)
     if rank:
@@ -65,7 +73,7 @@ def test_transformers_reproduces_our_greedy_reply(family, rank, tiny_folder, tmp
 def test_transformers_stops_where_we_do_although_the_checkpoints_files_disagree(tiny_folder, tmp_path):
     import transformers
 
-    start, out, tokenizer = tmp_path / "start", tmp_path / "out", Tokenizer.load(tiny_folder)
+    start, out, tokenizer = tmp_path / "start", tmp_path / "out", tokenizer_for("qwen2.5", tiny_folder)
     write_family("qwen2.5", start, vocab_size=tokenizer.vocab_size, eos_token_id=5, tie_word_embeddings=False)
     tokenizer.save(start)
     run = train_on(start, tmp_path / "run")

@@ -19,7 +19,7 @@ from jaxplay.text import Tokenizer
 from jaxplay.trained import Trained, open_model
 from tests.models.whole_row import row_logits
 from tests.scripted import read_metrics
-from tests.tiny import one_device, tiny_model
+from tests.tiny import one_device, tiny_model, write_checkpoint
 from tests.two_steps import train_on
 
 MIXED = {
@@ -107,6 +107,15 @@ def test_an_adapter_is_exported_alone(run, tiny_folder, tmp_path):
     tensors = safetensors.numpy.load_file(tmp_path / "adapter_model.safetensors")
     assert len(tensors) == 2 * 7 * 2
     assert tensors["base_model.model.model.layers.1.mlp.up_proj.lora_B.weight"].shape == (64, 2)
+
+
+def test_an_adapter_is_not_merged_into_other_weights_and_the_failed_export_leaves_nothing(run, tmp_path):
+    moved, other = shutil.copytree(run, tmp_path / "run"), write_checkpoint(tmp_path / "other", seed=1)
+    origin = json.loads((moved / "model/origin.json").read_text())
+    (moved / "model/origin.json").write_text(json.dumps(origin | {"name": str(other)}))
+    with pytest.raises(UserError, match="no longer has the weights"):
+        export(moved, tmp_path / "out", role="designer")
+    assert not list((tmp_path / "out").iterdir())
 
 
 @pytest.mark.parametrize(

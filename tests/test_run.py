@@ -121,6 +121,14 @@ def test_an_exception_in_a_job_cancels_the_others_and_is_raised(in_a_round):
     assert ended == [0, 600]
 
 
+def test_maps_may_not_overlap(in_a_round):
+    async def play(job, item):
+        await asyncio.sleep(0.01)
+
+    with pytest.raises(UserError, match="must end before the next"):
+        in_a_round(lambda run: asyncio.gather(run.map("one", play, [0]), run.map("other", play, [0])))
+
+
 def test_a_failure_of_the_pool_replays_the_job_with_its_seed(in_a_round, tmp_path):
     seeds = []
 

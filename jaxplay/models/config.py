@@ -11,7 +11,6 @@ from jaxplay.models.rope import Rope
 
 ONLY: dict[str, tuple[Any, ...]] = {  # Settings of which only these values are built.
     "quantization_config": (None,),
-    "use_sliding_window": (False, None),
     "use_bidirectional_attention": (False, None),
     "attn_logit_softcapping": (None,),
     "final_logit_softcapping": (None,),
@@ -129,6 +128,9 @@ class ModelConfig:
 
 def _windowed(raw: Mapping[str, Any], family: Family) -> tuple[bool, ...]:
     layers, kinds = _size(raw, "num_hidden_layers"), raw.get("layer_types")
+    narrow = (raw.get("sliding_window", 4096) or math.inf) < _size(raw, "max_position_embeddings")
+    if raw.get("use_sliding_window") and narrow and (family.experts or raw.get("max_window_layers", 0) < layers):
+        raise UserError("use_sliding_window=True is not supported, unless the window covers the whole context.")
     if kinds is None:
         every = _size(raw, "sliding_window_pattern", derived=family.full_every) if family.full_every else 1
         return tuple((i + 1) % every != 0 for i in range(layers))

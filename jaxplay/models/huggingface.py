@@ -1,5 +1,6 @@
 """Reads and writes Hugging Face checkpoints. Only JSON and safetensors are opened, so no remote code can run."""
 
+import hashlib
 import json
 import logging
 import operator
@@ -89,6 +90,14 @@ def load_model(folder: epath.PathLike, mesh: Mesh, dtype: DTypeLike = np.float32
         return jax.make_array_from_single_device_arrays(leaf.shape, sharding, arrays).block_until_ready()
 
     return jax.tree.map_with_path(read, abstract, shardings(abstract, mesh))
+
+
+def fingerprint(folder: epath.PathLike) -> str:
+    """Tells checkpoints apart by two of their tensors, without reading the rest."""
+    files, digest = TensorFiles(epath.Path(folder), text_name), hashlib.blake2b(digest_size=8)
+    for name in ("model.norm.weight", "model.layers.0.self_attn.v_proj.weight"):
+        digest.update(files.read(name).astype(np.float32).tobytes())
+    return digest.hexdigest()
 
 
 def save_model(

@@ -84,7 +84,7 @@ def write_tensors(folder: epath.Path, stem: str, tensors: Mapping[str, np.ndarra
     parts: list[list[str]] = [[]]
     room = FILE_BYTES
     for name, size in sizes.items():
-        if size > room and parts[-1]:
+        if size > room and parts[-1] and stem == "model":  # PEFT reads only one file.
             parts.append([])
             room = FILE_BYTES
         parts[-1].append(name)

@@ -69,6 +69,8 @@ def train_tokenizer(
     config = {
         "added_tokens_decoder": {str(i): {"content": name, "special": True} for i, name in enumerate(_CONTROLS)},
         "chat_template": _TEMPLATE,
+        "add_prefix_space": False,
+        "tokenizer_class": "PreTrainedTokenizerFast",  # Or transformers would go by the model's family.
         "eos_token": _END,
         "unk_token": _CONTROLS[0],
     }

@@ -52,6 +52,8 @@ def write_family(family, folder, **changes):
     for name, parameter in oracle.named_parameters():  # Zero biases and unit norms would hide a forgotten one.
         unit = name.endswith("norm.weight") and "gemma" not in model_type
         torch.nn.init.normal_(parameter, mean=float(unit), std=0.2 if parameter.ndim == 1 else 0.15)
+    if "gemma" in model_type:  # Scaled up, its embedding would drown the layers, and every reply would be one token.
+        oracle.get_input_embeddings().weight.data /= 8
     oracle.save_pretrained(folder, max_shard_size="200KB")
     if family == "mimo":
         _add_a_multi_token_head(folder)

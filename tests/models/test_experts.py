@@ -128,6 +128,23 @@ def test_replay_holds_the_samplers_routes_when_the_router_would_flip(group, tiny
     assert 1.5 * gap(group) < gap(Group("agent", forgotten))
 
 
+def test_routes_survive_preemption_and_a_cancelled_neighbour(tiny_folder):
+    model, config = tiny_model(**EXPERTS), SamplerConfig(64, 2, 16, 5, 32, replay_routes=True)
+    engine = Engine(model.config, Tokenizer.load(tiny_folder), config, one_device())
+
+    async def routes(*lasts):
+        engine.load(model)
+        ask = partial(engine.generate, sampling=Sampling(35, 0, stop_ids=()), routes_from=18)
+        cancelled, *kept = (asyncio.ensure_future(ask([*range(10, 29), last])) for last in (99, *lasts))
+        await asyncio.sleep(0.001)
+        cancelled.cancel()
+        return [completion.routes for completion in await asyncio.gather(*kept)]
+
+    together = asyncio.run(routes(40, 41))
+    assert engine.usage.preemptions and len(together[0]) == (20 + 35 - 1 - 18) * 4
+    assert together == asyncio.run(routes(40)) + asyncio.run(routes(41))
+
+
 def test_each_shard_reads_its_own_experts(tmp_path):
     save_model(tiny_model(**EXPERTS), DESCRIPTION | EXPERTS, tmp_path)
     chex.assert_trees_all_equal(*jax.device_get([load_model(tmp_path, make_mesh(tensor=2)), tiny_model(**EXPERTS)]))

@@ -128,7 +128,7 @@ def test_a_missing_or_damaged_file_is_named(folder, name, damage, message):
         (EXPERTS | {"num_experts_per_tok": 7}, "num_experts_per_tok"),
         ({"rope_theta": None}, "rope_theta"),
         ({"rms_norm_eps": "small"}, "rms_norm_eps"),
-        ({"use_sliding_window": True}, "use_sliding_window"),
+        ({"use_sliding_window": True, "sliding_window": 64}, "use_sliding_window"),
         ({"quantization_config": {"bits": 4}}, "quantization_config"),
         ({"hidden_size": None}, "hidden_size"),
         ({"head_dim": "8"}, "head_dim"),
@@ -154,6 +154,11 @@ def test_mimos_multi_token_head_is_left_out_and_that_is_said(tmp_path, caplog):
     with caplog.at_level("INFO", "jaxplay"):
         assert_same_weights(load_model(tmp_path, one_device()), tiny_model(model_type="mimo"))
     assert "multi-token prediction head (1 tensors" in caplog.text
+
+
+@pytest.mark.parametrize("idle", [{"sliding_window": 2048}, {"sliding_window": 64, "max_window_layers": 2}])
+def test_a_sliding_window_that_never_acts_is_accepted(idle):
+    assert not any(ModelConfig.from_huggingface(DESCRIPTION | {"use_sliding_window": True} | idle).windowed)
 
 
 def test_tensor_shards_must_divide_the_devices_and_the_key_value_heads(folder):
