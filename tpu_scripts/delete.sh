@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Usage: delete.sh NAME --zone ZONE [FLAGS]
+#
+# Deletes a slice and its request, if these scripts created it. Its supervisor ends too. Buckets are not touched.
+
+# shellcheck source=lib/common.sh
+. "$(dirname "$0")/lib/common.sh"
+parse_options '' "$@"
+
+read_our_request ACTIVE
+if [[ $STATE == ABSENT ]]; then
+    say "There is no slice $NAME in $ZONE."
+else
+    delete_request
+fi
