@@ -40,7 +40,7 @@ async def follow(engine: Engine, script: workloads.Script, temperature: float, s
 def sampling_trial(policy: Policy, name: str, scale: int, temperature: float) -> Trial:
     async def play(seed: int) -> tuple[int, dict[str, Any]]:
         scripts = [script for i in range(scale) for script in workloads.SAMPLING[name](seed * scale + i)]
-        replies = await asyncio.gather(*(follow(policy.engine, s, temperature, i) for i, s in enumerate(scripts)))
+        replies = await asyncio.gather(*(follow(policy.engines[0], s, temperature, i) for i, s in enumerate(scripts)))
         checks = {} if temperature else {"digest": zlib.crc32(json.dumps(replies).encode())}
         return sum(len(reply) for episode in replies for reply in episode), checks
 

@@ -13,12 +13,16 @@ from jaxplay.errors import UserError
 Tree = TypeVar("Tree")
 
 # An axis that is not listed, such as "layers", is never split.
-MESH_AXES = {"batch": "fsdp", "embed": "fsdp", **dict.fromkeys(("heads", "mlp", "experts", "vocab"), "tensor")}
+MESH_AXES = {
+    "batch": "fsdp",
+    "embed": "fsdp",
+    **dict.fromkeys(("heads", "mlp", "experts", "vocab", "length"), "tensor"),
+}
 
 
 def make_mesh(tensor: int = 1, devices: Sequence[Any] | None = None) -> Mesh:
-    """An (fsdp, tensor) mesh. Neighbouring devices share the tensor axis, which carries the most traffic."""
-    devices = jax.devices() if devices is None else devices
+    """An (fsdp, tensor) mesh. A host's devices share the tensor axis, which carries the most traffic."""
+    devices = sorted(jax.devices() if devices is None else devices, key=lambda device: device.process_index)
     if tensor < 1 or len(devices) % tensor:
         raise UserError(f"mesh.tensor={tensor} does not divide the {len(devices)} devices. Choose a divisor.")
     return Mesh(np.array(devices).reshape(-1, tensor), ("fsdp", "tensor"))
@@ -41,6 +45,15 @@ def shardings(tree: Tree, mesh: Mesh) -> Tree:
         return NamedSharding(mesh, PartitionSpec())
 
     return jax.tree.map(of, tree, is_leaf=lambda leaf: isinstance(leaf, nnx.Variable))
+
+
+def placed(tree: Tree, mesh: Mesh, dtype: Any = None) -> Tree:
+    """The shapes of `tree`, with their shardings."""
+    return jax.tree.map(
+        lambda x, sharding: jax.ShapeDtypeStruct(x.shape, dtype or x.dtype, sharding=sharding),
+        tree,
+        shardings(tree, mesh),
+    )
 
 
 def constrain(x: jax.Array, *axes: str | None) -> jax.Array:

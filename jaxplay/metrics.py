@@ -3,9 +3,11 @@
 import contextlib
 import json
 import math
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax.monitoring
@@ -48,11 +50,14 @@ class Metrics:
 
     def __init__(self, workdir: Workdir, resumed_at: int | None) -> None:
         """Drops the rows past the checkpoint, since those steps are about to be played again."""
-        self._path = workdir.metrics
         kept = [] if resumed_at is None else [row for row in workdir.read_metrics() if row["step"] <= resumed_at]
-        workdir.write(self._path.name, "".join(json.dumps(row) + "\n" for row in kept))
+        self._workdir, self._lines = workdir, [json.dumps(row) + "\n" for row in kept]
+        workdir.write(workdir.metrics.name, "".join(self._lines))
+        self._staging = tempfile.TemporaryDirectory() if workdir.in_bucket or not workdir.writes else None
+        self._uploaded: dict[Path, int] = {}
+        self.board_folder = Path(self._staging.name if self._staging else workdir.path / "tensorboard")
         first_step = 0 if resumed_at is None else resumed_at + 1
-        self._board = SummaryWriter(str(workdir.path / "tensorboard"), purge_step=first_step)
+        self._board = SummaryWriter(str(self.board_folder), purge_step=first_step)
         self._next: dict[str, Any] = {}
         self._open: dict[str, Any] | None = None
         self.latest: dict[str, Any] = {}  # The newest value of every figure, for the progress display.
@@ -82,18 +87,32 @@ class Metrics:
                 self._open[name] = value + self._open.get(name, 0) if name.startswith("time/") else value
             self._next = {}
             self._write()
-            self._board.flush()
+            self._publish()
 
     def close(self) -> None:
         self._write()
         self._board.close()
+        try:
+            self._publish()
+        finally:
+            if self._staging:
+                self._staging.cleanup()
+
+    def _publish(self) -> None:
+        """Writes whole files, since a bucket cannot append."""
+        self._workdir.write(self._workdir.metrics.name, "".join(self._lines))
+        self._board.flush()
+        for path in self.board_folder.rglob("*") if self._staging else ():
+            if path.is_file() and self._uploaded.get(path) != (size := path.stat().st_size):
+                self._workdir.write(f"tensorboard/{path.relative_to(self.board_folder)}", path.read_bytes())
+                self._uploaded[path] = size
 
     def _write(self) -> None:
         row, self._open = self._open, None
         if row is None:
             return
-        with self._path.open("a") as file:  # JSON has no NaN.
-            file.write(json.dumps({k: v if math.isfinite(v) else None for k, v in row.items()}) + "\n")
+        finite = {name: value if math.isfinite(value) else None for name, value in row.items()}  # JSON has no NaN.
+        self._lines.append(json.dumps(finite) + "\n")
         for name, value in row.items():
             if name != "step":
                 self._board.add_scalar(name, value, row["step"])

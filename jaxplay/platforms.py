@@ -1,4 +1,4 @@
-"""Every choice that depends on the kind of device. Nothing here changes a result."""
+"""Every choice that depends on the kind of device. None changes a result beyond rounding."""
 
 import time
 from functools import cache
@@ -8,10 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-Tree = TypeVar("Tree")
+from jaxplay.tpus import CHIPS
 
-# In bfloat16, from cloud.google.com/tpu/docs.
-TPU_FLOPS = {"TPU v4": 275e12, "TPU v5 lite": 197e12, "TPU v5": 459e12, "TPU v6 lite": 918e12}
+Tree = TypeVar("Tree")
 
 
 def platform() -> str:
@@ -37,17 +36,12 @@ def unfused(x: Tree) -> Tree:
     return jax.lax.optimization_barrier(x) if on_cpu() else x
 
 
-def activation_budget() -> int:
-    """Bytes of activations that a device may keep for the backward pass, in place of recomputing them."""
-    memory = jax.local_devices()[0].memory_stats()
-    return memory["bytes_limit"] // 8 if memory else 2**30
-
-
 @cache
 def peak_flops() -> float:
     """One device's peak a second: the published figure for a TPU, and otherwise a large matmul's measured rate."""
-    if (kind := jax.local_devices()[0].device_kind) in TPU_FLOPS:
-        return TPU_FLOPS[kind]
+    for chip in CHIPS.values():
+        if chip.device_kind == jax.local_devices()[0].device_kind:
+            return chip.flops
     size, dtype = (1024, np.float32) if on_cpu() else (8192, jnp.bfloat16)
     x, square, seconds = jax.device_put(np.ones((size, size), dtype)), jax.jit(lambda x: x @ x), []
     for _ in range(5):

@@ -1,6 +1,5 @@
 """The table from roles to weights: shared, separate, an adapter on the starting model, or that model itself."""
 
-import dataclasses
 import statistics
 import zlib
 from collections.abc import Sequence
@@ -28,7 +27,6 @@ class Roles:
 
     def __init__(self, settings: Settings, folder: epath.Path, mesh: Mesh, dtype: DTypeLike, vocab_size: int) -> None:
         self._settings, self._folder, self._mesh, self._dtype = settings, folder, mesh, dtype
-        grpo = dataclasses.replace(settings.grpo, row_tokens=settings.grpo.row_tokens or settings.sampler.max_context)
 
         def learner(name: str) -> Learner:
             lora, is_adapter = settings.lora, settings.is_adapter(name)
@@ -37,7 +35,7 @@ class Roles:
                 adapter = initialize_adapter(abstract, settings.seed << 32 | zlib.crc32(name.encode()), mesh)
             return Learner(
                 adapter if is_adapter else load_model(folder, mesh),
-                grpo,
+                settings.grpo,
                 mesh,
                 vocab_size=vocab_size,
                 total_updates=settings.steps,

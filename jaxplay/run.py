@@ -4,16 +4,20 @@ import asyncio
 import contextlib
 import hashlib
 import logging
+import pickle
 import random
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar, overload
 
+import jax
+
+from jaxplay import hosts
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
 from jaxplay.metrics import Metrics, role_figures
 from jaxplay.policy import Policy
-from jaxplay.sampling import Chat, ChatConfig, Completion
+from jaxplay.sampling import Chat, ChatConfig, Completion, Engine
 from jaxplay.sandbox import Sandbox, SandboxError
 from jaxplay.settings import Settings
 from jaxplay.text import Conversation
@@ -45,27 +49,26 @@ class Job:
         sandbox: Runs model-written programs.
     """
 
-    def __init__(self, policy: Policy, weights: str, sandbox: Sandbox, seed: int, copy: int, rank: int) -> None:
+    def __init__(self, engine: Engine, version: int, sandbox: Sandbox, seed: int, copy: int, rank: int) -> None:
         self.seed, self.copy, self.sandbox = seed, copy, sandbox
-        self._policy, self._rank, self._chats = policy, rank, 0
-        self._version = policy.roles.version(weights)
+        self._engine, self._version, self._rank, self._chats = engine, version, rank, 0
 
     def chat(self, config: ChatConfig, system: str | None = None, tools: Sequence[Mapping[str, Any]] = ()) -> Chat:
         """A new conversation with the role's weights. `tools` are OpenAI function schemas."""
-        policy, index = self._policy, self._chats
+        engine, index = self._engine, self._chats
         self._chats += 1
 
         def generate(prompt: list[int], turn: int, routes_from: int) -> Awaitable[Completion]:
-            return policy.engine.generate(prompt, config, derive_seed(self.seed, index, turn), self._rank, routes_from)
+            return engine.generate(prompt, config, derive_seed(self.seed, index, turn), self._rank, routes_from)
 
         conversation = Conversation(
-            policy.tokenizer,
+            engine.tokenizer,
             system=system or None,
             tools=tools,
             thinking=config.thinking,
             keep_reasoning=config.keep_reasoning,
         )
-        return Chat(conversation, generate, config.temperature, self._version, policy.engine.usage)
+        return Chat(conversation, generate, config.temperature, self._version, engine.usage)
 
 
 class Run:
@@ -104,7 +107,7 @@ class Run:
         self.round, self._maps, self._evaluation = round, 0, evaluation
         self._seed = derive_seed(self.settings.seed, "evaluation" if evaluation else round)
         self.rng = random.Random(self._seed)
-        self._policy.engine.unload()  # A resumed run starts with an empty prefix cache, so every round does.
+        self._policy.unload()  # A resumed run starts with an empty prefix cache, so every round does.
 
     def log(self, figures: Mapping[str, float]) -> None:
         """Adds figures to `metrics.jsonl`."""
@@ -125,45 +128,72 @@ class Run:
     ) -> list[Any]:
         """Awaits `play(job, item)` for all items at once, and returns the results in their order.
 
-        With `n`, each item is attempted `n` times and its result is a list. An exception cancels the other jobs.
+        With `n`, each item is attempted `n` times and its result is a list. The jobs are spread over the hosts,
+        so a result must be picklable. An exception cancels its host's other jobs, and is raised on every host.
         """
         if self.steps_left <= 0 and not self._evaluation:
             raise OutOfSteps
         if self._mapping:
             raise UserError("One run.map must end before the next begins, since the sampler holds one set of weights.")
-        copies, index, weights = 1 if n is None else n, self._maps, self.settings.weights_of(role)
+        copies, weights = 1 if n is None else n, self.settings.weights_of(role)
+        results: list[Any] = []
         self._maps += 1
-        results: list[Any] = [None] * (len(items) * copies)
-        ranks, engine, finished = iter(range(len(results))), self._policy.engine, 0
+        if items and copies:
+            self._mapping = True
+            try:
+                with self._policy.sampling(weights, counted=not self._evaluation):
+                    results = await self._on_all_hosts(self._play_share(role, play, items, copies))
+            finally:
+                self._mapping = False
+        return results if n is None else [results[i * n : (i + 1) * n] for i in range(len(items))]
+
+    async def _on_all_hosts(self, share: Awaitable[list[Result]]) -> list[Result]:
+        outcome: list[Result] | Exception
+        try:
+            outcome = await share
+        except Exception as error:
+            if jax.process_count() == 1:
+                raise
+            outcome = _portable(error)
+        results = []
+        for part in hosts.gather(outcome):
+            if isinstance(part, Exception):
+                raise part
+            results += part
+        return results
+
+    async def _play_share(
+        self, role: str, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], copies: int
+    ) -> list[Result]:
+        """Each engine of the pod takes a run of neighbouring jobs, so that most groups prefill their prompt once."""
+        engines, total = self._policy.engines, len(items) * copies
+        first, everywhere = jax.process_index() * len(engines), jax.process_count() * len(engines)
+        share = {
+            rank: engines[i] for rank in range(total) if 0 <= (i := rank * everywhere // total - first) < len(engines)
+        }
+        # Engines take turns, so that none idles while the others hold all the environments that may be open.
+        ranks = iter(sorted(share, key=lambda rank: rank * everywhere % total))
+        version, results = self._policy.roles.version(self.settings.weights_of(role)), {}
 
         async def work() -> None:
-            nonlocal finished
             for rank in ranks:
                 item, copy = divmod(rank, copies)
-                with engine.lockstep(rank) if self.settings.deterministic else contextlib.nullcontext():
-                    seed = derive_seed(self._seed, index, item, copy)
-                    results[rank] = await self._attempt(
-                        play, items[item], partial(Job, self._policy, weights, self._sandbox, seed, copy, rank)
-                    )
-                finished += 1
-                self.activity = f"{role} {finished}/{len(results)}"
+                seed = derive_seed(self._seed, self._maps - 1, item, copy)
+                with share[rank].lockstep(rank) if self.settings.deterministic else contextlib.nullcontext():
+                    new_job = partial(Job, share[rank], version, self._sandbox, seed, copy, rank)
+                    results[rank] = await self._attempt(play, items[item], new_job)
+                self.activity = f"{role} {len(results)}/{len(share)}"
 
-        if results:
-            self.activity = f"{role} 0/{len(results)}"
-            with self._policy.sampling(weights, counted=not self._evaluation):
-                # No more jobs than environments, or a job in lockstep could wait for one forever.
-                workers = [
-                    asyncio.create_task(work()) for _ in range(min(len(results), self.settings.sandbox.max_live))
-                ]
-                self._mapping = True
-                try:
-                    await asyncio.gather(*workers)
-                finally:
-                    self._mapping = False
-                    for worker in workers:
-                        worker.cancel()
-                    await asyncio.gather(*workers, return_exceptions=True)
-        return results if n is None else [results[i * n : (i + 1) * n] for i in range(len(items))]
+        self.activity = f"{role} 0/{len(share)}"
+        # No more jobs than environments, or a job in lockstep could wait for one forever.
+        workers = [asyncio.create_task(work()) for _ in range(min(len(share), self.settings.sandbox.max_live))]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+        return [results[rank] for rank in share]
 
     async def _attempt(
         self, play: Callable[[Job, Item], Awaitable[Result]], item: Item, new_job: Callable[[], Job]
@@ -189,3 +219,13 @@ class Run:
         self.log(figures | role_figures(groups))
         self._metrics.open_row(self.step)
         self.workdir.write_episodes(self.step, groups, self.settings.log.episodes)
+
+
+def _portable(error: Exception) -> Exception:
+    """The error if it can reach the other hosts, and else its text. All of them must raise the same type."""
+    error.add_note(f"Raised on host {jax.process_index()}.")
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error

@@ -36,7 +36,11 @@ class LoraSettings:
 
 @dataclass(frozen=True)
 class MeshSettings:
-    tensor: int = 1  # Devices that split each layer. The rest split weights and batch (FSDP).
+    tensor: int = 0  # Devices that split each layer in an update, the rest being FSDP; 0 takes as few as fit.
+    sampler_tensor: int = 0  # Devices of one engine, within a host; 0 takes as many as the model allows.
+
+    def __post_init__(self) -> None:
+        require_at_least(0, self, "tensor", "sampler_tensor")
 
 
 @dataclass(frozen=True)

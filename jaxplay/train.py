@@ -2,16 +2,20 @@
 
 import asyncio
 import contextlib
+import hashlib
 import logging
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
+import msgspec
 from etils import epath
 from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
 
+from jaxplay import hosts
 from jaxplay.checkpoint import Checkpoints, Position
 from jaxplay.config import validate
 from jaxplay.data import open_corpus
@@ -23,6 +27,7 @@ from jaxplay.policy import Policy
 from jaxplay.progress import headline, progress
 from jaxplay.run import OutOfSteps, Run
 from jaxplay.sandbox import Sandbox
+from jaxplay.stopping import Stopper
 from jaxplay.workdir import Workdir
 
 _logger = logging.getLogger(__name__)
@@ -31,15 +36,15 @@ _logger = logging.getLogger(__name__)
 def train(config: ConfigDict, workdir: epath.PathLike) -> None:
     """Trains for `config.steps` updates, starting from the newest checkpoint in `workdir` if there is one."""
     settings, method, method_config = validate(config)
-    if "://" in str(workdir):
-        raise UserError(f"The workdir must be a local or mounted folder, but it is {workdir}.")
-    folder = Workdir(workdir)
-    with contextlib.ExitStack() as stack:
+    hosts.join()
+    folder, stopper = Workdir(workdir, writes=hosts.leads()), Stopper()
+    with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
         sandbox = stack.enter_context(Sandbox(settings.sandbox))
         corpus: Sequence[str] = stack.enter_context(open_corpus(settings.data.corpus)) if settings.data.corpus else ()
-        stack.enter_context(folder.claim(config.to_dict()))
-        _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
-        settings, method_config = method.prepare(settings, method_config, folder)
+        with hosts.leader_first():
+            stack.enter_context(folder.claim(config.to_dict()))
+            _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
+            settings, method_config = method.prepare(settings, method_config, folder)
         if settings.data.corpus and not corpus:
             corpus = stack.enter_context(open_corpus(settings.data.corpus))
 
@@ -49,10 +54,11 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
                 "a start that stays fixed. Make one with `jaxplay export`."
             )
         policy = Policy(settings)
-        folder.record_model(
-            settings.model.name, fingerprint(policy.folder), (policy.folder / "config.json").read_text()
-        )
-        policy.tokenizer.save(folder.model)
+        if folder.writes:
+            raw_config = (policy.folder / "config.json").read_text()
+            folder.record_model(settings.model.name, fingerprint(policy.folder), raw_config)
+            policy.tokenizer.save(folder.model)
+        _require_agreement("the config", config.to_dict())  # It also waits for the slowest download.
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder.checkpoints, settings.checkpoint.keep)))
         position = Position(0, method.state())
         if checkpoints.latest is not None:
@@ -61,7 +67,7 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
         metrics = stack.enter_context(contextlib.closing(Metrics(folder, checkpoints.latest)))
         run = Run(settings, policy, sandbox, corpus, folder, metrics)
         with progress("self-play", settings.steps, lambda: (run.step, f"{headline(metrics.latest)}  {run.activity}")):
-            asyncio.run(_play(run, method, method_config, position, policy, checkpoints, metrics))
+            asyncio.run(_play(run, method, method_config, position, policy, checkpoints, metrics, stopper))
             run.activity = ""
 
 
@@ -73,6 +79,7 @@ async def _play(
     policy: Policy,
     checkpoints: Checkpoints,
     metrics: Metrics,
+    stopper: Stopper,
 ) -> None:
     settings, idle_rounds = run.settings, 0
 
@@ -96,9 +103,10 @@ async def _play(
         first_step = run.step
         run.begin(position.round)
         traced = position.round == settings.log.profile_round
-        with contextlib.suppress(OutOfSteps), _trace(run.workdir) if traced else contextlib.nullcontext():
+        with contextlib.suppress(OutOfSteps), _trace(metrics.board_folder) if traced else contextlib.nullcontext():
             position.state = await method.play_round(run, config, position.state)
         position.round += 1
+        _require_agreement(f"the method's state after round {run.round}", (run.step, position.state))
         checkpoints.check()
         if run.step == first_step:
             idle_rounds += 1
@@ -114,14 +122,22 @@ async def _play(
             await evaluate()
         metrics.end_round()  # Before the checkpoint: a resumed run drops later rows, but cannot make up missing ones.
         if due(settings.checkpoint.every, first_step):
-            with metrics.timed("checkpoint"):
+            with metrics.timed("checkpoint"), stopper.uninterrupted():
                 checkpoints.save(policy.roles, position)
 
 
-def _trace(workdir: Workdir) -> contextlib.AbstractContextManager[object]:
+def _require_agreement(what: str, value: Any) -> None:
+    if jax.process_count() > 1 and len(set(hosts.gather(hashlib.sha256(msgspec.json.encode(value)).digest()))) > 1:
+        raise UserError(
+            f"The hosts disagree about {what}. Start all with the same command. A method must change its state only "
+            "outside run.map, and draw only from run.rng."
+        )
+
+
+def _trace(folder: Path) -> contextlib.AbstractContextManager[object]:
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0  # Thousands of coroutines would swamp the trace.
-    return jax.profiler.trace(str(workdir.path / "tensorboard"), profiler_options=options)
+    return jax.profiler.trace(str(folder), profiler_options=options)
 
 
 def _cache_compilations(folder: str) -> None:

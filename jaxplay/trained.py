@@ -5,13 +5,12 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 from etils import epath
 from jax.sharding import Mesh
 
 from jaxplay.checkpoint import Checkpoints
 from jaxplay.errors import UserError
-from jaxplay.mesh import shardings
+from jaxplay.mesh import placed
 from jaxplay.models import Transformer, find_model, load_model, read_config
 from jaxplay.models.huggingface import fingerprint
 from jaxplay.models.lora import abstract_adapter, adapted
@@ -60,9 +59,8 @@ class Trained:
         """What was trained: a whole model, or an adapter."""
         config, lora = read_config(self.workdir.model), self.settings.lora
         abstract = abstract_adapter(config, lora.rank, lora.alpha) if self.is_adapter else Transformer(config)
-        abstract = jax.tree.map(lambda x, sharding: x.update(sharding=sharding), abstract, shardings(abstract, mesh))
         with contextlib.closing(Checkpoints(self.workdir.checkpoints)) as checkpoints:
-            return checkpoints.restore_weights(self.step, self.name, abstract)
+            return checkpoints.restore_weights(self.step, self.name, placed(abstract, mesh))
 
     def model(self, mesh: Mesh) -> Transformer:
         if self.name != FROZEN and not self.is_adapter:

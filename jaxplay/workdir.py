@@ -23,9 +23,12 @@ RESERVED = ("checkpoints", "metrics.jsonl", "model", "episodes", "programs", "re
 
 
 class Workdir:
-    def __init__(self, path: epath.PathLike) -> None:
-        self._in_bucket = "://" in str(path)
-        self.path = epath.Path(path) if self._in_bucket else epath.Path(path).expanduser().resolve()
+    def __init__(self, path: epath.PathLike, writes: bool = True) -> None:
+        """Of several hosts, one `writes`. On the others, whatever would change a file does nothing."""
+        self.in_bucket, self.writes = "://" in str(path), writes
+        if self.in_bucket and not str(path).startswith("gs://"):
+            raise UserError(f"{path} is neither a folder nor in Google Cloud Storage (gs://).")
+        self.path = epath.Path(path) if self.in_bucket else epath.Path(path).expanduser().resolve()
         self.config = self.path / "config.json"
         self.checkpoints = self.path / "checkpoints"
         self.metrics = self.path / "metrics.jsonl"
@@ -36,10 +39,15 @@ class Workdir:
     def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
         """Takes the folder for one trainer and records `config`, unless that would mix runs or overwrite a file."""
         text = json.dumps(config, indent=2)
+        if not self.writes:
+            if not self.config.exists():
+                raise UserError(f"Not every host sees the workdir {self.path}. Use gs:// or a shared file system.")
+            yield
+            return
         with contextlib.ExitStack() as stack:
             try:
-                self.path.mkdir(parents=True, exist_ok=True)
-                if not self._in_bucket:
+                if not self.in_bucket:
+                    self.path.mkdir(parents=True, exist_ok=True)
                     self._lock(stack)
                 if self.config.exists():
                     self._check_same_run(json.loads(text))
@@ -75,17 +83,22 @@ class Workdir:
             changes = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed[:5])
             raise UserError(f"{self.path} holds a run with other settings: {changes}. Undo that, or use a new workdir.")
 
-    def write(self, name: str, text: str) -> None:
+    def write(self, name: str, text: str | bytes) -> None:
         """Writes a file whole or not at all. An object in a bucket is like that already."""
-        path = self.path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        data = text.encode(errors="replace")
-        if self._in_bucket:
+        if not self.writes:
+            return
+        path, data = self.path / name, text.encode(errors="replace") if isinstance(text, str) else text
+        if self.in_bucket:
             path.write_bytes(data)
         else:
+            path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_name(f".{path.name}.partial")
             partial.write_bytes(data)
             partial.replace(path)
+
+    def remove(self, folder: str) -> None:
+        if self.writes and (self.path / folder).exists():
+            (self.path / folder).rmtree()
 
     def record_model(self, name: str, fingerprint: str, config: str) -> None:
         """A starting model inside the workdir is named relative to it, so that the workdir can move."""

@@ -22,9 +22,8 @@ class ScriptedPolicy:
     def __init__(self, folder, script=lambda prompt, seed: "ok"):
         self.folder, self.tokenizer, self.script = folder, Tokenizer.load(folder), script
         self.prompts, self.batches = [], []
-        self.engine = SimpleNamespace(
-            generate=self.generate, unload=lambda: None, lockstep=contextlib.nullcontext, usage=Usage()
-        )
+        engine = SimpleNamespace(generate=self.generate, lockstep=contextlib.nullcontext, usage=Usage())
+        engine.tokenizer, self.engines, self.unload = self.tokenizer, [engine], lambda: None
         self.learner = SimpleNamespace(weights=self.arrays(0), optimizer_state=self.arrays(0), updates=0)
         self.roles = SimpleNamespace(learners={"policy": self.learner}, step=0, version=lambda name: self.roles.step)
 

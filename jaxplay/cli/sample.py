@@ -25,7 +25,7 @@ def _sample(args: argparse.Namespace) -> None:
     import jax
 
     from jaxplay.mesh import make_mesh
-    from jaxplay.policy import compute_dtype
+    from jaxplay.platforms import on_cpu
     from jaxplay.sampling import Engine, SamplerConfig, Sampling
     from jaxplay.text import Conversation, Tokenizer
     from jaxplay.trained import open_model
@@ -39,7 +39,7 @@ def _sample(args: argparse.Namespace) -> None:
     if len(prompt) >= positions:
         raise UserError(f"The prompt has {len(prompt):,} tokens, but the model's context is {positions:,}.")
     config = SamplerConfig(max_context=min(len(prompt) + args.max_tokens, positions), max_sequences=1)
-    engine = Engine(model.config, tokenizer, config, mesh, compute_dtype("auto", mesh))
+    engine = Engine(model.config, tokenizer, config, mesh, jax.numpy.float32 if on_cpu() else jax.numpy.bfloat16)
     engine.load(model)
     del model
     completion = asyncio.run(engine.generate(prompt, sampling, args.seed))

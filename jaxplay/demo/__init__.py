@@ -30,7 +30,7 @@ def prepare(settings: Settings, config: DemoConfig, workdir: Workdir) -> tuple[S
     spade.prepare(settings, config, workdir)
     if not settings.model.name:
         folder = workdir.path / "warm_start"
-        if not workdir.metrics.exists():  # That file is made after the warm start, so with it the model is whole.
+        if workdir.writes and not workdir.metrics.exists():  # That file comes after the warm start is whole.
             warm_start(folder, config.warm_start, config, settings.seed)
         settings = replace(settings, model=replace(settings.model, name=str(folder)))
     return settings, config

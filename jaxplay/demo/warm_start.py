@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass
 
+import jax
 from etils import epath
 
 from jaxplay.demo import demonstrations
@@ -62,7 +63,7 @@ def warm_start(folder: epath.Path, config: WarmStartConfig, spade: SpadeConfig, 
         row_tokens=64,
         rows_per_device=16,
     )
-    mesh = make_mesh()
+    mesh = make_mesh(devices=jax.local_devices()[:1])
     model = initialize(ModelConfig.from_huggingface(description), seed, mesh)
     learner = Learner(model, training, mesh, vocab_size=tokenizer.vocab_size, total_updates=config.steps)
     figures: dict[str, float] = {}

@@ -3,24 +3,23 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo.advantages import advantages
 from jaxplay.grpo.loss import Baselines, grpo_loss, supervised_loss
 from jaxplay.grpo.packing import Microbatch, Sample, pack
-from jaxplay.grpo.programs import Loss, Programs, Weights
+from jaxplay.grpo.programs import Loss, Weights
 from jaxplay.grpo.settings import GrpoConfig
-from jaxplay.mesh import shardings
-from jaxplay.models import Transformer
+from jaxplay.grpo.steps import Steps
+from jaxplay.models import Transformer, splash
 from jaxplay.models.lora import adapted
 
 
@@ -48,20 +47,11 @@ class Learner:
         base: Transformer | None = None,
         load_reference: Callable[[], Transformer] | None = None,
     ) -> None:
-        programs, layout = Programs(config, vocab_size, dtype), shardings(weights, mesh)
-        state_layout = shardings(jax.eval_shape(programs.optimizer.init, weights), mesh)
-        whole = NamedSharding(mesh, PartitionSpec())
         self.weights, self.base, self.config, self.updates = weights, base, config, 0
         self._reference = cache(load_reference) if load_reference else None
-        self.optimizer_state = jax.jit(programs.optimizer.init, out_shardings=state_layout)(weights)
         self._mesh, self._total_updates = mesh, total_updates
-        self._rows = NamedSharding(mesh, PartitionSpec("fsdp"))
-        self._zeros = jax.jit(partial(optax.tree.zeros_like), out_shardings=layout)
-        self._score = jax.jit(programs.score, out_shardings=self._rows)
-        self._accumulate = jax.jit(
-            programs.accumulate, static_argnums=0, donate_argnums=2, out_shardings=(layout, whole)
-        )
-        self._apply = jax.jit(programs.apply, donate_argnums=(0, 1), out_shardings=(layout, state_layout, whole))
+        self._steps = Steps(weights, config, mesh, vocab_size, dtype)
+        self.optimizer_state = self._steps.start(weights)
 
     @property
     def model(self) -> Transformer:
@@ -110,24 +100,35 @@ class Learner:
         return samples
 
     def _pack(self, samples: list[Sample]) -> list[Microbatch]:
-        return pack(samples, self.config.row_tokens, self.config.rows_per_device * self._mesh.shape["fsdp"])
+        with jax.set_mesh(self._mesh):
+            kernel = splash.takes(self.config.row_tokens, self.model.config.head_dim)
+        return pack(samples, self.config.row_tokens, self._steps.rows, share_prompts=not kernel)
+
+    def _place(self, rows: np.ndarray) -> jax.Array:
+        """Every host has packed the same rows, and hands over its own devices' share."""
+        return jax.make_array_from_callback(rows.shape, self._steps.by_row, rows.__getitem__)
 
     def _optimize(
         self, loss: Loss, minibatches: list[list[Microbatch]], reference: Transformer | None, rate: float
     ) -> dict[str, float]:
-        minibatches = jax.device_put(minibatches, self._rows)
+        minibatches = jax.tree.map(self._place, minibatches)
         sums, norms = [], []
         with jax.set_mesh(self._mesh):
-            old = [[self._score(self.model, b) if len(minibatches) > 1 else None for b in part] for part in minibatches]
+            old = [
+                [self._steps.score(self.model, b) if len(minibatches) > 1 else None for b in part]
+                for part in minibatches
+            ]
             for batches, old_logprobs in zip(minibatches, old, strict=True):
-                gradients = self._zeros(self.weights)
+                gradients = self._steps.zeros(self.weights)
                 for batch, old_logprob in zip(batches, old_logprobs, strict=True):
                     # The starting model takes its own routes.
-                    start = None if reference is None else self._score(reference, batch._replace(routes=None))
+                    start = None if reference is None else self._steps.score(reference, batch._replace(routes=None))
                     baselines = Baselines(old_logprob, start)
-                    gradients, batch_sums = self._accumulate(loss, self.weights, gradients, batch, baselines, self.base)
+                    gradients, batch_sums = self._steps.accumulate(
+                        loss, self.weights, gradients, batch, baselines, self.base
+                    )
                     sums.append(batch_sums)
-                self.weights, self.optimizer_state, norm = self._apply(
+                self.weights, self.optimizer_state, norm = self._steps.apply(
                     self.weights, self.optimizer_state, gradients, np.float32(rate)
                 )
                 norms.append(norm)

@@ -54,11 +54,11 @@ class _Family:
     size: int
 
 
-def pack(samples: Sequence[Sample], row_tokens: int, rows: int) -> list[Microbatch]:
+def pack(samples: Sequence[Sample], row_tokens: int, rows: int, share_prompts: bool = True) -> list[Microbatch]:
     """First fit, largest first. Every microbatch has `rows` rows."""
     packed: list[list[_Family]] = []
     room: list[int] = []
-    for family in sorted(_families(samples, row_tokens), key=lambda family: -family.size):
+    for family in sorted(_families(samples, row_tokens, share_prompts), key=lambda family: -family.size):
         index = next((i for i, free in enumerate(room) if free >= family.size), len(room))
         if index == len(room):
             packed.append([])
@@ -73,7 +73,7 @@ def _route_bytes(segment: Segment) -> int:
     return len(segment.routes) // max(1, len(segment.tokens) - 1)
 
 
-def _families(samples: Sequence[Sample], row_tokens: int) -> list[_Family]:
+def _families(samples: Sequence[Sample], row_tokens: int, share_prompts: bool) -> list[_Family]:
     """A prompt's last token stays with each branch, so that each target has a column of its own."""
     by_prompt: dict[tuple[Any, ...], list[_Family]] = {}
     for sample in samples:
@@ -84,7 +84,7 @@ def _families(samples: Sequence[Sample], row_tokens: int) -> list[_Family]:
             raise ValueError("A segment's first token cannot be trained on, since nothing predicts it.")
         if len(tokens) - 1 > row_tokens:
             raise UserError(f"An episode has {len(tokens):,} tokens, but grpo.row_tokens is {row_tokens:,}. Raise it.")
-        trunk = mask.index(True) - 1
+        trunk = mask.index(True) - 1 if share_prompts else 0
         prompt = (sample.segment.routes[: trunk * _route_bytes(sample.segment)], *tokens[:trunk])
         branch, families = len(tokens) - 1 - trunk, by_prompt.setdefault(prompt, [])
         # Sharing a short prompt saves less than the gaps that large families leave in rows.
@@ -97,13 +97,17 @@ def _families(samples: Sequence[Sample], row_tokens: int) -> list[_Family]:
     return [family for families in by_prompt.values() for family in families]
 
 
-def _microbatch(packed: list[list[_Family]], rows: int, row_tokens: int, route_bytes: int) -> Microbatch:
+def empty_microbatch(rows: int, row_tokens: int, route_bytes: int) -> Microbatch:
     def zeros(dtype: type) -> np.ndarray:
         return np.zeros((rows, row_tokens), dtype)
 
     targets = Targets(zeros(np.int32), zeros(np.int32), *(zeros(np.float32) for _ in range(6)))
     routes = np.zeros((rows, row_tokens, route_bytes), np.uint8) if route_bytes else None
-    batch = Microbatch(zeros(np.int32), zeros(np.int32), zeros(np.int32), zeros(np.int32), targets, routes)
+    return Microbatch(zeros(np.int32), zeros(np.int32), zeros(np.int32), zeros(np.int32), targets, routes)
+
+
+def _microbatch(packed: list[list[_Family]], rows: int, row_tokens: int, route_bytes: int) -> Microbatch:
+    batch = empty_microbatch(rows, row_tokens, route_bytes)
 
     def put(row: int, column: int, segment: Segment, start: int, end: int, parent: int) -> int:
         """A segment is named after its first column, plus 1."""
@@ -131,7 +135,7 @@ def _microbatch(packed: list[list[_Family]], rows: int, row_tokens: int, route_b
                     kl_weight=sample.kl_weight,
                     fresh=sample.fresh,
                 )
-                for array, value in zip(targets, values, strict=True):
+                for array, value in zip(batch.targets, values, strict=True):
                     array[row, count : count + len(sampled)] = value
                 count += len(sampled)
                 column = put(row, column, segment, trunk, len(segment.tokens) - 1, parent if trunk else column + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -13,15 +14,17 @@ from jaxplay.grpo.loss import Baselines
 from jaxplay.grpo.packing import Microbatch, Targets
 from jaxplay.grpo.settings import GrpoConfig
 from jaxplay.mesh import constrain
-from jaxplay.models import Transformer
+from jaxplay.models import Transformer, splash
 from jaxplay.models.attention import packed_attention
 from jaxplay.models.layers import unembed
 from jaxplay.models.lora import adapted
 from jaxplay.models.transformer import is_matrix, parameter_name
-from jaxplay.platforms import activation_budget, unfused
+from jaxplay.platforms import unfused
 
 Sums = dict[str, jax.Array]
 Loss = Callable[[jax.Array, Targets, Baselines, GrpoConfig], tuple[jax.Array, Sums]]
+KEPT_BYTES = 2**30  # Of activations, where no plan has decided whether to recompute them.
+
 State = TypeVar("State")
 Weights = Any  # What is trained: a Transformer, or an Adapter on a frozen one.
 
@@ -43,7 +46,7 @@ class Programs:
         return optax.adamw(1.0, c.adam_b1, c.adam_b2, weight_decay=c.weight_decay, mask=decayed)
 
     def score(self, model: Transformer, batch: Microbatch) -> jax.Array:  # [B, T], in the order of the targets
-        hidden, head = self._hidden(model, batch), model.head
+        hidden, head = self._hidden(model, batch), self._head(model)
 
         def chunk(take: Callable[..., Any], put: Callable[..., jax.Array], logprobs: jax.Array) -> jax.Array:
             return put(logprobs, self._logprobs(take(hidden), head, take(batch.targets)))
@@ -67,13 +70,14 @@ class Programs:
 
         def features(weights: Weights) -> tuple[jax.Array, Any]:
             if base is None:
-                return self._hidden(weights, batch), weights.head
+                return self._hidden(weights, batch), self._head(weights)
             return self._hidden(adapted(base, weights), batch), None
 
         (hidden, head), backward = jax.vjp(features, weights)
+        frozen_head = None if base is None else self._head(base)
 
         def chunk_loss(hidden: jax.Array, head: Any, targets: Targets, baselines: Baselines) -> Any:
-            head = head if base is None else base.head
+            head = head if base is None else frozen_head
             return loss(self._logprobs(hidden, head, targets), targets, baselines, self.config)
 
         def chunk(take: Callable[..., Any], put: Callable[..., jax.Array], state: Any) -> Any:
@@ -82,8 +86,9 @@ class Programs:
             return put(state[0], d_hidden), *jax.tree.map(jnp.add, state[1:], (d_head, sums))
 
         sums = jax.eval_shape(chunk_loss, hidden, head, batch.targets, baselines)[1]
-        zeros = jax.tree.map(jnp.zeros_like, (hidden, head, sums))
+        zeros: Any = jnp.zeros_like(hidden), *optax.tree.zeros_like((head, sums), jnp.float32)
         d_hidden, d_head, sums = self._over_chunks(batch.targets, chunk, zeros)
+        d_head = optax.tree.cast(d_head, self.dtype)
         return jax.tree.map(jnp.add, gradients, backward((d_hidden, d_head))[0]), sums
 
     def apply(
@@ -99,18 +104,32 @@ class Programs:
     def _hidden(self, model: Transformer, batch: Microbatch) -> jax.Array:
         """The state that predicts each target."""
         routes = None if batch.routes is None else batch.routes.reshape(*batch.tokens.shape, model.config.layers, -1)
-        attend = packed_attention(batch.segments, batch.parents)
+        kernel = splash.takes(batch.tokens.shape[1], model.config.head_dim)
+        attend = splash.splash_attention(batch.segments) if kernel else packed_attention(batch.segments, batch.parents)
         hidden = model(batch.tokens, batch.positions, attend, dtype=self.dtype, remat=self._remat(model), routes=routes)
         return jnp.take_along_axis(hidden, batch.targets.column[..., None], axis=1)
 
+    def _head(self, model: Transformer) -> jax.Array:  # [V, D], or [FSDP shards, V, D]
+        """A copy for each shard of the rows, so that no chunk of logits makes the devices exchange weights."""
+        head, shards = model.head.astype(self.dtype), jax.sharding.get_abstract_mesh().shape.get("fsdp", 1)
+        if shards == 1:
+            return head
+        head = jnp.broadcast_to(constrain(head, "vocab", None), (shards, *head.shape))
+        return constrain(head, "batch", "vocab", None)
+
     def _remat(self, model: Transformer) -> bool:
         c = self.config
-        kept = c.rows_per_device * c.row_tokens * model.config.kept_activations * jnp.dtype(self.dtype).itemsize
-        return kept > activation_budget() if c.remat == "auto" else c.remat == "always"
+        kept = c.rows * c.row_tokens * model.config.kept_activations * jnp.dtype(self.dtype).itemsize
+        return kept > KEPT_BYTES if c.remat == "auto" else c.remat == "always"
 
     def _logprobs(self, hidden: jax.Array, head: jax.Array, targets: Targets) -> jax.Array:
-        logits = unfused(unembed(hidden, head, targets.temperature, self.vocab_size))
-        logits = constrain(logits, "batch", None, "vocab")
+        project = partial(unembed, vocab_size=self.vocab_size)
+        if head.ndim == 2:
+            logits = project(hidden, head, targets.temperature)
+        else:
+            shards = hidden.reshape(len(head), -1, hidden.shape[-1]), head, targets.temperature.reshape(len(head), -1)
+            logits = jax.vmap(project)(*shards).reshape(*hidden.shape[:-1], -1)
+        logits = constrain(unfused(logits), "batch", None, "vocab")
         peak = jax.lax.stop_gradient(logits).max(axis=-1)
         chosen = jnp.take_along_axis(logits, targets.token[..., None], axis=-1)[..., 0]
         return chosen - peak - jnp.log(unfused(jnp.exp(logits - peak[..., None])).sum(axis=-1))
@@ -118,7 +137,7 @@ class Programs:
     def _over_chunks(self, targets: Targets, body: Callable[..., State], start: State) -> State:
         """Folds `body(take, put, state)` over the chunks of columns that hold any target."""
         length = targets.weight.shape[1]
-        most = max(1, self.config.logit_chunk // self.config.rows_per_device)
+        most = max(1, self.config.logit_chunk // self.config.rows)
         size = next(size for size in range(min(most, length), 0, -1) if length % size == 0)
 
         def step(i: jax.Array, state: State) -> State:

@@ -23,16 +23,20 @@ class GrpoConfig:
     aggregation: Literal["episode", "token"] = "episode"  # What counts equally in the loss.
     minibatches: int = 1  # Optimiser steps in an update. The clip acts from the second on.
     row_tokens: int = 0  # Length of a packed row; 0 takes `sampler.max_context`.
-    rows_per_device: int = 1  # In one microbatch.
+    rows_per_device: int = 0  # In one microbatch; 0 chooses by the memory.
     logit_chunk: int = 256  # Tokens a device whose logits exist at once.
     remat: Literal["auto", "always", "never"] = "auto"  # Recompute layers for the gradient; "auto" if memory needs it.
 
     def __post_init__(self) -> None:
         require_at_least(0, self, "learning_rate", "warmup_steps", "weight_decay", "clip_low", "clip_high")
-        require_at_least(0, self, "importance_cap", "kl_weight", "row_tokens", "adam_b1", "adam_b2")
-        require_at_least(1, self, "minibatches", "rows_per_device", "logit_chunk")
+        require_at_least(0, self, "importance_cap", "kl_weight", "row_tokens", "rows_per_device", "adam_b1", "adam_b2")
+        require_at_least(1, self, "minibatches", "logit_chunk")
         if max(self.adam_b1, self.adam_b2) >= 1 or not self.max_grad_norm > 0:
             raise UserError("adam_b1 and adam_b2 must be below 1, and max_grad_norm above 0.")
+
+    @property
+    def rows(self) -> int:
+        return self.rows_per_device or 1
 
     def rate(self, update: int, total: int) -> float:
         """The learning rate of an update, counted from 0, in a run of `total` updates."""

@@ -120,10 +120,14 @@ class ModelConfig:
     def most_tensor_shards(self) -> int:
         return math.gcd(self.kv_heads, self.experts)
 
-    def check_tensor_shards(self, shards: int) -> None:
+    def check_context(self, tokens: int) -> None:
+        if tokens > self.max_positions:
+            raise UserError(f"sampler.max_context={tokens:,} is past the model's {self.max_positions:,} positions.")
+
+    def check_tensor_shards(self, shards: int, key: str = "mesh.tensor") -> None:
         if self.most_tensor_shards % shards:
             parts = f"{self.kv_heads} key-value heads" + (f" and {self.experts} experts" if self.experts else "")
-            raise UserError(f"mesh.tensor={shards} does not divide the model's {parts}. Choose a divisor.")
+            raise UserError(f"{key}={shards} does not divide the model's {parts}. Choose a divisor.")
 
 
 def _windowed(raw: Mapping[str, Any], family: Family) -> tuple[bool, ...]:

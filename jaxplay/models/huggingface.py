@@ -21,16 +21,17 @@ from jaxplay.models.config import FULL, WINDOWED, ModelConfig
 from jaxplay.models.families import FAMILIES, text_config, text_name
 from jaxplay.models.lora import Adapter
 from jaxplay.models.rope import Rope
+from jaxplay.models.shapes import SHAPES
 from jaxplay.models.tensor_files import TensorFiles, write_tensors
 from jaxplay.models.transformer import Transformer, parameter_name
 
-HUB_FILES = ["*.json", "*.jinja", "tokenizer.model", "model*.safetensors"]
+HUB_FILES = ("*.json", "*.jinja", "tokenizer.model", "model*.safetensors")
 READ_AHEAD_VALUES = 2**25  # Small tensors are read together, up to this size.
 
 _logger = logging.getLogger(__name__)
 
 
-def find_model(name: str) -> epath.Path:
+def find_model(name: str, files: Sequence[str] = HUB_FILES) -> epath.Path:
     """The folder of a model: `name` itself, or else its download from the hub."""
     if not name:
         raise UserError("No model is named. Give a Hugging Face name or a folder.")
@@ -39,10 +40,15 @@ def find_model(name: str) -> epath.Path:
     if name.startswith(("/", ".", "~", "gs://")) or name.count("/") != 1 or epath.Path(name).parent.is_dir():
         raise UserError(f"There is no model folder at {name}. A Hugging Face name looks like Qwen/Qwen3-8B.")
     try:
-        return epath.Path(huggingface_hub.snapshot_download(name, allow_patterns=HUB_FILES, ignore_patterns=["*/*"]))
+        return epath.Path(huggingface_hub.snapshot_download(name, allow_patterns=list(files), ignore_patterns=["*/*"]))
     except Exception as error:  # The hub's client raises its own errors and those of its HTTP library.
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"{name} is not a folder, and the Hugging Face hub did not give it: {cause}") from error
+
+
+def find_config(name: str) -> ModelConfig:
+    """With no weights, and for the papers' models with no network."""
+    return SHAPES.get(name) or read_config(find_model(name, ["config.json"]))
 
 
 def read_config(folder: epath.PathLike) -> ModelConfig:

@@ -157,12 +157,14 @@ class Transformer(nnx.Module):
             if windowed.window:
                 rope = jax.tree.map(partial(jnp.where, on), windowed.rope, full.rope)
                 view = View(rope, attend, windowed.window._replace(on=on))
-            return block(constrain(x, "batch", None, None), view, None, routes)[0], None
+            x = block(constrain(x, "batch", None, None), view, None, routes)[0]
+            return constrain(x, "batch", "length", None), None  # Split further, since every layer's input is kept.
 
         # Even without `remat`, only the projections are kept: the rest is cheaper to recompute than to store.
         policy = None if remat else jax.checkpoint_policies.dots_with_no_batch_dims_saveable
         layers = (self.layers, jnp.array(self.config.windowed), None if routes is None else jnp.moveaxis(routes, 2, 0))
-        x, _ = jax.lax.scan(jax.checkpoint(layer, prevent_cse=False, policy=policy), self._embed(tokens, dtype), layers)
+        x = constrain(self._embed(tokens, dtype), "batch", "length", None)
+        x, _ = jax.lax.scan(jax.checkpoint(layer, prevent_cse=False, policy=policy), x, layers)
         return self.norm(constrain(x, "batch", None, None))
 
     def merged(self) -> "Transformer":
@@ -200,7 +202,7 @@ class Transformer(nnx.Module):
         return self.norm(x), written, routes
 
     def _embed(self, tokens: jax.Array, dtype: DTypeLike) -> jax.Array:
-        return self.embed_tokens.weight[...][tokens].astype(dtype) * self.config.embed_scale
+        return constrain(self.embed_tokens.weight[...], "vocab", None)[tokens].astype(dtype) * self.config.embed_scale
 
     def _views(self, positions: jax.Array, attend: Attend) -> tuple[View, View]:
         """Of a layer that sees the whole context, and of a windowed one."""

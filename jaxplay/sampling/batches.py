@@ -11,7 +11,6 @@ from jaxplay.sampling.programs import IN_FLIGHT, STOPPED, DecodeBatch, PrefillBa
 from jaxplay.sampling.scheduler import Sequence
 from jaxplay.sampling.settings import MAX_STOP_IDS, SamplerConfig
 
-QUERY_TILE = 16
 MOST_SHAPES = 6
 
 
@@ -33,6 +32,7 @@ class Batcher:
         self.prefill_sizes = sorted({*_halvings(-(-5 * config.prefill_tokens // 8), 40), config.prefill_tokens})
         between = _halvings(-(-3 * config.max_sequences // 4), 1)[-2:]  # Where a halving would waste the most.
         self.decode_sizes = sorted({*_halvings(config.max_sequences, 1), *between})
+        self._tile = min(128, max(16, config.prefill_tokens // 32))  # Queries that attend together.
         self.copy_size = max(1, config.max_sequences // 8)
 
     def copies(self, pairs: list[tuple[int, int]]) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -45,16 +45,16 @@ class Batcher:
         slots: list[int | None] = []
         tiles = []  # (Minus the context's length, slot, first index in the dispatch, tokens).
         for sequence, start, end in chunks:
-            for at in range(start, end, QUERY_TILE):
-                count = min(QUERY_TILE, end - at)
+            for at in range(start, end, self._tile):
+                count = min(self._tile, end - at)
                 tiles.append((-at - count, sequence.slot, len(tokens) + at - start, count))
             tokens += sequence.tokens[start:end]
             positions += range(start, end)
             slots += [sequence.slot] * (end - start)
         size, page_size = _fit(max(len(tokens), at_least), self.prefill_sizes), self.config.page_size
-        most_tiles = min(size, size // QUERY_TILE + self.config.max_sequences)
+        most_tiles = min(size, size // self._tile + self.config.max_sequences)
         _, tile_slots, firsts, counts = _column(sorted(tiles), most_tiles, (0, 0, 0, 0)).T
-        offsets, at = np.arange(QUERY_TILE, dtype=np.int32), _column(positions, size, 0)
+        offsets, at = np.arange(self._tile, dtype=np.int32), _column(positions, size, 0)
         indices: Any = np.where(offsets < counts[:, None], firsts[:, None] + offsets, np.int32(size))
         pages = table[_column(slots, size, 0), at // page_size]
         pages[len(tokens) :] = SCRATCH_PAGE

@@ -1,5 +1,6 @@
 """The engine's side of the device: the sampler's weights, the KV pool and the compiled programs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -8,12 +9,14 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
-from jaxplay.mesh import partition, shardings
-from jaxplay.models import ModelConfig, Transformer
+from jaxplay.mesh import partition, placed
+from jaxplay.models import ModelConfig
 from jaxplay.sampling import programs
+from jaxplay.sampling.batches import Batcher
 from jaxplay.sampling.pages import SCRATCH_PAGE
 from jaxplay.sampling.programs import Cache, DecodeBatch, PrefillBatch, Sampled
 from jaxplay.sampling.settings import SamplerConfig
+from jaxplay.sampling.transfer import sampler_form
 
 ROUTE_PAGES = 8  # Read at once.
 
@@ -24,17 +27,13 @@ class Device:
     def __init__(
         self, model: ModelConfig, config: SamplerConfig, vocab_size: int, mesh: Mesh, dtype: DTypeLike
     ) -> None:
-        unrolled = jax.eval_shape(lambda stacked: stacked.unrolled(dtype, mesh.shape["tensor"]), Transformer(model))
-        # Weights travel as a flat list: flattening the modules anew would cost milliseconds at every dispatch.
-        structure: Any
-        self._layout, structure = jax.tree.flatten(shardings(unrolled, mesh))
+        self._form = placed(sampler_form(model, dtype, mesh.shape["tensor"]), mesh)
+        self._config = config
+        structure: Any = jax.tree.structure(self._form)
         shape = (model.kv_heads, config.pool_pages + 1, config.page_size, model.head_dim)
         whole = NamedSharding(mesh, PartitionSpec())
         by_head: Any = NamedSharding(mesh, partition(mesh, shape, ("heads", None, None, None)))
         pool = Cache(by_head, whole if config.replay_routes else None)  # type: ignore[arg-type]
-
-        def unroll(stacked: Transformer) -> list[jax.Array]:
-            return jax.tree.leaves(stacked.unrolled(dtype, mesh.shape["tensor"]))
 
         def allocate() -> tuple[Cache, jax.Array]:
             layers = [(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype)) for _ in range(model.layers)]
@@ -52,7 +51,6 @@ class Device:
                     model, cache, latest, batch, max_steps=config.decode_steps, vocab_size=vocab_size
                 )
 
-        self._unroll = jax.jit(unroll)
         self._allocate = jax.jit(allocate, out_shardings=(pool, whole))
         self._copy = jax.jit(programs.copy_pages, donate_argnums=0, out_shardings=pool)
         self._prefill = jax.jit(prefill, donate_argnums=1, out_shardings=pool)
@@ -64,9 +62,8 @@ class Device:
     def loaded(self) -> bool:
         return bool(self._weights)
 
-    def load(self, model: Transformer) -> None:
-        self.unload()
-        self._weights = jax.device_put(self._unroll(model), self._layout)
+    def load(self, weights: list[jax.Array]) -> None:
+        self._weights = weights
         self._cache, self._latest = jax.block_until_ready(self._allocate())
 
     def unload(self) -> None:
@@ -85,3 +82,11 @@ class Device:
     def decode(self, batch: DecodeBatch) -> Sampled:
         self._cache, self._latest, sampled = self._decode(self._weights, self._cache, self._latest, batch)
         return sampled
+
+    def lower(self) -> Iterator[tuple[str, Any]]:
+        """The largest prefill and decode, from shapes alone."""
+        config, weights, batcher = self._config, jax.tree.leaves(self._form), Batcher(self._config)
+        table = np.zeros((config.max_sequences, config.pages_per_sequence), np.int32)
+        cache, latest = self._allocate.eval_shape()
+        yield "prefill", self._prefill.lower(weights, cache, batcher.prefill([], table, config.prefill_tokens))
+        yield "decode", self._decode.lower(weights, cache, latest, batcher.decode([], 0, table, config.max_sequences))

@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
 from jaxplay.errors import UserError
+from jaxplay.mesh import shardings
 from jaxplay.models import ModelConfig, Transformer
 from jaxplay.models.moe import MOST_ROUTED_EXPERTS
 from jaxplay.sampling.batches import Batcher
@@ -23,6 +24,7 @@ from jaxplay.sampling.pages import SCRATCH_PAGE
 from jaxplay.sampling.programs import STOPPED, Sampled
 from jaxplay.sampling.scheduler import Decode, Prefill, Scheduler, Sequence
 from jaxplay.sampling.settings import MAX_STOP_IDS, Completion, SamplerConfig, Sampling
+from jaxplay.sampling.transfer import Transfer
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
 
@@ -42,10 +44,7 @@ class Engine:
         dtype: DTypeLike = jnp.float32,
     ) -> None:
         model.check_tensor_shards(mesh.shape["tensor"])
-        if config.max_context > model.max_positions:
-            raise UserError(
-                f"sampler.max_context={config.max_context:,} is past the model's {model.max_positions:,} positions."
-            )
+        model.check_context(config.max_context)
         if config.replay_routes and not 0 < model.experts <= MOST_ROUTED_EXPERTS:
             raise UserError(
                 f"sampler.replay_routes needs a model with 1 to {MOST_ROUTED_EXPERTS} experts, not {model.experts}."
@@ -54,6 +53,7 @@ class Engine:
         self.vocab_size = min(tokenizer.vocab_size, model.vocab_size)
         self._embedded_ids = model.vocab_size
         self._device = Device(model, config, self.vocab_size, mesh, dtype)
+        self._mesh, self._transfer = mesh, Transfer(model, dtype, mesh, mesh.shape["tensor"])
         self._batcher, self._scheduler = Batcher(config), Scheduler(config)
         self._requests: dict[Sequence, tuple[asyncio.Future[Completion], int]] = {}  # With the client that asked.
         self._arrivals: list[Sequence] = []
@@ -70,7 +70,12 @@ class Engine:
     def load(self, model: Transformer) -> None:
         """Takes a copy of the weights, and forgets every cached prefix."""
         self.unload()
-        self._device.load(model)
+        self.adopt(self._transfer(jax.device_put(model, shardings(model, self._mesh)), [self._mesh])[0])
+
+    def adopt(self, weights: list[jax.Array]) -> None:
+        """Like `load`, for weights that a `Transfer` has already brought here."""
+        self.unload()
+        self._device.load(weights)
 
     def unload(self) -> None:
         """Frees the weights and the KV pool, to make room for an update."""

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.pallas.ops.tpu.paged_attention import paged_attention as paged_kernel
 from jax.sharding import PartitionSpec
 
+from jaxplay import platforms
 from jaxplay.models.attention import MASKED
 from jaxplay.models.transformer import Attend, Window
 from jaxplay.platforms import unfused
@@ -17,6 +19,8 @@ ROWS_AT_ONCE = 8  # In decode.
 TILES_AT_ONCE = 4  # In prefill.
 KEY_BLOCK = 64  # Tokens, unless a whole context would then take more than MOST_BLOCKS.
 MOST_BLOCKS = 64
+KERNEL_BLOCK = 1024  # Tokens.
+KERNEL_TABLE = 2**16  # Entries of a page table that fit in the scalar memory of a TPU.
 
 
 class Tiles(NamedTuple):
@@ -64,6 +68,10 @@ def _attend(
     padding = ((0, -len(tiles.tokens) % width), (0, 0))
     tokens, pages = jnp.pad(tiles.tokens, padding, constant_values=len(positions)), jnp.pad(tiles.pages, padding)
     cache = write(cache[0], places, k), write(cache[1], places, v)
+    if tiles.tokens.shape == (len(q), 1) and not window and _kernel_takes(tiles.pages, cache[0]):
+        per_row, most = tiles.pages.shape[1], max(1, KERNEL_BLOCK // cache[0].shape[2])
+        block = next(n for n in range(most, 0, -1) if per_row % n == 0)
+        return paged_kernel(q, *cache, positions + 1, tiles.pages, pages_per_compute_block=block).astype(q.dtype), cache
 
     def some_tiles(i: jax.Array | int, out: jax.Array) -> jax.Array:
         index, table = (jax.lax.dynamic_slice_in_dim(x, i * width, width) for x in (tokens, pages))
@@ -75,6 +83,12 @@ def _attend(
     return jax.lax.fori_loop(0, -(-tiles.in_use // width), some_tiles, jnp.zeros_like(q)), cache
 
 
+def _kernel_takes(table: jax.Array, pool: jax.Array) -> bool:
+    return (
+        platforms.use_kernels() and pool.shape[3] % 128 == 0 and pool.shape[2] % 16 == 0 and table.size <= KERNEL_TABLE
+    )
+
+
 def write(pool: jax.Array, places: jax.Array, new: jax.Array) -> jax.Array:
     """Through a flat view, which XLA updates in place."""
     kv_heads, pages, page_size, head_dim = pool.shape
@@ -82,9 +96,12 @@ def write(pool: jax.Array, places: jax.Array, new: jax.Array) -> jax.Array:
     return pool.reshape(-1, head_dim).at[rows].set(new, mode="promise_in_bounds").reshape(pool.shape)
 
 
-def _read(cache: LayerCache, pages: jax.Array) -> list[jax.Array]:  # Each [kv_heads * pages.size, page_size * H].
+def _read(cache: LayerCache, pages: jax.Array) -> list[jax.Array]:  # Each of kv_heads * pages.size pages.
     """Through a flat view, so that each page is one contiguous copy."""
     kv_heads, pool_pages = cache[0].shape[:2]
+    if not platforms.on_cpu():  # There, a page is a tile, and flattening it would copy the pool.
+        rows = pages.reshape(-1) + pool_pages * jnp.arange(kv_heads)[:, None]
+        return [pool.reshape(-1, *pool.shape[2:]).at[rows].get(mode="promise_in_bounds") for pool in cache]
     rows = unfused((pages.reshape(-1) + pool_pages * jnp.arange(kv_heads)[:, None]).reshape(-1, 1))
     numbers = jax.lax.GatherDimensionNumbers(offset_dims=(1,), collapsed_slice_dims=(0,), start_index_map=(0,))
     flat = [pool.reshape(kv_heads * pool_pages, -1) for pool in cache]

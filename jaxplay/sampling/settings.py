@@ -14,7 +14,7 @@ class SamplerConfig:
     max_context: int = 4096  # Tokens in one sequence, prompt included.
     max_sequences: int = 64  # Sequences that decode together; more wait for a slot.
     page_size: int = 0  # Tokens in a page of the KV pool; 0 takes 16, rising to 128 for long contexts.
-    num_pages: int = 0  # 0 gives every slot room for a whole context.
+    num_pages: int = 0  # 0 gives every slot room for a whole context, as far as the memory goes.
     prefill_tokens: int = 256  # Prompt tokens in one dispatch.
     decode_steps: int = 8  # Most decode steps in one dispatch.
     replay_routes: bool = False  # Records which experts each token took, so that the update takes the same ones.

@@ -2,8 +2,8 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass
 
 
 @dataclass
@@ -23,6 +23,10 @@ class Usage:
     overlapped_seconds: float = 0.0  # The part of `host_seconds` that began while the device was at work.
     turns: int = 0
     turn_seconds: float = 0.0  # In the template, the tokenizer and the prefix cache's look-up.
+
+    @classmethod
+    def total(cls, parts: Iterable["Usage"]) -> "Usage":
+        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
 
     @contextlib.contextmanager
     def scheduling(self, overlapped: bool) -> Iterator[None]:

@@ -10,7 +10,7 @@ def archive(workdir: Workdir, round: int, names: Sequence[str], designs: Sequenc
     """Valid games go under `programs/` with their hints, and the others under `rejected/` with the reason."""
     valid, rejected = f"programs/round_{round:05d}", f"rejected/round_{round:05d}"
     for folder in (valid, rejected):  # A round that is played again after a restart may come out differently.
-        (workdir.path / folder).rmtree(missing_ok=True)
+        workdir.remove(folder)
     for name, design in zip(names, designs, strict=True):
         if design.game:
             workdir.write(f"{valid}/{name}.py", design.game.code)

@@ -1,0 +1,17 @@
+"""SPADE games with Qwen3-4B-Instruct-2507, the published recipe, for a v6e-32 or a v5e-64.
+
+Run: jaxplay train spade_games_4b --config.data.corpus=gs://BUCKET/corpus.jsonl --workdir gs://BUCKET/run
+"""
+
+from ml_collections import ConfigDict
+
+from jaxplay.config import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config("spade")
+    config.model.name = "Qwen/Qwen3-4B-Instruct-2507"
+    config.checkpoint.every = 1  # After every round, since a spot slice gives only 30 seconds' notice.
+    config.sampler.update(max_context=32768, max_sequences=32, prefill_tokens=2048, decode_steps=32)
+    config.grpo.logit_chunk = 1024
+    return config

@@ -1,0 +1,31 @@
+"""`jaxplay doctor`."""
+
+import argparse
+import json
+from typing import Any
+
+from jaxplay.errors import UserError
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("doctor", help="check the devices, kernels, sandbox and storage; run it on every host")
+    parser.add_argument("--workdir", metavar="DIR", help="also check that this folder or bucket can be written")
+    parser.add_argument("--smoke", action="store_true", help="also sample and update, and print tokens/s and MFU")
+    parser.add_argument("--json", action="store_true", help="print JSON Lines")
+    parser.set_defaults(command=_doctor)
+
+
+def _doctor(args: argparse.Namespace) -> None:
+    from jaxplay import hosts
+    from jaxplay.doctor import examine
+    from jaxplay.stopping import Stopper
+
+    hosts.join()
+    failed = []
+    with Stopper().watching():
+        for finding in examine(args.workdir, args.smoke):
+            text = f"{'ok' if finding.ok else 'FAILED':6}  {finding.check}: {finding.detail}"
+            print(json.dumps(finding._asdict()) if args.json else text, flush=True)
+            failed += [finding.check] * (not finding.ok)
+    if failed:
+        raise UserError(f"These checks failed: {', '.join(failed)}.")

@@ -1,0 +1,97 @@
+"""`jaxplay plan`."""
+
+import argparse
+import json
+import logging
+from typing import Any
+
+from jaxplay.cli.train import parse_overrides
+from jaxplay.errors import UserError
+from jaxplay.tpus import GIB, Slice
+
+_logger = logging.getLogger(__name__)
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser(
+        "plan",
+        help="see whether a run fits on a TPU slice, with no TPU",
+        epilog="Override any setting with --config.a.b=VALUE.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("config", metavar="CONFIG", help="a preset's name or a config file")
+    parser.add_argument("--tpu", required=True, metavar="SLICE", help="such as v6e-32")
+    parser.add_argument("--compile", action="store_true", help="ask the real TPU compiler too; takes minutes")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.set_defaults(command=_plan, overrides=[])
+
+
+def _plan(args: argparse.Namespace) -> None:
+    size, overrides = Slice.parse(args.tpu), parse_overrides(args.overrides)
+
+    import jax
+
+    from jaxplay.config import load_config, validate
+    from jaxplay.models.huggingface import find_config
+    from jaxplay.planning import fit, smallest_slice
+
+    jax.config.update("jax_platforms", "cpu")
+    settings = validate(load_config(args.config, overrides))[0]
+    model = find_config(settings.model.name)
+    plan, smallest = fit(settings, model, size.hardware), smallest_slice(settings, model, size.generation)
+    limit = size.hardware.memory or 0
+    report: dict[str, Any] = {
+        "tpu": str(size),
+        "fits": plan.fits,
+        "peak_gib": _gib(plan.peak),
+        "limit_gib": _gib(limit),
+        "phases": {phase: {k: _gib(v) for k, v in parts.items()} for phase, parts in plan.phases.items()},
+        "episodes_at_once": plan.episodes_at_once,
+        "smallest_slice": smallest and str(smallest),
+        "settings": plan.choices,
+    }
+    problem = None if plan.fits else plan.shortfall()
+    if args.compile and plan.fits:
+        problem = _compile(plan, size, report)
+    elif problem:
+        problem += f" The smallest {size.generation} slice that fits is {smallest}." if smallest else ""
+    print(json.dumps(report) if args.json else _text(report))
+    if problem:
+        raise UserError(f"{args.config} does not fit on {size}. {problem}")
+
+
+def _compile(plan: Any, size: Slice, report: dict[str, Any]) -> str | None:
+    from jaxplay.planning.compiler import compile_programs
+
+    problem, peaks = None, {}
+    for compiled in compile_programs(plan, size):
+        peaks[compiled.name] = compiled.peak and _gib(compiled.peak)
+        _logger.info("Compiled the %s: %s GiB.", compiled.name, peaks[compiled.name] or "too many")
+        if compiled.peak is None or compiled.peak > plan.hardware.memory:
+            cause = compiled.program if compiled.peak is None else f"it needs {peaks[compiled.name]} GiB"
+            problem = f"The compiler finds the {compiled.name} too large: {cause}. Try the next larger slice."
+    report |= {"compiled_gib": peaks, "estimate_gib": report["peak_gib"], "fits": problem is None}
+    if None not in peaks.values():
+        report["peak_gib"] = max(filter(None, peaks.values()), default=0)
+    return problem
+
+
+def _gib(count: int) -> float:
+    return round(count / GIB, 2)
+
+
+def _text(report: dict[str, Any]) -> str:
+    phases = report["phases"]
+    lines = [f"{'GiB a chip':16}" + "".join(f"{phase:>10}" for phase in phases)]
+    for part in sorted({part for parts in phases.values() for part in parts}, reverse=True):
+        cells = (f"{parts[part]:10.2f}" if part in parts else " " * 10 for parts in phases.values())
+        lines.append(f"{part.replace('_', ' '):16}" + "".join(cells).rstrip())
+    lines.append(f"{'total':16}" + "".join(f"{sum(parts.values()):10.2f}" for parts in phases.values()))
+    lines += [
+        "",
+        "Chosen: " + ", ".join(f"{key}={value}" for key, value in report["settings"].items()),
+        f"Episodes at once, at the full context: {report['episodes_at_once']}",
+        f"Smallest slice of this generation: {report['smallest_slice'] or 'none'}",
+        f"{'Fits' if report['fits'] else 'Does not fit'}: {report['peak_gib']} of {report['limit_gib']} GiB",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,55 @@
+"""The learner's programs, jitted for one mesh. It needs only shapes, so a plan can compile the very same ones."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.typing import DTypeLike
+
+from jaxplay.grpo.loss import Baselines, grpo_loss
+from jaxplay.grpo.packing import empty_microbatch
+from jaxplay.grpo.programs import Programs, Weights
+from jaxplay.grpo.settings import GrpoConfig
+from jaxplay.mesh import placed, shardings
+from jaxplay.models import ModelConfig, Transformer
+
+
+class Steps:
+    """Call them under `jax.set_mesh`."""
+
+    def __init__(self, weights: Weights, config: GrpoConfig, mesh: Mesh, vocab_size: int, dtype: DTypeLike) -> None:
+        programs, layout = Programs(config, vocab_size, dtype), shardings(weights, mesh)
+        self._state = jax.eval_shape(programs.optimizer.init, weights)
+        self._mesh, self._row_tokens = mesh, config.row_tokens
+        state_layout, whole = shardings(self._state, mesh), NamedSharding(mesh, PartitionSpec())
+        self.rows, self.by_row = config.rows * mesh.shape["fsdp"], NamedSharding(mesh, PartitionSpec("fsdp"))
+        self.start = jax.jit(programs.optimizer.init, out_shardings=state_layout)
+        self.zeros = jax.jit(partial(optax.tree.zeros_like), out_shardings=layout)
+        self.score = jax.jit(programs.score, out_shardings=self.by_row)
+        self.accumulate = jax.jit(
+            programs.accumulate, static_argnums=0, donate_argnums=2, out_shardings=(layout, whole)
+        )
+        self.apply = jax.jit(programs.apply, donate_argnums=(0, 1), out_shardings=(layout, state_layout, whole))
+
+    def lower(
+        self,
+        model: ModelConfig,
+        weights: Weights,
+        base: Transformer | None,
+        reference: Transformer | None,
+        routes: bool,
+    ) -> dict[str, Any]:
+        """The two programs that bound an update's memory, for abstract weights."""
+        row = empty_microbatch(1, self._row_tokens, routes * model.layers * model.active_experts)
+        batch = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((self.rows, *x.shape[1:]), x.dtype, sharding=self.by_row), row
+        )
+        baselines = Baselines(None, None if reference is None else batch.targets.weight)
+        with jax.set_mesh(self._mesh):
+            return {
+                "accumulate": self.accumulate.lower(grpo_loss, weights, weights, batch, baselines, base),
+                "apply": self.apply.lower(weights, placed(self._state, self._mesh), weights, np.float32(0)),
+            }

@@ -1,0 +1,5 @@
+"""Will a run fit on a device? A quick estimate, the sizes that follow from it, and the TPU compiler's answer."""
+
+from jaxplay.planning.fitting import Plan, fit, smallest_slice, this_hardware
+
+__all__ = ["Plan", "fit", "smallest_slice", "this_hardware"]

@@ -1,0 +1,129 @@
+"""Chooses the mesh, the microbatch and the KV pool wherever a config leaves them open."""
+
+import math
+from dataclasses import dataclass, replace
+
+import jax
+
+from jaxplay.errors import UserError
+from jaxplay.models import ModelConfig
+from jaxplay.planning.memory import Parts, estimate, page_bytes
+from jaxplay.settings import MeshSettings, Settings
+from jaxplay.tpus import GIB, Hardware, Slice
+
+FILL = 0.88  # Of a device's memory. The rest is for the estimate's error and for fragmentation.
+MICROBATCH_TOKENS = 8192  # On one device. With fewer, gathering the weights takes longer than using them.
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings  # With nothing left open.
+    model: ModelConfig
+    hardware: Hardware
+
+    @property
+    def phases(self) -> dict[str, Parts]:
+        return estimate(self.settings, self.model, self.hardware.devices)
+
+    @property
+    def peak(self) -> int:
+        return max(sum(parts.values()) for parts in self.phases.values())
+
+    @property
+    def fits(self) -> bool:
+        return self.hardware.memory is None or self.peak <= self.hardware.memory
+
+    @property
+    def episodes_at_once(self) -> int:
+        """On all hosts, if every one fills its context. Shorter ones, and shared prompts, leave room for more."""
+        sampler, replicas = self.settings.sampler, self.hardware.devices // self.settings.mesh.sampler_tensor
+        return replicas * min(sampler.max_sequences, sampler.pool_pages // sampler.pages_per_sequence)
+
+    @property
+    def choices(self) -> dict[str, int | str]:
+        s = self.settings
+        return {
+            "mesh.tensor": s.mesh.tensor,
+            "mesh.sampler_tensor": s.mesh.sampler_tensor,
+            "grpo.rows_per_device": s.grpo.rows_per_device,
+            "grpo.remat": s.grpo.remat,
+            "sampler.num_pages": s.sampler.pool_pages,
+        }
+
+    def shortfall(self) -> str:
+        """Why it does not fit, and the settings that would help."""
+        phase, parts = max(self.phases.items(), key=lambda item: sum(item[1].values()))
+        largest = max(parts, key=parts.__getitem__)
+        return (
+            f"The {phase} phase needs about {self.peak / GIB:.1f} GiB a device ({parts[largest] / GIB:.1f} of it "
+            f"{largest.replace('_', ' ')}), but a device has {(self.hardware.memory or 0) / GIB:.1f}. Use more or larger "
+            "devices, lower sampler.max_context, train adapters with lora.rank, or set any sizes you chose back to 0."
+        )
+
+
+def this_hardware() -> Hardware:
+    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return Hardware(jax.device_count(), jax.local_device_count(), memory, jax.local_devices()[0].device_kind)
+
+
+def fit(settings: Settings, model: ModelConfig, hardware: Hardware) -> Plan:
+    """Splits layers over as few devices as the update allows, then gives the KV pool the memory that is left."""
+    mesh, grpo, sampler, memory = settings.mesh, settings.grpo, settings.sampler, hardware.memory
+    _check(settings, model, hardware)
+    widest, row = math.gcd(model.most_tensor_shards, hardware.devices_per_host), grpo.row_tokens or sampler.max_context
+    dtype = settings.model.dtype if settings.model.dtype != "auto" else "bfloat16" if memory else "float32"
+    settings = replace(settings, model=replace(settings.model, dtype=dtype))
+
+    def plan(tensor: int, rows: int, remat: str, pages: int) -> Plan:
+        chosen = replace(
+            settings,
+            mesh=MeshSettings(
+                tensor, mesh.sampler_tensor or math.gcd(widest, hardware.most_engine_devices if memory else tensor)
+            ),
+            grpo=replace(grpo, row_tokens=row, rows_per_device=rows, remat=remat),  # type: ignore[arg-type]
+            sampler=replace(sampler, num_pages=pages),
+        )
+        return Plan(chosen, model, hardware)
+
+    if memory is None:
+        return plan(mesh.tensor or 1, grpo.rows_per_device or 1, grpo.remat, sampler.num_pages)
+
+    row = grpo.row_tokens or -(-row // 128) * 128  # The attention kernel takes no other length.
+    shards = math.gcd(model.most_tensor_shards, hardware.devices)
+    # Each expert is gathered whole on one device of a tensor group, so experts start from the widest group in a host.
+    tensors = [n for n in range(widest if model.experts else 1, shards + 1) if shards % n == 0]
+    most_rows = max(1, MICROBATCH_TOKENS // row)
+    options = [
+        (tensor, rows, remat)
+        for tensor in ([mesh.tensor] if mesh.tensor else tensors)
+        for rows in ([grpo.rows_per_device] if grpo.rows_per_device else range(most_rows, 0, -1))
+        for remat in (("never", "always") if grpo.remat == "auto" else (grpo.remat,))
+    ]
+    least = sampler.pages_per_sequence
+    needs = {option: sum(plan(*option, least).phases["update"].values()) for option in options}
+    option = next((option for option in options if needs[option] <= FILL * memory), min(options, key=needs.__getitem__))
+    smallest = plan(*option, least)
+    spare = (int(FILL * memory) - sum(smallest.phases["sampling"].values())) // page_bytes(smallest.settings, model)
+    return plan(*option, sampler.num_pages or min(sampler.pool_pages, least + max(0, spare)))
+
+
+def smallest_slice(settings: Settings, model: ModelConfig, generation: str) -> Slice | None:
+    for size in Slice.of_generation(generation):
+        try:
+            if fit(settings, model, size.hardware).fits:
+                return size
+        except UserError:  # A mesh that the config fixes may need a larger slice.
+            continue
+    return None
+
+
+def _check(settings: Settings, model: ModelConfig, hardware: Hardware) -> None:
+    model.check_context(settings.sampler.max_context)
+    for key, count, what in (
+        ("tensor", hardware.devices, "devices"),
+        ("sampler_tensor", hardware.devices_per_host, "devices of a host"),
+    ):
+        shards = getattr(settings.mesh, key) or 1
+        model.check_tensor_shards(shards, f"mesh.{key}")
+        if count % shards:
+            raise UserError(f"mesh.{key}={shards} does not divide the {count} {what}. Choose a divisor.")

@@ -1,0 +1,96 @@
+"""Estimates the bytes on one device, in each phase of a round."""
+
+import math
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax.sharding import AbstractMesh
+
+from jaxplay.mesh import partition
+from jaxplay.models import ModelConfig, Transformer
+from jaxplay.models.lora import abstract_adapter
+from jaxplay.settings import FROZEN, Settings
+
+Parts = dict[str, int]
+
+
+def estimate(settings: Settings, model: ModelConfig, devices: int) -> dict[str, Parts]:
+    """`settings` must leave no size open. Weights and pools are counted exactly; activations by their main buffers."""
+    itemsize, tensor = jnp.dtype(settings.model.dtype).itemsize, settings.mesh.tensor
+    whole = _model_values(model, devices // tensor, tensor)
+    lora = settings.lora
+    adapter = _values(abstract_adapter(model, lora.rank, lora.alpha), devices // tensor, tensor) if lora.rank else 0
+    trained = [adapter if settings.is_adapter(name) else whole for name in settings.trained_weights]
+    resident = {
+        "weights": 4 * sum(trained),
+        "optimizer": 8 * sum(trained),
+        "reference": itemsize * whole * holds_base(settings),
+    }
+    copy = {"sampler_weights": itemsize * _model_values(model, 1, settings.mesh.sampler_tensor)}
+    pool = (settings.sampler.pool_pages + 1) * page_bytes(settings, model)
+    return {
+        "transfer": resident | copy | {"activations": itemsize * whole},
+        "sampling": resident | copy | {"kv_pool": pool, "activations": _sampling(settings, model, itemsize)},
+        "update": resident
+        | {"gradients": 4 * max(trained), "activations": _update(settings, model, itemsize, max(trained))},
+    }
+
+
+def holds_base(settings: Settings) -> bool:
+    return bool(settings.grpo.kl_weight or settings.lora.rank or FROZEN in settings.roles.values())
+
+
+def page_bytes(settings: Settings, model: ModelConfig) -> int:
+    heads, lanes = model.kv_heads // settings.mesh.sampler_tensor, -(-model.head_dim // 128) * 128  # A TPU pads to 128.
+    routes = model.active_experts * settings.sampler.replay_routes
+    return (
+        settings.sampler.page_size
+        * model.layers
+        * (2 * heads * lanes * jnp.dtype(settings.model.dtype).itemsize + routes)
+    )
+
+
+def _sampling(settings: Settings, model: ModelConfig, itemsize: int) -> int:
+    sampler, tensor = settings.sampler, settings.mesh.sampler_tensor
+    logits = 3 * 4 * sampler.max_sequences * model.vocab_size
+    return max(logits, itemsize * sampler.prefill_tokens * _layer_values(model, tensor))
+
+
+def _update(settings: Settings, model: ModelConfig, itemsize: int, trained: int) -> int:
+    """The layers' inputs stay for the whole pass. The loss and one layer's gradient then take turns beside them."""
+    grpo, tensor = settings.grpo, settings.mesh.tensor
+    tokens, head = grpo.rows_per_device * grpo.row_tokens, model.vocab_size * model.width // tensor
+    kept = model.layers * model.width if grpo.remat == "always" else model.kept_activations
+    loss = (4 + 2 * itemsize) * head + 3 * 4 * grpo.logit_chunk * model.vocab_size // tensor
+    loss += 3 * itemsize * tokens * model.width
+    layer = itemsize * (tokens * _layer_values(model, tensor) + head + trained)
+    return itemsize * tokens * kept // tensor + max(loss, layer)
+
+
+def _layer_values(model: ModelConfig, tensor: int) -> int:
+    """For one token, while a layer's gradient is computed."""
+    attention = (6 * model.heads + 4 * model.kv_heads) * model.head_dim // tensor
+    mlp = (
+        model.active_experts * (4 * model.width + 5 * model.mlp_width)
+        if model.experts
+        else 4 * model.mlp_width // tensor
+    )
+    return 4 * model.width + attention + mlp
+
+
+@cache
+def _model_values(model: ModelConfig, fsdp: int, tensor: int) -> int:
+    return _values(Transformer(model), fsdp, tensor)
+
+
+def _values(weights: Any, fsdp: int, tensor: int) -> int:
+    """How many of them one device holds."""
+    mesh = AbstractMesh((fsdp, tensor), ("fsdp", "tensor"))
+    parameters = jax.tree.leaves(weights, is_leaf=lambda leaf: isinstance(leaf, nnx.Param))
+    return sum(
+        math.prod(p.shape) // math.prod(mesh.shape[axis] for axis in partition(mesh, p.shape, p.axes) if axis)
+        for p in parameters
+    )

@@ -1,0 +1,195 @@
+"""Real processes joined by jax.distributed. `test_pods.py` runs each scenario in a namespace with only loopback."""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import chex
+import jax
+import numpy as np
+from etils import epath
+
+from jaxplay.checkpoint import Checkpoints
+from jaxplay.export import export
+from jaxplay.mesh import make_mesh, placed
+from jaxplay.models import Transformer, load_model, read_config
+from jaxplay.workdir import Workdir
+
+SMALL = {
+    "checkpoint.every": 1,
+    "checkpoint.keep": 2,
+    "eval.every": 0,
+    "sampler.max_sequences": 2,
+    "sampler.prefill_tokens": 32,
+    "grpo.rows_per_device": 2,
+    "spade.warm_start.steps": 150,
+    "spade.held_out_per_colour": 1,
+    "spade.games": 6,
+    "spade.batch": 24,
+    "spade.attempts": 4,
+    "spade.steps_per_round": 1,
+    "spade.hinted_plays": 2,
+    "spade.eval_plays": 1,
+}
+_ports = itertools.count(7700)
+
+
+class Pod:
+    def __init__(self, scratch, commands, devices=2):
+        port, self.logs, self.processes = next(_ports), [], []
+        for host, words in enumerate(commands):
+            joined = {"JAXPLAY_COORDINATOR": f"127.0.0.1:{port}", "JAXPLAY_HOSTS": len(commands), "JAXPLAY_HOST": host}
+            settings = {"JAX_NUM_CPU_DEVICES": devices} | (joined if len(commands) > 1 else {})
+            self.logs.append(scratch / f"{port}-{host}.log")
+            with self.logs[-1].open("w") as log:
+                environment = os.environ | {key: str(value) for key, value in settings.items()}
+                command = [sys.executable, *map(str, words)]
+                self.processes.append(subprocess.Popen(command, env=environment, stdout=log, stderr=log))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, error, *_):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+        if error:
+            print(*(text[-5000:] for text in self.texts), sep="\n--------\n")
+
+    @property
+    def texts(self):
+        return [log.read_text() for log in self.logs]
+
+    def wait(self, seconds=400):
+        deadline = time.monotonic() + seconds
+        return [process.wait(max(0, deadline - time.monotonic())) for process in self.processes]
+
+    def until(self, condition):
+        deadline = time.monotonic() + 400
+        while not (found := condition()):
+            assert time.monotonic() < deadline and all(process.poll() is None for process in self.processes)
+            time.sleep(0.01)
+        return found
+
+
+def train(scratch, workdir, **settings):
+    settings = SMALL | {"compilation_cache": scratch / "cache"} | settings
+    return ["-m", "jaxplay", "train", "demo", "--workdir", workdir, *(f"--config.{k}={v}" for k, v in settings.items())]
+
+
+def saves(workdir):
+    """The finished steps, and whether one is being written."""
+    if workdir.in_bucket:
+        import gcsfs
+
+        bucket = gcsfs.GCSFileSystem(use_listings_cache=False)
+        names = [name.split("/checkpoints/")[1] for name in bucket.find(str(workdir.checkpoints))]
+        finished = {int(name.split("/")[0]) for name in names if name.split("/")[1:] == ["commit_success.txt"]}
+        return finished, any(int(name.split("/")[0]) > max(finished, default=0) for name in names if name[:1].isdigit())
+    names = os.listdir(workdir.checkpoints)
+    return {int(name) for name in names if name.isdigit()}, any("tmp" in name for name in names)
+
+
+def gradient(workdir):
+    """Adam's first moment after one step."""
+    abstract = placed(Transformer(read_config(workdir.model)), make_mesh())
+    with contextlib.closing(Checkpoints(workdir.checkpoints)) as checkpoints:
+        count = jax.ShapeDtypeStruct((), np.int32, sharding=placed(np.int32(0), make_mesh()).sharding)
+        state = checkpoints._read_arrays(1, "optimizer_policy", [{"count": count, "mu": abstract, "nu": abstract}])
+    return jax.device_get(state[0]["mu"])
+
+
+def life_of_a_run(scratch, path):
+    workdir, alone, given = Workdir(path), Workdir(scratch / "alone"), {}
+    with Pod(scratch, [train(scratch, alone.path, steps=1)], devices=1) as pod:
+        assert pod.wait() == [0]
+    if workdir.in_bucket:  # The weights, the corpus and the compilation cache come from the bucket too.
+        bucket = workdir.path.parent
+        for file in [*(alone.path / "warm_start").iterdir(), alone.path / "demo/corpus.jsonl"]:
+            (bucket / "given" / file.name).write_bytes(file.read_bytes())
+        given = {"model.name": bucket / "given", "data.corpus": bucket / "given/corpus.jsonl", "compilation_cache": ""}
+
+    with Pod(scratch, [train(scratch, path, steps=1, **given)] * 2) as pod:
+        assert pod.wait() == [0, 0]
+    ours, theirs = workdir.read_metrics()[1], alone.read_metrics()[1]
+    for name in ("loss", "grad_norm", "agent/reward", "agent/tokens", "sampler/sampled_tokens", "eval/score"):
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-4, atol=1e-6, err_msg=name)
+    chex.assert_trees_all_close(gradient(workdir), gradient(alone), rtol=1e-3, atol=1e-7)
+    print(f"first gradient norm: {ours['grad_norm']} on the pod, {theirs['grad_norm']} alone")
+
+    long_run = [train(scratch, path, steps=1000, **given)] * 2
+    with Pod(scratch, long_run) as pod:
+        pod.until(lambda: max(saves(workdir)[0]) > 1)
+        rounds = len(list((workdir.path / "programs").iterdir()))
+        pod.until(lambda: len(list((workdir.path / "programs").iterdir())) > rounds)  # Its games are being played.
+        started = time.monotonic()
+        pod.processes[1].send_signal(signal.SIGTERM)
+        assert pod.wait(25) == [143, 143]
+        print(f"SIGTERM ended both in {time.monotonic() - started:.1f} s")
+        assert all("host 1 got SIGTERM" in text for text in pod.texts)
+        assert not saves(workdir)[1]
+
+    with Pod(scratch, long_run) as pod:
+        finished = pod.until(lambda: (found := saves(workdir))[1] and found[0])
+    left, unfinished = saves(workdir)
+    assert unfinished and finished <= left
+
+    with Pod(scratch, [train(scratch, path, steps=max(left) + 2, **given)], devices=1) as pod:
+        assert pod.wait() == [0]
+        assert f"Resuming from step {max(left)}." in pod.texts[0]
+    assert [row["step"] for row in workdir.read_metrics()] == list(range(max(left) + 3))
+    assert saves(workdir) == ({max(left) + 1, max(left) + 2}, False)
+    assert any((workdir.path / "tensorboard").iterdir())
+    export(path, scratch / "exported")
+    assert load_model(scratch / "exported", make_mesh()).config.layers == 3
+
+
+def in_a_folder(scratch):
+    life_of_a_run(scratch, scratch / "run")
+
+
+def in_a_bucket(scratch):
+    address = "http://127.0.0.1:9023"
+    os.environ.update(
+        STORAGE_EMULATOR_HOST=address,
+        TENSORSTORE_GCS_HTTP_URL=address,
+        TENSORSTORE_GCS_BACKEND="gcs",
+        GOOGLE_AUTH_TOKEN_FOR_TESTING="dummy",
+        FSSPEC_GCS=json.dumps({"token": "anon"}),
+        GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
+    )
+    emulator = ["-m", "gcp_storage_emulator", "start", "-H", "127.0.0.1", "--port", 9023, "--in-memory"]
+    with Pod(scratch, [[*emulator, "--default-bucket", "bucket"]]) as server:
+        server.until(lambda: socket.socket().connect_ex(("127.0.0.1", 9023)) == 0)
+        life_of_a_run(scratch, "gs://bucket/run")
+        assert any(epath.Path("gs://bucket/run/compilation_cache").iterdir())
+
+
+def failures(scratch):
+    """Uneven shares of a map, errors in and outside one, and hosts that drift apart."""
+    for fault, message in (
+        ("crash", "ZeroDivisionError"),
+        ("drift", "disagree about the method's state after round 1"),
+    ):
+        with Pod(scratch, [["-m", "tests.pods.uneven_method", scratch / fault, fault]] * 2) as pod:
+            assert pod.wait(120) == [1, 1]
+            assert all("The first round went well." in text and message in text for text in pod.texts)
+
+
+def doctor(scratch):
+    with Pod(scratch, [["-m", "jaxplay", "doctor", "--smoke", "--workdir", scratch / "run"]] * 2) as pod:
+        pod.wait()
+        for text in pod.texts:
+            assert "ok      devices: 4 of cpu, on 2 host(s)" in text and "ok      smoke test" in text
+            assert "ok      host-local collectives" in text and "ok      storage" in text
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](Path(sys.argv[2]))

@@ -1,0 +1,58 @@
+"""One host of a run whose first round tests `run.map`, and whose second goes wrong on host 1 alone."""
+
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import jax
+import pytest
+
+from jaxplay import hosts
+from jaxplay.config import METHODS, default_config
+from jaxplay.episodes import Episode, Group
+from jaxplay.methods import Method
+from jaxplay.train import train
+from tests.scripted import ScriptedPolicy
+from tests.tiny import write_checkpoint
+from tests.two_steps import Nothing, evaluate
+
+workdir, fault = sys.argv[1:]
+
+
+@dataclass
+class State:
+    host: int = 0
+
+
+async def where(job, size):
+    return jax.process_index(), bytes([7]) * size
+
+
+async def fail_on_host_1(job, item):
+    return {0: "fine"}[jax.process_index()]
+
+
+async def play_round(run, config, state):
+    run.update([Group("role", [Episode([], 0.0)])])
+    if run.round:
+        return State(jax.process_index() if fault == "drift" else 1 // (1 - jax.process_index()))
+    assert await run.map("role", where, [0]) == [(0, b"")]
+    large = 2 * hosts.CHUNK + 5
+    assert await run.map("role", where, [1, 2, large]) == [(0, b"\7"), (0, b"\7\7"), (1, b"\7" * large)]
+    with pytest.raises(KeyError):
+        await run.map("role", fail_on_host_1, range(4))
+    print("The first round went well.", flush=True)
+    return state
+
+
+hosts.join()
+METHODS["toy"] = Method("toy", Nothing, State, play_round, evaluate, lambda *given: given[:2])
+config = default_config("toy")
+config.sandbox.update(on_missing_layer="warn", preload=())
+with tempfile.TemporaryDirectory() as folder:
+    with mock.patch("jax.devices", jax.local_devices):
+        policy = ScriptedPolicy(write_checkpoint(Path(folder)))
+    with mock.patch("jaxplay.train.Policy", lambda settings: policy):
+        train(config, workdir)
