@@ -76,7 +76,9 @@ def _lower(plan: Plan, size: Slice) -> Iterator[tuple[str, str, Any, int]]:
         yield f"update{suffix}", "update", lowered["accumulate"], 2 * own + _bytes(frozen)
         yield f"optimizer{suffix}", "update", lowered["apply"], 4 * own
         source = adapted(base, weights) if is_adapter else weights
-        yield f"weight transfer{suffix}", "transfer", transfer.program.lower(source), _bytes(source) + copy
+        rearrange, gather = transfer.lower(source)
+        yield f"weight transfer{suffix}", "transfer", rearrange, _bytes(source) + copy
+    yield "weight gather", "transfer", gather, _bytes(gather.out_info)
 
     device = Device(
         model, settings.sampler, model.vocab_size, transfer.meshes(mesh.devices.flat[-1].process_index)[-1], dtype

@@ -30,9 +30,10 @@ def estimate(settings: Settings, model: ModelConfig, devices: int) -> dict[str, 
         "reference": itemsize * whole * holds_base(settings),
     }
     copy = {"sampler_weights": itemsize * _model_values(model, 1, settings.mesh.sampler_tensor)}
+    largest = model.width * max(model.vocab_size, model.experts * model.mlp_width) // settings.mesh.sampler_tensor
     pool = (settings.sampler.pool_pages + 1) * page_bytes(settings, model)
     return {
-        "transfer": resident | copy | {"activations": itemsize * whole},
+        "transfer": resident | copy | {"activations": itemsize * (whole + largest)},
         "sampling": resident | copy | {"kv_pool": pool, "activations": _sampling(settings, model, itemsize)},
         "update": resident
         | {"gradients": 4 * max(trained), "activations": _update(settings, model, itemsize, max(trained))},

@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.typing import DTypeLike
 
-from jaxplay.mesh import shardings
+from jaxplay.mesh import placed, shardings
 from jaxplay.models import ModelConfig, Transformer
 
 
@@ -25,14 +25,15 @@ class Transfer:
 
     def __init__(self, model: ModelConfig, dtype: DTypeLike, mesh: Mesh, tensor: int) -> None:
         self._replicas = Mesh(mesh.devices.reshape(-1, 1, tensor), ("replica", "fsdp", "tensor"))
-        form = sampler_form(model, dtype, tensor)
-        spread, layout = (jax.tree.leaves(shardings(form, devices)) for devices in (mesh, self._replicas))
+        self._mesh, self._form = mesh, sampler_form(model, dtype, tensor)
+        self._layout: list[Any] = jax.tree.leaves(shardings(self._form, self._replicas))
 
-        def transfer(stacked: Transformer) -> list[jax.Array]:
-            # Rearranged while still spread out, and gathered last, or each device would hold the model twice.
-            return jax.lax.with_sharding_constraint(jax.tree.leaves(stacked.unrolled(dtype, tensor)), spread)
+        def rearrange(stacked: Transformer) -> list[jax.Array]:
+            return jax.tree.leaves(stacked.unrolled(dtype, tensor))
 
-        self.program: Any = jax.jit(transfer, out_shardings=layout)
+        # Rearranged while still spread out, then gathered one by one. In one program, XLA would hold the model twice.
+        self._rearrange = jax.jit(rearrange, out_shardings=jax.tree.leaves(shardings(self._form, mesh)))
+        self._gather = {target: jax.jit(_same, out_shardings=target) for target in self._layout}
 
     def meshes(self, host: int) -> list[Mesh]:
         """Of one host's replicas."""
@@ -42,10 +43,24 @@ class Transfer:
     def __call__(self, model: Transformer, meshes: Sequence[Mesh]) -> list[list[jax.Array]]:
         """Each mesh's copy. Every host must call it together."""
 
-        def local(array: Any, mesh: Mesh) -> jax.Array:
+        def local(array: Any, target: NamedSharding, mesh: Mesh) -> jax.Array:
             shards = [shard.data for shard in array.addressable_shards if shard.device in mesh.devices]
-            sharding = NamedSharding(mesh, array.sharding.spec)
+            sharding = NamedSharding(mesh, target.spec)
             return jax.make_array_from_single_device_arrays(array.shape, sharding, shards)
 
-        arrays = jax.block_until_ready(self.program(model))  # Its temporaries are gone before the KV pool comes.
-        return [[local(array, mesh) for array in arrays] for mesh in meshes]
+        arrays = self._rearrange(model)
+        for i, target in enumerate(self._layout):
+            if not arrays[i].sharding.is_equivalent_to(target, arrays[i].ndim):
+                arrays[i] = self._gather[target](arrays[i])
+            arrays[i].block_until_ready()
+        return [[local(*pair, mesh) for pair in zip(arrays, self._layout, strict=True)] for mesh in meshes]
+
+    def lower(self, model: Transformer) -> tuple[Any, Any]:
+        """The rearrangement, and the gathering of the largest array, for abstract weights."""
+        pairs = zip(jax.tree.leaves(placed(self._form, self._mesh)), self._layout, strict=True)
+        largest, target = max(pairs, key=lambda pair: pair[0].size)
+        return self._rearrange.lower(model), self._gather[target].lower(largest)
+
+
+def _same(array: jax.Array) -> jax.Array:
+    return array

@@ -1,0 +1,111 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+from jaxplay.config import load_config, validate
+from jaxplay.errors import UserError
+from jaxplay.grpo import Learner
+from jaxplay.mesh import make_mesh
+from jaxplay.models import Transformer
+from jaxplay.models.shapes import SHAPES
+from jaxplay.planning import fit, smallest_slice
+from jaxplay.policy import Policy
+from jaxplay.sampling import SamplerConfig
+from jaxplay.settings import SHARED, MeshSettings, ModelSettings, Settings
+from jaxplay.tpus import Hardware, Slice
+from tests.tiny import tiny_model
+
+SLICES = [("4b", "v5e-64"), ("4b", "v6e-32"), ("8b", "v6e-32"), ("30b", "v5p-64")]
+
+
+def plan_of(preset, tpu, **overrides):
+    settings = validate(load_config(f"spade_games_{preset}", overrides))[0]
+    return fit(settings, SHAPES[settings.model.name], Slice.parse(tpu).hardware)
+
+
+def on_one_device(tree):
+    return sum(leaf.addressable_shards[0].data.nbytes for leaf in jax.tree.leaves(tree))
+
+
+@pytest.mark.parametrize(("preset", "tpu"), SLICES)
+def test_each_preset_fits_its_slice_at_the_published_context(preset, tpu):
+    plan = plan_of(preset, tpu)
+    assert plan.fits and plan.settings.sampler.max_context == 32768 and plan.episodes_at_once >= 32
+    assert plan.settings.checkpoint.every == 1
+    assert plan.settings.mesh.sampler_tensor == (4 if tpu.startswith("v5p") else 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "billions"),  # From the model cards.
+    [("Qwen/Qwen3-4B", 4.0), ("Qwen/Qwen3-8B", 8.2), ("Qwen/Qwen3-30B-A3B", 30.5), ("Qwen/Qwen2.5-7B", 7.6)],
+)
+def test_a_shipped_shape_has_the_published_number_of_weights(name, billions):
+    assert round(sum(leaf.size for leaf in jax.tree.leaves(Transformer(SHAPES[name]))) / 1e9, 1) == billions
+
+
+def test_the_estimate_counts_the_arrays_that_a_run_holds_on_a_device(tiny_folder):
+    sampler = SamplerConfig(max_context=32, max_sequences=1, prefill_tokens=8)
+    settings = Settings(model=ModelSettings(str(tiny_folder)), mesh=MeshSettings(2), sampler=sampler)
+    policy, parts = Policy(settings), fit(settings, tiny_model().config, Hardware(8, 8)).phases["sampling"]
+    learner, policy._warm = policy.roles.learners[SHARED], True
+    with policy.sampling(SHARED):
+        assert len(policy.engines) == 4
+        assert parts["sampler_weights"] == on_one_device(policy.engines[3]._device._weights)
+        assert parts["kv_pool"] == on_one_device(policy.engines[3]._device._cache) * 128 // 8  # A TPU pads each head.
+    assert parts["weights"] == on_one_device(learner.weights)
+    assert parts["optimizer"] == on_one_device(learner.optimizer_state) - 4  # Less the step count.
+
+
+def test_optimizer_state_is_sharded_like_the_weights():
+    mesh = make_mesh(tensor=2)
+    learner = Learner(tiny_model(mesh=mesh), Settings().grpo, mesh, vocab_size=300, total_updates=1, dtype=jnp.float32)
+    assert on_one_device(learner.optimizer_state[0].nu) == on_one_device(learner.weights)
+    assert 7 * on_one_device(learner.weights) < on_one_device(tiny_model())
+
+
+def test_layers_are_split_further_only_when_the_update_needs_it():
+    assert plan_of("4b", "v5e-64").settings.mesh.tensor == 1
+    longer = plan_of("4b", "v5e-64", **{"grpo.row_tokens": "65536"})
+    assert longer.fits and longer.settings.mesh.tensor == 2
+    assert not plan_of("4b", "v5e-64", **{"grpo.row_tokens": "65536", "mesh.tensor": "1"}).fits
+
+
+def test_what_a_config_fixes_is_kept():
+    given = {"mesh.tensor": 2, "mesh.sampler_tensor": 2, "grpo.rows_per_device": 2, "sampler.num_pages": 300}
+    choices = plan_of("4b", "v6e-32", **{key: str(value) for key, value in given.items()}).choices
+    assert given.items() <= choices.items()
+
+
+def test_the_smallest_slice_fits_and_the_one_below_does_not():
+    settings = validate(load_config("spade_games_30b"))[0]
+    smallest = smallest_slice(settings, model := SHAPES[settings.model.name], "v5p")
+    below = dataclasses.replace(smallest, chips=smallest.chips // 2)
+    assert fit(settings, model, smallest.hardware).fits and not fit(settings, model, below.hardware).fits
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"mesh.tensor": "16"}, "mesh.tensor=16 does not divide the model's 8 key-value heads"),
+        ({"mesh.sampler_tensor": "8"}, "mesh.sampler_tensor=8 does not divide the 4 devices of a host"),
+        ({"sampler.max_context": "65536"}, "past the model's 40,960 positions"),
+    ],
+)
+def test_a_bad_mesh_or_context_is_refused(overrides, message):
+    with pytest.raises(UserError, match=message):
+        plan_of("8b", "v6e-32", **overrides)
+
+
+def test_training_refuses_devices_that_are_too_small_before_it_loads_weights(tiny_folder, monkeypatch):
+    monkeypatch.setattr("jaxplay.policy.this_hardware", lambda: Hardware(8, 8, memory=2**20))
+    monkeypatch.setattr("jaxplay.policy.Roles", None)
+    with pytest.raises(UserError, match=r"does not fit.*lower sampler\.max_context"):
+        Policy(Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(2048)))
+
+
+@pytest.mark.parametrize(("name", "chips", "hosts"), [("v4-8", 4, 1), ("V5litepod-8", 8, 1), ("v5p-64", 32, 8)])
+def test_a_slices_name_gives_its_chips_and_hosts(name, chips, hosts):
+    hardware = Slice.parse(name).hardware
+    assert (hardware.devices, hardware.devices // hardware.devices_per_host) == (chips, hosts)
