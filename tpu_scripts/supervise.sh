@@ -31,7 +31,9 @@ if [[ $DRY_RUN ]]; then
     finish 0
 fi
 
-trap 'say "Leaving $NAME as it is. The same command picks it up again, and delete.sh releases it."; exit 130' INT
+farewell="Leaving $NAME as it is. The same command picks it up again, and delete.sh releases it."
+trap 'say "$farewell"; exit 130' INT
+trap 'say "$farewell"; exit 143' TERM
 while :; do
     touch "$SCRATCH/checkout.tar.gz" "$SCRATCH/install.sh" # macOS clears temporary files after three idle days.
     poll

@@ -9,7 +9,7 @@ SCRATCH=$(mktemp -d "${TMPDIR:-/tmp}/jaxplay.XXXXXX")
 trap 'rm -rf "$SCRATCH"' EXIT
 
 say() {
-    printf '%s %s\n' "$(date '+%F %T')" "$*" >&2
+    printf '%s %s\n' "$(date '+%F %T')${DRY_RUN:+ (dry run)}" "$*" >&2
 }
 
 die() {

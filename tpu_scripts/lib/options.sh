@@ -97,7 +97,7 @@ parse_options() {
 check_command() {
     local word previous='' workdir=''
     [[ ${COMMAND[0]:-} != jaxplay ]] || COMMAND=("${COMMAND[@]:1}")
-    [[ ${COMMAND[0]:-} ]] || misuse "Give jaxplay's arguments after --, as in: -- train CONFIG --workdir gs://BUCKET/RUN."
+    [[ ${COMMAND[0]:-} ]] || misuse "Give jaxplay's arguments after --, as in: -- train CONFIG --workdir gs://..."
     for word in "${COMMAND[@]}"; do
         [[ $previous != --workdir ]] || workdir=$word
         [[ $word != --workdir=* ]] || workdir=${word#*=}
