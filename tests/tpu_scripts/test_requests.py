@@ -1,0 +1,54 @@
+import pytest
+
+from tests.tpu_scripts.laptop import TRAIN, TYPE
+
+
+def test_create_waits_in_the_queue_and_can_be_repeated(laptop):
+    laptop.cloud.write("states", "WAITING_FOR_RESOURCES\nPROVISIONING\nACTIVE")
+    text = laptop.run("create", *TYPE)
+    assert text.index("WAITING_FOR_RESOURCES") < text.index("PROVISIONING") < text.index("ACTIVE")
+    laptop.run("create", *TYPE)
+    assert "exists as spot v6e-32, not spot v6e-8" in laptop.run("create", "--type=v6e-8", status=1)
+    assert "not reserved v6e-32" in laptop.run("create", *TYPE, "--capacity=reserved", status=1)
+    assert laptop.cloud.lines("events") == ["create"]
+
+
+def test_create_reports_a_failure_and_replaces_dead_requests(laptop):
+    laptop.cloud.write("states", "FAILED")
+    assert "no capacity" in laptop.run("create", *TYPE, status=1)
+    assert "pod is FAILED, not ACTIVE" in laptop.run("setup", status=1)
+    laptop.run("create", *TYPE)
+    laptop.cloud.write("states", "SUSPENDING\nSUSPENDED")
+    laptop.run("create", *TYPE)
+    assert laptop.cloud.lines("events") == ["create", "delete", "create", "delete", "create"]
+
+
+def test_delete_tells_a_missing_slice_from_a_failed_look_up(laptop):
+    laptop.run("create", *TYPE)
+    laptop.cloud.write("offline")
+    assert "Could not look up pod" in laptop.run("delete", status=1)
+    laptop.cloud.remove("offline")
+    laptop.run("delete")
+    assert "There is no slice pod" in laptop.run("delete")
+    assert laptop.cloud.lines("events") == ["create", "delete"]
+
+
+@pytest.mark.parametrize("state", ["ACTIVE", "SUSPENDED"])
+def test_a_slice_without_the_label_is_left_alone(laptop, state):
+    laptop.cloud.create({"tpu": {"nodeSpec": [{"node": {"acceleratorType": "v6e-32"}}]}})
+    laptop.cloud.set_state(state)
+    for words in [("delete",), ("create", *TYPE), ("supervise", *TYPE, *TRAIN), ("stop",)]:
+        assert "did not create it" in laptop.run(*words, status=1)
+    assert laptop.cloud.lines("events") == ["create"]
+
+
+def test_a_bucket_in_another_region_is_refused_before_anything_is_created(laptop):
+    for words, message in [
+        (["--workdir=gs://far/run"], "gs://far is in europe-west4 but the slice is in us-east5"),
+        (["--workdir", "gs://near/run", "--config.data.corpus=gs://multi/c.jsonl"], "gs://multi is in us but"),
+        (["--workdir", "gs://prefix/run"], "gs://prefix is in us-east50"),
+        (["--workdir", "gs://missing/run"], "Could not find where gs://missing is"),
+    ]:
+        assert message in laptop.run("launch", "--", "train", "demo", *words, status=1)
+    assert "--allow-remote-bucket" in laptop.run("supervise", *TYPE, "--", "doctor", "--workdir=gs://far", status=1)
+    assert laptop.cloud.lines("events") == []
