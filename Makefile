@@ -2,8 +2,9 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRAS ?= test,lint
+POD_TESTS := tests/pods tests/planning tests/tpu_scripts
 
-.PHONY: demo test test-slow lint install
+.PHONY: demo test test-slow test-pods lint install
 
 demo: install
 	$(BIN)/jaxplay train demo --workdir runs/demo
@@ -20,7 +21,12 @@ lint: install
 # These compare with transformers, and download a small model from the Hugging Face hub.
 test-slow: install
 	$(BIN)/python -m pip install -q -r tests/oracles.txt
-	$(BIN)/python -m pytest -q -m slow
+	$(BIN)/python -m pytest -q -m slow -n 2 $(addprefix --ignore=,$(POD_TESTS))
+
+# Several processes, a GCS emulator, the TPU compiler and gcloud, each with no network. Linux, and Python 3.12 or later.
+test-pods: install
+	$(BIN)/python -m pip install -q -e ".[tpu]"
+	$(BIN)/python -m pytest -q -m slow -n 2 $(POD_TESTS)
 
 install: $(VENV)/installed
 

@@ -1,5 +1,6 @@
 """Orbax checkpoints: weights, optimiser and method state in one step, so that they are whole together or absent."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,15 +23,54 @@ class Position:
     state: Any  # The method's, made of dataclasses and JSON's types.
 
 
+class _Arrays(ocp.StandardCheckpointHandler):
+    """Orbax raises a failed write only once all hosts have met, and the others wait for this one until they time out."""
+
+    def __init__(self, on_failure: Callable[[Exception], None]) -> None:
+        super().__init__(use_ocdbt=False)  # OCDBT rewrites a manifest again and again, and a bucket limits that.
+        self._on_failure = on_failure
+
+    @classmethod
+    def typestr(cls) -> str:
+        """Stored in each checkpoint, so that plain Orbax opens it."""
+        return ocp.StandardCheckpointHandler.typestr()
+
+    async def async_save(self, *args: Any, **options: Any) -> Any:
+        return [_Write(future, self._on_failure) for future in await super().async_save(*args, **options) or ()]
+
+
+@dataclass
+class _Write:
+    future: Any
+    on_failure: Callable[[Exception], None]
+
+    def result(self, timeout: float | None = None) -> Any:
+        try:
+            return self.future.result(timeout)
+        except Exception as error:
+            self.on_failure(error)
+            raise
+
+
 class Checkpoints:
-    def __init__(self, folder: epath.Path, keep: int | None = None) -> None:
-        """Without `keep`, the folder is only read."""
+    def __init__(
+        self, folder: epath.Path, keep: int | None = None, on_failure: Callable[[Exception], None] = lambda _: None
+    ) -> None:
+        """Without `keep`, the folder is only read. `on_failure` hears at once if this host cannot write its arrays."""
+        handlers, arrays = ocp.handlers.DefaultCheckpointHandlerRegistry(), _Arrays(on_failure)
+        for args, handler in (
+            (ocp.args.StandardSave, arrays),
+            (ocp.args.StandardRestore, arrays),
+            (ocp.args.JsonSave, text := ocp.JsonCheckpointHandler()),
+            (ocp.args.JsonRestore, text),
+        ):
+            handlers.add(None, args, handler)
         options = ocp.CheckpointManagerOptions(
             preservation_policy=ocp.checkpoint_managers.LatestN(keep),
             cleanup_tmp_directories=keep is not None,
-            read_only=keep is None,
+            create=keep is not None,
         )
-        self._folder, self._manager = folder, ocp.CheckpointManager(folder, options=options)
+        self._folder, self._manager = folder, ocp.CheckpointManager(folder, options=options, handler_registry=handlers)
 
     @property
     def latest(self) -> int | None:

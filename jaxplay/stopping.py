@@ -67,8 +67,16 @@ class Stopper:
         except BaseException as error:
             self._interruptible = False
             if self._store:
-                self._stop(1, f"{self._name} failed with {type(error).__name__}: {error}"[:4000], say=False)
+                self._stop(1, self._describe(error), say=False)
             raise
+
+    def fail(self, error: Exception) -> None:
+        """From another thread, for an error that would leave the other hosts waiting."""
+        if self._store:
+            self._stop(1, self._describe(error))
+
+    def _describe(self, error: BaseException) -> str:
+        return f"{self._name} failed with {type(error).__name__}: {error}"[:4000]
 
     @contextlib.contextmanager
     def uninterrupted(self) -> Iterator[None]:

@@ -23,6 +23,7 @@ from jaxplay.errors import UserError
 from jaxplay.methods import Method
 from jaxplay.metrics import Metrics
 from jaxplay.models.huggingface import fingerprint
+from jaxplay.platforms import on_cpu
 from jaxplay.policy import Policy
 from jaxplay.progress import headline, progress
 from jaxplay.run import OutOfSteps, Run
@@ -59,7 +60,9 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
             folder.record_model(settings.model.name, fingerprint(policy.folder), raw_config)
             policy.tokenizer.save(folder.model)
         _require_agreement("the config", config.to_dict())  # It also waits for the slowest download.
-        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder.checkpoints, settings.checkpoint.keep)))
+        checkpoints = stack.enter_context(
+            contextlib.closing(Checkpoints(folder.checkpoints, settings.checkpoint.keep, stopper.fail))
+        )
         position = Position(0, method.state())
         if checkpoints.latest is not None:
             position = checkpoints.restore(checkpoints.latest, policy.roles, method.state)
@@ -142,7 +145,10 @@ def _trace(folder: Path) -> contextlib.AbstractContextManager[object]:
 
 def _cache_compilations(folder: str) -> None:
     """A cache that the user has given JAX comes first."""
+    if jax.process_count() > 1 and on_cpu():
+        # There, only the leader would hit the cache, and a loaded program orders its collectives unlike a fresh one.
+        jax.config.update("jax_enable_compilation_cache", False)
+    compilation_cache.reset_cache()
     if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
-        compilation_cache.reset_cache()
         compilation_cache.set_cache_dir(folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -64,7 +64,9 @@ def _update(settings: Settings, model: ModelConfig, itemsize: int, trained: int)
     """The layers' inputs stay for the whole pass. The loss and one layer's gradient then take turns beside them."""
     grpo, tensor = settings.grpo, settings.mesh.tensor
     tokens, head = grpo.rows_per_device * grpo.row_tokens, model.vocab_size * model.width // tensor
-    kept = model.layers * model.width if grpo.remat == "always" else model.kept_activations
+    kept = model.layers * model.width
+    if grpo.remat == "never":  # Attention's output stays whole on every device of a tensor group.
+        kept = model.kept_activations + (tensor - 1) * kept
     loss = (4 + 2 * itemsize) * head + 3 * 4 * grpo.logit_chunk * model.vocab_size // tensor
     loss += 3 * itemsize * tokens * model.width
     layer = itemsize * (tokens * _layer_values(model, tensor) + head + trained)

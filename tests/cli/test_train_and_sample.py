@@ -150,3 +150,16 @@ def test_sample_reads_a_folder_and_prints_ids_with_their_log_probs(jaxplay, tiny
     assert line["prompt_tokens"][1:-1] == Tokenizer.load(tiny_folder).encode("the fox")
     assert len(line["tokens"]) == len(line["logprobs"]) == 5
     assert all(-6 < logprob < -0.1 for logprob in line["logprobs"])
+
+
+def test_sigterm_ends_a_run_and_leaves_no_save_unfinished(train, unbroken, tmp_path):
+    with subprocess.Popen([*train(tmp_path), "--config.steps=1000"], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while process.poll() is None and not list(tmp_path.glob("checkpoints/4*")):
+                time.sleep(0.002)
+            process.terminate()
+            assert "got SIGTERM" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 143
+    assert (tmp_path / "checkpoints/4").exists() and not list(tmp_path.glob("checkpoints/*tmp*"))

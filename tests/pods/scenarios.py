@@ -173,10 +173,11 @@ def in_a_bucket(scratch):
 
 
 def failures(scratch):
-    """Uneven shares of a map, errors in and outside one, and hosts that drift apart."""
+    """Uneven shares of a map, errors in and outside one, a save that fails on one host, and hosts that drift apart."""
     for fault, message in (
         ("crash", "ZeroDivisionError"),
         ("drift", "disagree about the method's state after round 1"),
+        ("save", "host 1 failed with OSError: No space left"),
     ):
         with Pod(scratch, [["-m", "tests.pods.uneven_method", scratch / fault, fault]] * 2) as pod:
             assert pod.wait(120) == [1, 1]

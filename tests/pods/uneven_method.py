@@ -7,11 +7,14 @@ from pathlib import Path
 from unittest import mock
 
 import jax
+import numpy as np
 import pytest
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxplay import hosts
 from jaxplay.config import METHODS, default_config
 from jaxplay.episodes import Episode, Group
+from jaxplay.mesh import make_mesh
 from jaxplay.methods import Method
 from jaxplay.train import train
 from tests.scripted import ScriptedPolicy
@@ -36,6 +39,10 @@ async def fail_on_host_1(job, item):
 
 async def play_round(run, config, state):
     run.update([Group("role", [Episode([], 0.0)])])
+    if run.round and fault == "save":
+        if jax.process_index():
+            mock.patch("tensorstore.open", side_effect=OSError("No space left")).start()
+        return state
     if run.round:
         return State(jax.process_index() if fault == "drift" else 1 // (1 - jax.process_index()))
     assert await run.map("role", where, [0]) == [(0, b"")]
@@ -50,9 +57,14 @@ async def play_round(run, config, state):
 hosts.join()
 METHODS["toy"] = Method("toy", Nothing, State, play_round, evaluate, lambda *given: given[:2])
 config = default_config("toy")
+config.checkpoint.every = 1
 config.sandbox.update(on_missing_layer="warn", preload=())
 with tempfile.TemporaryDirectory() as folder:
     with mock.patch("jax.devices", jax.local_devices):
         policy = ScriptedPolicy(write_checkpoint(Path(folder)))
+    spread = NamedSharding(make_mesh(), PartitionSpec("fsdp"))
+    policy.arrays = lambda value: {"w": jax.device_put(np.zeros(4, np.float32), spread)}
+    policy.learner.weights, policy.learner.optimizer_state = policy.arrays(0), policy.arrays(0)
+    policy.update = lambda groups: setattr(policy.roles, "step", policy.roles.step + 1) or {"skipped_steps": 0}
     with mock.patch("jaxplay.train.Policy", lambda settings: policy):
         train(config, workdir)
