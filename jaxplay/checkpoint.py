@@ -1,5 +1,6 @@
 """Orbax checkpoints: weights, optimiser and method state in one step, so that they are whole together or absent."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from jaxplay.roles import Roles
 
 FORMAT_VERSION = 1
 
+logging.getLogger("absl").addFilter(lambda record: "Skipping merge of OCDBT" not in str(record.msg))  # At every save.
+
 
 @dataclass
 class Position:
@@ -26,8 +29,8 @@ class Position:
 class _Arrays(ocp.StandardCheckpointHandler):
     """Orbax raises a failed write only once all hosts have met, and the others wait for this one until they time out."""
 
-    def __init__(self, on_failure: Callable[[Exception], None]) -> None:
-        super().__init__(use_ocdbt=False)  # OCDBT rewrites a manifest again and again, and a bucket limits that.
+    def __init__(self, in_bucket: bool, on_failure: Callable[[Exception], None]) -> None:
+        super().__init__(use_ocdbt=not in_bucket)  # OCDBT keeps rewriting one object, on condition of its version.
         self._on_failure = on_failure
 
     @classmethod
@@ -57,7 +60,7 @@ class Checkpoints:
         self, folder: epath.Path, keep: int | None = None, on_failure: Callable[[Exception], None] = lambda _: None
     ) -> None:
         """Without `keep`, the folder is only read. `on_failure` hears at once if this host cannot write its arrays."""
-        handlers, arrays = ocp.handlers.DefaultCheckpointHandlerRegistry(), _Arrays(on_failure)
+        handlers, arrays = ocp.handlers.DefaultCheckpointHandlerRegistry(), _Arrays("://" in str(folder), on_failure)
         for args, handler in (
             (ocp.args.StandardSave, arrays),
             (ocp.args.StandardRestore, arrays),

@@ -1,6 +1,7 @@
 """The hosts of a pod: joining them, and passing values between them. With one host, all of it costs nothing."""
 
 import contextlib
+import hashlib
 import itertools
 import os
 import pickle
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import jax
+import msgspec
 import numpy as np
 from jax._src.distributed import global_state  # JAX has no public way to its key-value store. Orbax does the same.
 from jax.experimental.multihost_utils import process_allgather
@@ -64,6 +66,24 @@ def meet() -> None:
         time.sleep(pause := min(2 * pause, 0.1))
     if leads() and number:
         store().key_value_delete(f"jaxplay/meeting/{number - 1}/")
+
+
+def raise_flag(name: str) -> None:
+    store().key_value_set(f"jaxplay/flag/{name}/{jax.process_index()}", "")
+
+
+def flag_raised(name: str) -> bool:
+    """By any host."""
+    return bool(store().key_value_dir_get(f"jaxplay/flag/{name}/"))
+
+
+def require_agreement(what: str, value: Any) -> None:
+    """Hosts that went on from different values would run different programs, and hang."""
+    if jax.process_count() > 1 and len(set(gather(hashlib.sha256(msgspec.json.encode(value)).digest()))) > 1:
+        raise UserError(
+            f"The hosts disagree about {what}. Start all with the same command. A method must change its state only "
+            "outside run.map, draw only from run.rng, and not depend on the order of a set."
+        )
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import hashlib
 import logging
 import pickle
 import random
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar, overload
 
@@ -129,7 +129,7 @@ class Run:
         """Awaits `play(job, item)` for all items at once, and returns the results in their order.
 
         With `n`, each item is attempted `n` times and its result is a list. The jobs are spread over the hosts,
-        so a result must be picklable. An exception cancels its host's other jobs, and is raised on every host.
+        so a result must be picklable. An exception cancels the other jobs, and is raised on every host.
         """
         if self.steps_left <= 0 and not self._evaluation:
             raise OutOfSteps
@@ -147,13 +147,20 @@ class Run:
                 self._mapping = False
         return results if n is None else [results[i * n : (i + 1) * n] for i in range(len(items))]
 
-    async def _on_all_hosts(self, share: Awaitable[list[Result]]) -> list[Result]:
+    async def _on_all_hosts(self, share: Coroutine[Any, Any, list[Result]]) -> list[Result]:
+        if jax.process_count() == 1:
+            return await share
+        task, failed = asyncio.create_task(share), f"{self._seed}/{self.step}/{self.round}/{self._maps}"
+        while not (await asyncio.wait([task], timeout=1))[0]:
+            if hosts.flag_raised(failed):
+                task.cancel()
         outcome: list[Result] | Exception
         try:
-            outcome = await share
+            outcome = [] if task.cancelled() else task.result()
+        except jax.errors.JaxRuntimeError:
+            raise  # The devices may be in no state to carry it to the others.
         except Exception as error:
-            if jax.process_count() == 1:
-                raise
+            hosts.raise_flag(failed)
             outcome = _portable(error)
         results = []
         for part in hosts.gather(outcome):
@@ -213,6 +220,10 @@ class Run:
         if not any(episode.reward is not None for group in groups for episode in group.episodes):
             return
         self.activity = "update"
+        outline = [
+            (g.role, g.weight, [(e.reward, [len(s.tokens) for s in e.segments]) for e in g.episodes]) for g in groups
+        ]
+        hosts.require_agreement(f"the episodes of update {self.step + 1}", repr(outline))
         figures = self._policy.update(groups)
         if figures["skipped_steps"]:
             _logger.warning("Step %d: the gradient was not finite, so the weights were left as they were.", self.step)

@@ -5,7 +5,6 @@ import os
 import select
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -32,8 +31,9 @@ class Stopper:
         self._store = hosts.store() if jax.process_count() > 1 else None
         self._name = f"host {jax.process_index()}" if self._store else "The run"
         self._status: int | None = None
+        self._unsaid = ""
         self._interruptible, self._lock = True, threading.RLock()
-        self._deadline = threading.Timer(GRACE_SECONDS, lambda: os._exit(self._status or 1))
+        self._deadline = threading.Timer(GRACE_SECONDS, self._give_up)
         self._deadline.daemon = True
 
     @contextlib.contextmanager
@@ -118,4 +118,16 @@ class Stopper:
         if self._store and tell:
             self._store.key_value_set(f"jaxplay/stop/{jax.process_index()}", f"{status} {ascii(message)[1:-1]}")
         if say:
-            os.write(sys.stderr.fileno(), f"jaxplay: {message}\n".encode(errors="replace"))
+            _say(message)
+        else:
+            self._unsaid = message
+
+    def _give_up(self) -> None:
+        _say(f"{self._unsaid}\nLeaving after {GRACE_SECONDS} seconds, with a save or another host unfinished.".strip())
+        os._exit(self._status or 1)
+
+
+def _say(message: str) -> None:
+    """Takes no lock, since the main thread may be stuck holding any."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"jaxplay: {message}\n".encode(errors="replace"))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import logging
 import os
 from collections.abc import Sequence
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import msgspec
 from etils import epath
 from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
@@ -59,7 +57,7 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
             raw_config = (policy.folder / "config.json").read_text()
             folder.record_model(settings.model.name, fingerprint(policy.folder), raw_config)
             policy.tokenizer.save(folder.model)
-        _require_agreement("the config", config.to_dict())  # It also waits for the slowest download.
+        hosts.require_agreement("the config", config.to_dict())  # It also waits for the slowest download.
         checkpoints = stack.enter_context(
             contextlib.closing(Checkpoints(folder.checkpoints, settings.checkpoint.keep, stopper.fail))
         )
@@ -109,7 +107,7 @@ async def _play(
         with contextlib.suppress(OutOfSteps), _trace(metrics.board_folder) if traced else contextlib.nullcontext():
             position.state = await method.play_round(run, config, position.state)
         position.round += 1
-        _require_agreement(f"the method's state after round {run.round}", (run.step, position.state))
+        hosts.require_agreement(f"the method's state after round {run.round}", (run.step, position.state))
         checkpoints.check()
         if run.step == first_step:
             idle_rounds += 1
@@ -127,14 +125,6 @@ async def _play(
         if due(settings.checkpoint.every, first_step):
             with metrics.timed("checkpoint"), stopper.uninterrupted():
                 checkpoints.save(policy.roles, position)
-
-
-def _require_agreement(what: str, value: Any) -> None:
-    if jax.process_count() > 1 and len(set(hosts.gather(hashlib.sha256(msgspec.json.encode(value)).digest()))) > 1:
-        raise UserError(
-            f"The hosts disagree about {what}. Start all with the same command. A method must change its state only "
-            "outside run.map, and draw only from run.rng."
-        )
 
 
 def _trace(folder: Path) -> contextlib.AbstractContextManager[object]:

@@ -51,8 +51,10 @@ def _plan(args: argparse.Namespace) -> None:
         "settings": plan.choices,
     }
     problem = None if plan.fits else plan.shortfall()
-    if args.compile and plan.fits:
+    if args.compile and plan.peak < 1.25 * limit:  # Near the limit, the compiler has the last word.
         problem = _compile(plan, size, report)
+    elif plan.fits and plan.tight:
+        _logger.warning("This is within the estimate's error of the limit. Confirm it with --compile.")
     elif problem:
         problem += f" The smallest {size.generation} slice that fits is {smallest}." if smallest else ""
     print(json.dumps(report) if args.json else _text(report))

@@ -1,16 +1,19 @@
 """Checks that a host, or every host of a pod, is fit to train on."""
 
 import asyncio
+import contextlib
 import secrets
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxplay import hosts, platforms
+from jaxplay.checkpoint import Checkpoints, Position
 from jaxplay.doctor.kernels import KERNELS
 from jaxplay.doctor.smoke import smoke_test
 from jaxplay.errors import UserError
@@ -80,10 +83,25 @@ def _sandbox() -> str:
 
 
 def _storage(path: str) -> str:
-    workdir, name = Workdir(path), f".doctor-{secrets.token_hex(8)}"
-    workdir.write(name, name)
-    text = (workdir.path / name).read_text()
-    (workdir.path / name).unlink()
-    if text != name:
-        raise UserError(f"a file in {path} came back changed")
-    return f"{path} can be written and read"
+    """With a real checkpoint, since those go through another client than plain files do."""
+    workdir, name = Workdir(path, writes=hosts.leads()), f"doctor-{hosts.gather(secrets.token_hex(8))[0]}"
+    try:
+        with contextlib.suppress(OSError):  # Every host must reach the next line. It reports the failure.
+            workdir.write(f"{name}/probe", name)
+        hosts.meet()
+        if not all(hosts.gather((workdir.path / name / "probe").exists())):
+            raise UserError(f"{path} cannot be written, or not every host sees it")
+        values = np.arange(128 * jax.device_count(), dtype=np.int32)
+        array = jax.device_put(values, NamedSharding(make_mesh(), PartitionSpec("fsdp")))
+        learner = SimpleNamespace(weights={"values": array}, optimizer_state={"values": array + 1}, updates=0)
+        roles: Any = SimpleNamespace(learners={"probe": learner}, step=0)
+        with contextlib.closing(Checkpoints(workdir.path / name / "checkpoints", keep=1)) as checkpoints:
+            checkpoints.save(roles, Position(0, None))
+        with contextlib.closing(Checkpoints(workdir.path / name / "checkpoints")) as checkpoints:
+            checkpoints.restore(0, roles, type(None))
+        same = all(np.array_equal(s.data, values[s.index]) for s in learner.weights["values"].addressable_shards)
+        if not all(hosts.gather(same)):
+            raise UserError(f"a checkpoint in {path} came back changed")
+    finally:
+        workdir.remove(name)
+    return f"every host can save and restore in {path}"

@@ -22,7 +22,7 @@ def _splash() -> float:
 
     def run(attend: Attend) -> Any:
         windows = (None, Window(48, positions, jnp.array(True)))
-        return _with_gradients(lambda *qkv: jnp.stack([attend(*qkv, None, w)[0] for w in windows]), q / 11, k, v)
+        return _with_gradients(lambda q, k, v: jnp.stack([attend(q, k, v, None, w)[0] for w in windows]), q / 11, k, v)
 
     return _difference(run(splash_attention(segments)), run(packed_attention(segments, segments)))
 

@@ -48,9 +48,10 @@ def compile_programs(plan: Plan, size: Slice) -> Iterator[Compiled]:
         try:
             program = lowered.compile()
         except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" not in str(error):
-                raise
-            yield Compiled(name, phase, None, re.sub(r"\s+", " ", str(error))[:300])
+            complaint = re.sub(r"\s+", " ", str(error))[:300]
+            if "RESOURCE_EXHAUSTED" not in complaint:
+                raise UserError(f"The TPU compiler refuses the {name}: {complaint}") from error
+            yield Compiled(name, phase, None, complaint)
             continue
         others = sum(count for part, count in phases[phase].items() if part != "activations") - arguments
         yield Compiled(name, phase, program.memory_analysis().peak_memory_in_bytes + max(0, others), program)
@@ -84,7 +85,7 @@ def _lower(plan: Plan, size: Slice) -> Iterator[tuple[str, str, Any, int]]:
         model, settings.sampler, model.vocab_size, transfer.meshes(mesh.devices.flat[-1].process_index)[-1], dtype
     )
     for name, program in device.lower():
-        yield name, "sampling", program, copy + phases["sampling"]["kv_pool"]
+        yield name, "sampling", program, copy * (name != "page copy") + phases["sampling"]["kv_pool"]
 
 
 def _bytes(tree: Any) -> int:

@@ -1,5 +1,6 @@
 """Chooses the mesh, the microbatch and the KV pool wherever a config leaves them open."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,8 @@ from jaxplay.tpus import GIB, Hardware, Slice
 
 FILL = 0.88  # Of a device's memory. The rest is for the estimate's error and for fragmentation.
 MICROBATCH_TOKENS = 8192  # On one device. With fewer, gathering the weights takes longer than using them.
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Plan:
     @property
     def fits(self) -> bool:
         return self.hardware.memory is None or self.peak <= self.hardware.memory
+
+    @property
+    def tight(self) -> bool:
+        """Past the share of the memory that leaves room for the estimate's error."""
+        return self.hardware.memory is not None and self.peak > FILL * self.hardware.memory
 
     @property
     def episodes_at_once(self) -> int:
@@ -54,10 +62,15 @@ class Plan:
         """Why it does not fit, and the settings that would help."""
         phase, parts = max(self.phases.items(), key=lambda item: sum(item[1].values()))
         largest = max(parts, key=parts.__getitem__)
+        way_out = "Use more or larger devices, lower sampler.max_context, or train adapters with lora.rank."
+        if largest == "sampler_weights":
+            way_out = (
+                "Each engine holds the whole model, so more devices do not help: use larger ones, such as a v5p's."
+            )
         return (
             f"The {phase} phase needs about {self.peak / GIB:.1f} GiB a device ({parts[largest] / GIB:.1f} of it "
-            f"{largest.replace('_', ' ')}), but a device has {(self.hardware.memory or 0) / GIB:.1f}. Use more or larger "
-            "devices, lower sampler.max_context, train adapters with lora.rank, or set any sizes you chose back to 0."
+            f"{largest.replace('_', ' ')}), but a device has {(self.hardware.memory or 0) / GIB:.1f}. {way_out} "
+            "Sizes that you chose yourself can go back to 0."
         )
 
 
@@ -70,6 +83,8 @@ def fit(settings: Settings, model: ModelConfig, hardware: Hardware) -> Plan:
     """Splits layers over as few devices as the update allows, then gives the KV pool the memory that is left."""
     mesh, grpo, sampler, memory = settings.mesh, settings.grpo, settings.sampler, hardware.memory
     _check(settings, model, hardware)
+    if mesh.sampler_tensor > hardware.most_engine_devices:
+        _logger.warning("On this slice, the TPU compiler may refuse mesh.sampler_tensor above 1. See `jaxplay doctor`.")
     widest, row = math.gcd(model.most_tensor_shards, hardware.devices_per_host), grpo.row_tokens or sampler.max_context
     dtype = settings.model.dtype if settings.model.dtype != "auto" else "bfloat16" if memory else "float32"
     settings = replace(settings, model=replace(settings.model, dtype=dtype))
@@ -108,9 +123,10 @@ def fit(settings: Settings, model: ModelConfig, hardware: Hardware) -> Plan:
 
 
 def smallest_slice(settings: Settings, model: ModelConfig, generation: str) -> Slice | None:
+    """That fits with room to spare."""
     for size in Slice.of_generation(generation):
         try:
-            if fit(settings, model, size.hardware).fits:
+            if not fit(settings, model, size.hardware).tight:
                 return size
         except UserError:  # A mesh that the config fixes may need a larger slice.
             continue

@@ -40,6 +40,10 @@ class Device:
             routes = jnp.zeros((1, *shape[1:3], model.layers * model.active_experts), jnp.uint8)
             return Cache(layers, routes if config.replay_routes else None), jnp.zeros(config.max_sequences, jnp.int32)
 
+        def copy(cache: Cache, sources: jax.Array, targets: jax.Array) -> Cache:
+            with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+                return programs.copy_pages(cache, sources, targets)
+
         def prefill(weights: list[jax.Array], cache: Cache, batch: PrefillBatch) -> Cache:
             with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
                 return programs.prefill(structure.unflatten(weights), cache, batch)
@@ -52,7 +56,7 @@ class Device:
                 )
 
         self._allocate = jax.jit(allocate, out_shardings=(pool, whole))
-        self._copy = jax.jit(programs.copy_pages, donate_argnums=0, out_shardings=pool)
+        self._copy = jax.jit(copy, donate_argnums=0, out_shardings=pool)
         self._prefill = jax.jit(prefill, donate_argnums=1, out_shardings=pool)
         self._decode = jax.jit(decode, donate_argnums=1, out_shardings=(pool, whole, whole))
         self._read_routes = jax.jit(lambda routes, pages: routes[0, pages])
@@ -84,9 +88,10 @@ class Device:
         return sampled
 
     def lower(self) -> Iterator[tuple[str, Any]]:
-        """The largest prefill and decode, from shapes alone."""
+        """The page copy and the largest prefill and decode, from shapes alone."""
         config, weights, batcher = self._config, jax.tree.leaves(self._form), Batcher(self._config)
         table = np.zeros((config.max_sequences, config.pages_per_sequence), np.int32)
         cache, latest = self._allocate.eval_shape()
+        yield "page copy", self._copy.lower(cache, *batcher.copies([(SCRATCH_PAGE, SCRATCH_PAGE)])[0])
         yield "prefill", self._prefill.lower(weights, cache, batcher.prefill([], table, config.prefill_tokens))
         yield "decode", self._decode.lower(weights, cache, latest, batcher.decode([], 0, table, config.max_sequences))

@@ -1,9 +1,11 @@
 """What the engine runs on the device, as pure functions."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import PartitionSpec
 
 from jaxplay.models import Transformer
 from jaxplay.models.layers import unembed
@@ -46,7 +48,19 @@ class Sampled(NamedTuple):
 
 
 def copy_pages(cache: Cache, sources: jax.Array, targets: jax.Array) -> Cache:
-    return jax.tree.map(lambda pool: pool.at[:, targets].set(pool[:, sources]), cache)
+    def copy(sources: jax.Array, targets: jax.Array, pool: jax.Array) -> jax.Array:
+        """Through a flat view, which XLA updates in place."""
+        flat, heads = pool.reshape(-1, *pool.shape[2:]), pool.shape[1] * jnp.arange(len(pool))[:, None]
+        return flat.at[heads + targets].set(flat[heads + sources]).reshape(pool.shape)
+
+    def copy_own_heads(cache: Cache, *pages: jax.Array) -> Cache:
+        return jax.tree.map(partial(copy, *pages), cache)
+
+    specs: Any = Cache(PartitionSpec("tensor"), PartitionSpec())  # type: ignore[arg-type]
+    whole = PartitionSpec()
+    return jax.shard_map(copy_own_heads, in_specs=(specs, whole, whole), out_specs=specs, check_vma=False)(
+        cache, sources, targets
+    )
 
 
 def _step(

@@ -47,7 +47,7 @@ def check():
 
     assert "paged_attention" in compiled["decode"].program.as_text()
     one_layers_keys = plan.phases["sampling"]["kv_pool"] / model.layers / 2
-    for name in ("prefill", "decode"):
+    for name in ("page copy", "prefill", "decode"):
         memory = compiled[name].program.memory_analysis()
         print(name, memory.temp_size_in_bytes, one_layers_keys)
         assert memory.temp_size_in_bytes < one_layers_keys / 4

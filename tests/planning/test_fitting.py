@@ -78,11 +78,11 @@ def test_what_a_config_fixes_is_kept():
     assert given.items() <= choices.items()
 
 
-def test_the_smallest_slice_fits_and_the_one_below_does_not():
+def test_the_smallest_slice_has_room_and_the_one_below_does_not():
     settings = validate(load_config("spade_games_30b"))[0]
     smallest = smallest_slice(settings, model := SHAPES[settings.model.name], "v5p")
     below = dataclasses.replace(smallest, chips=smallest.chips // 2)
-    assert fit(settings, model, smallest.hardware).fits and not fit(settings, model, below.hardware).fits
+    assert not fit(settings, model, smallest.hardware).tight and fit(settings, model, below.hardware).tight
 
 
 @pytest.mark.parametrize(

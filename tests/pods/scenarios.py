@@ -14,7 +14,6 @@ from pathlib import Path
 import chex
 import jax
 import numpy as np
-from etils import epath
 
 from jaxplay.checkpoint import Checkpoints
 from jaxplay.export import export
@@ -75,7 +74,7 @@ class Pod:
         deadline = time.monotonic() + 400
         while not (found := condition()):
             assert time.monotonic() < deadline and all(process.poll() is None for process in self.processes)
-            time.sleep(0.01)
+            time.sleep(0.2 if "STORAGE_EMULATOR_HOST" in os.environ else 0.005)  # The emulator serves one at a time.
         return found
 
 
@@ -84,16 +83,21 @@ def train(scratch, workdir, **settings):
     return ["-m", "jaxplay", "train", "demo", "--workdir", workdir, *(f"--config.{k}={v}" for k, v in settings.items())]
 
 
+def files(workdir, folder):
+    if not workdir.in_bucket:
+        return os.listdir(workdir.path / folder) if (workdir.path / folder).exists() else []
+    import gcsfs
+
+    names = gcsfs.GCSFileSystem(use_listings_cache=False).find(str(workdir.path / folder))
+    return [name.split(f"/{folder}/")[1] for name in names if f"/{folder}/" in name]
+
+
 def saves(workdir):
     """The finished steps, and whether one is being written."""
+    names = files(workdir, "checkpoints")
     if workdir.in_bucket:
-        import gcsfs
-
-        bucket = gcsfs.GCSFileSystem(use_listings_cache=False)
-        names = [name.split("/checkpoints/")[1] for name in bucket.find(str(workdir.checkpoints))]
         finished = {int(name.split("/")[0]) for name in names if name.split("/")[1:] == ["commit_success.txt"]}
         return finished, any(int(name.split("/")[0]) > max(finished, default=0) for name in names if name[:1].isdigit())
-    names = os.listdir(workdir.checkpoints)
     return {int(name) for name in names if name.isdigit()}, any("tmp" in name for name in names)
 
 
@@ -127,16 +131,17 @@ def life_of_a_run(scratch, path):
     long_run = [train(scratch, path, steps=1000, **given)] * 2
     with Pod(scratch, long_run) as pod:
         pod.until(lambda: max(saves(workdir)[0]) > 1)
-        rounds = len(list((workdir.path / "programs").iterdir()))
-        pod.until(lambda: len(list((workdir.path / "programs").iterdir())) > rounds)  # Its games are being played.
+        newest = max(saves(workdir)[0])
+        pod.until(lambda: len(files(workdir, f"programs/round_{newest:05d}")))  # A later round has its games.
         started = time.monotonic()
         pod.processes[1].send_signal(signal.SIGTERM)
         assert pod.wait(25) == [143, 143]
         print(f"SIGTERM ended both in {time.monotonic() - started:.1f} s")
         assert all("host 1 got SIGTERM" in text for text in pod.texts)
-        assert not saves(workdir)[1]
+        assert newest <= max(saves(workdir)[0])
 
     with Pod(scratch, long_run) as pod:
+        pod.until(lambda: any("Resuming" in text for text in pod.texts))  # What SIGTERM left unfinished is gone now.
         finished = pod.until(lambda: (found := saves(workdir))[1] and found[0])
     left, unfinished = saves(workdir)
     assert unfinished and finished <= left
@@ -169,7 +174,7 @@ def in_a_bucket(scratch):
     with Pod(scratch, [[*emulator, "--default-bucket", "bucket"]]) as server:
         server.until(lambda: socket.socket().connect_ex(("127.0.0.1", 9023)) == 0)
         life_of_a_run(scratch, "gs://bucket/run")
-        assert any(epath.Path("gs://bucket/run/compilation_cache").iterdir())
+        assert any(files(Workdir("gs://bucket/run"), "compilation_cache"))
 
 
 def failures(scratch):

@@ -1,5 +1,6 @@
 """One host of a run whose first round tests `run.map`, and whose second goes wrong on host 1 alone."""
 
+import asyncio
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ async def where(job, size):
 
 
 async def fail_on_host_1(job, item):
-    return {0: "fine"}[jax.process_index()]
+    await asyncio.sleep({0: 600}[jax.process_index()])  # Host 0 must not wait this out.
 
 
 async def play_round(run, config, state):

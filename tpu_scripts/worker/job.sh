@@ -39,7 +39,7 @@ run() {
     ulimit -S -n hard
     [[ ! -f hf_token ]] || export HF_TOKEN_PATH=$root/hf_token
     cd checkout
-    JAX_PLATFORMS=tpu PYTHONUNBUFFERED=1 setsid "$root/venv/bin/jaxplay" "$@" &
+    JAX_PLATFORMS=tpu PYTHONHASHSEED=0 PYTHONUNBUFFERED=1 setsid "$root/venv/bin/jaxplay" "$@" &
     pid=$!
     cd "$root"
     echo "$pid" >job/pid
