@@ -27,7 +27,7 @@ class Position:
 
 
 class _Arrays(ocp.StandardCheckpointHandler):
-    """Orbax raises a failed write only once all hosts have met, and the others wait for this one until they time out."""
+    """Orbax raises a failed write only once all hosts have met, and the others wait for this one in vain."""
 
     def __init__(self, in_bucket: bool, on_failure: Callable[[Exception], None]) -> None:
         super().__init__(use_ocdbt=not in_bucket)  # OCDBT keeps rewriting one object, on condition of its version.

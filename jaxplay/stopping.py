@@ -55,6 +55,7 @@ class Stopper:
             signal.set_wakeup_fd(descriptor)
             wake.close()
             thread.join()
+            signals.close()
             signal.signal(signal.SIGTERM, handler)
             if not self._store:  # With other hosts, leaving the process waits for them and needs the deadline too.
                 self._deadline.cancel()
@@ -96,17 +97,22 @@ class Stopper:
         self._stop(TERMINATED, f"{self._name} got SIGTERM. The same command resumes from the last checkpoint.")
 
     def _watch(self, signals: socket.socket) -> None:
-        with signals:
-            while self._status is None:
-                if select.select([signals], [], [], POLL_SECONDS)[0]:
-                    if not (numbers := signals.recv(64)):
-                        return
-                    if signal.SIGTERM in numbers:
-                        self._terminate()
-                elif self._store and (news := self._store.key_value_dir_get("jaxplay/stop/")):
-                    status, _, message = news[0][1].partition(" ")
-                    self._stop(int(status), message, tell=False)
-                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        while self._status is None:
+            if select.select([signals], [], [], POLL_SECONDS)[0]:
+                if not (numbers := signals.recv(64)):
+                    return
+                if signal.SIGTERM in numbers:
+                    self._terminate()
+            elif self._store and (news := self._news()):
+                status, _, message = news.partition(" ")
+                self._stop(int(status), message, tell=False)
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+    def _news(self) -> str | None:
+        try:
+            return next((value for _, value in hosts.store().key_value_dir_get("jaxplay/stop/")), None)
+        except jax.errors.JaxRuntimeError:
+            return "1 Lost contact with host 0."
 
     def _stop(self, status: int, message: str, *, say: bool = True, tell: bool = True) -> None:
         """Only the first cause counts."""

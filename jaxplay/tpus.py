@@ -1,4 +1,4 @@
-"""TPU slices by name. Chip figures are from cloud.google.com/tpu/docs; memory is the limit that the compiler applies."""
+"""TPU slices by name. Chip figures are from cloud.google.com/tpu/docs; memory is the compiler's limit."""
 
 from dataclasses import dataclass, field
 
