@@ -28,6 +28,10 @@ class Workdir:
         self.in_bucket, self.writes = "://" in str(path), writes
         if self.in_bucket and not str(path).startswith("gs://"):
             raise UserError(f"{path} is neither a folder nor in Google Cloud Storage (gs://).")
+        if self.in_bucket:  # Other hosts and TensorStore write there too, so a remembered listing goes stale.
+            from fsspec.config import conf
+
+            conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
         self.path = epath.Path(path) if self.in_bucket else epath.Path(path).expanduser().resolve()
         self.config = self.path / "config.json"
         self.checkpoints = self.path / "checkpoints"
