@@ -54,7 +54,7 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
             )
         policy = Policy(settings)
         if folder.writes:
-            raw_config = (policy.folder / "config.json").read_text()
+            raw_config = (policy.folder / "config.json").read_bytes()
             folder.record_model(settings.model.name, fingerprint(policy.folder), raw_config)
             policy.tokenizer.save(folder.model)
         hosts.require_agreement("the config", config.to_dict())  # It also waits for the slowest download.

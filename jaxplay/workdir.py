@@ -104,7 +104,7 @@ class Workdir:
         if self.writes and (self.path / folder).exists():
             (self.path / folder).rmtree()
 
-    def record_model(self, name: str, fingerprint: str, config: str) -> None:
+    def record_model(self, name: str, fingerprint: str, config: bytes) -> None:
         """A starting model inside the workdir is named relative to it, so that the workdir can move."""
         if self.checkpoints.exists():
             self.check_model(name, fingerprint)

@@ -5,7 +5,7 @@ import json
 import logging
 from typing import Any
 
-from jaxplay.cli.train import parse_overrides
+from jaxplay.cli.train import add_config_command, parse_overrides
 from jaxplay.errors import UserError
 from jaxplay.tpus import GIB, Slice
 
@@ -13,17 +13,11 @@ _logger = logging.getLogger(__name__)
 
 
 def add_commands(commands: Any) -> None:
-    parser = commands.add_parser(
-        "plan",
-        help="see whether a run fits on a TPU slice, with no TPU",
-        epilog="Override any setting with --config.a.b=VALUE.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("config", metavar="CONFIG", help="a preset's name or a config file")
+    parser = add_config_command(commands, "plan", "see whether a run fits on a TPU slice, with no TPU")
     parser.add_argument("--tpu", required=True, metavar="SLICE", help="such as v6e-32")
     parser.add_argument("--compile", action="store_true", help="ask the real TPU compiler too; takes minutes")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.set_defaults(command=_plan, overrides=[])
+    parser.set_defaults(command=_plan)
 
 
 def _plan(args: argparse.Namespace) -> None:

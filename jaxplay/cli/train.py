@@ -9,18 +9,21 @@ from jaxplay.presets import list_presets
 
 
 def add_commands(commands: Any) -> None:
-    parser = commands.add_parser(
-        "train",
-        help="train a model, or resume a run",
-        epilog="Override any setting with --config.a.b=VALUE, such as --config.grpo.kl_weight=0.01.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("config", metavar="CONFIG", help="a preset's name or a config file")
+    parser = add_config_command(commands, "train", "train a model, or resume a run")
     parser.add_argument("--workdir", required=True, metavar="DIR", help="where the run is kept, and resumed from")
-    parser.set_defaults(command=_train, overrides=[])
+    parser.set_defaults(command=_train)
 
     parser = commands.add_parser("configs", help="list the presets")
     parser.set_defaults(command=_configs)
+
+
+def add_config_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    """A command that takes a config and overrides."""
+    epilog = "Override any setting with --config.a.b=VALUE, such as --config.grpo.kl_weight=0.01."
+    parser = commands.add_parser(name, help=summary, epilog=epilog, allow_abbrev=False)
+    parser.add_argument("config", metavar="CONFIG", help="a preset's name or a config file")
+    parser.set_defaults(overrides=[])
+    return parser
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, str]:

@@ -180,7 +180,7 @@ def _size(raw: Mapping[str, Any], key: str, derived: int | None = None) -> int:
 
 def _number(raw: Mapping[str, Any], key: str, default: float | None = None) -> float:
     value = default if raw.get(key) is None else raw[key]
-    if not isinstance(value, int | float) or not value > 0:
+    if not isinstance(value, int | float) or not 0 < value < math.inf:
         raise UserError(f"{key} must be a positive number, but it is {value!r}.")
     return float(value)
 

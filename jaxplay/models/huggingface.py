@@ -56,7 +56,9 @@ def read_config(folder: epath.PathLike) -> ModelConfig:
     if not path.exists():
         raise UserError(f"{folder} is not a Hugging Face checkpoint: it has no config.json.")
     try:
-        return ModelConfig.from_huggingface(json.loads(path.read_text()))
+        return ModelConfig.from_huggingface(json.loads(path.read_bytes()))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from error
     except (ValueError, TypeError, AttributeError) as error:
         raise UserError(f"{path}: {error}") from error
 

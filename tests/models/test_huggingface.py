@@ -161,6 +161,12 @@ def test_a_sliding_window_that_never_acts_is_accepted(idle):
     assert not any(ModelConfig.from_huggingface(DESCRIPTION | {"use_sliding_window": True} | idle).windowed)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_that_was_edited_on_windows_is_read(folder, encoding):
+    (folder / "config.json").write_text(json.dumps(DESCRIPTION, indent=2), encoding, newline="\r\n")
+    assert_same_weights(load_model(folder, one_device()), tiny_model())
+
+
 def test_tensor_shards_must_divide_the_devices_and_the_key_value_heads(folder):
     with pytest.raises(UserError, match="8 devices"):
         make_mesh(tensor=3)
