@@ -6,7 +6,7 @@ Run: jaxplay train demo --workdir runs/demo
 from ml_collections import ConfigDict
 
 from jaxplay.config import default_config
-from jaxplay.demo.games import SKILLS
+from jaxplay.demo.corridors import SKILLS, documents
 
 
 def get_config() -> ConfigDict:
@@ -23,9 +23,11 @@ def get_config() -> ConfigDict:
     spade = config.spade
     spade.update(skills=SKILLS, steps_per_round=2, hinted_plays=4, max_turns=10, attempts=2)
     spade.update(max_role_weight=6.0, designer_kl_weight=2.0)
+    spade.guards.update(duplicates=False, probes=2)  # Corridors differ by little, and have only six moves.
     # The tiny model cannot learn from examples in its prompt, and it reads only the terse prompts it was started on.
     spade.memory.update(good_examples=0, bad_examples=0)
     spade.prompts.update(system="", designer="{document}\n{skill}{examples}", hint="{code}", agent="{observation}")
+    spade.prompts.ungrounded_designer = documents()[0] + "\n{skill}{examples}"
     spade.designer.update(max_tokens=24, temperature=1.0, top_k=0, top_p=0.95)
     spade.agent.update(max_tokens=3, temperature=1.0, top_k=0, top_p=1.0)
     spade.hint.max_tokens = 4

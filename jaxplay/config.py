@@ -12,19 +12,21 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from jaxplay import demo
+from jaxplay.endpoints import Endpoint
 from jaxplay.errors import UserError
-from jaxplay.methods import Method, spade
+from jaxplay.methods import Method, fixed, spade
 from jaxplay.presets import list_presets
 from jaxplay.settings import SHARED, Settings
 from jaxplay.workdir import flatten
 
-METHODS = {"spade": spade.METHOD, "demo_spade": demo.METHOD}
+METHODS = {"spade": spade.METHOD, "fixed": fixed.METHOD, "demo_spade": demo.METHOD}
 
 
 def default_config(method: str) -> ConfigDict:
     """Every key that a run of `method` has, at its default. The config is locked, so a mistyped key raises."""
     found = _method(method)
-    settings = Settings(method, roles=dict.fromkeys(found.roles, SHARED))
+    outside = dict.fromkeys(found.outside_roles, Endpoint())
+    settings = Settings(method, roles=dict.fromkeys(found.roles, SHARED), outside=outside)
     config = ConfigDict(dataclasses.asdict(settings) | {found.section: dataclasses.asdict(found.config())})
     config.sampler.page_size = 0  # Left open, since it follows max_context.
     return config.lock()

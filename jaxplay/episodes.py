@@ -1,6 +1,6 @@
 """What rollouts produce and updates consume. Plain data: it can be stored in a checkpoint as JSON."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 Baseline = Literal["standardize", "standardize_unbiased", "center"]
@@ -44,6 +44,10 @@ class Episode:
     @property
     def cut_off(self) -> bool:
         return self.end in ("length", "context")
+
+    def untrained(self) -> "Episode":
+        """A copy with no token to train on. Its reward still counts in its group."""
+        return replace(self, segments=[])
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import logging
 import pickle
 import random
@@ -15,12 +14,11 @@ import jax
 from jaxplay import hosts
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
+from jaxplay.jobs import Job, OutsideChat, derive_seed, engine_chats
 from jaxplay.metrics import Metrics, role_figures
 from jaxplay.policy import Policy
-from jaxplay.sampling import Chat, ChatConfig, Completion, Engine
 from jaxplay.sandbox import Sandbox, SandboxError
 from jaxplay.settings import Settings
-from jaxplay.text import Conversation
 from jaxplay.workdir import Workdir
 
 Item = TypeVar("Item")
@@ -33,42 +31,6 @@ _logger = logging.getLogger(__name__)
 
 class OutOfSteps(BaseException):
     """Ends a round that goes on past the last update. It is no Exception, so that a method cannot swallow it."""
-
-
-def derive_seed(*parts: int | str) -> int:
-    """A 63-bit seed that depends on `parts` alone."""
-    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little") >> 1
-
-
-class Job:
-    """One attempt at one item.
-
-    Attributes:
-        seed: Its own seed, derived from the run's seed and its place in the run.
-        copy: Which of the item's `n` attempts it is.
-        sandbox: Runs model-written programs.
-    """
-
-    def __init__(self, engine: Engine, version: int, sandbox: Sandbox, seed: int, copy: int, rank: int) -> None:
-        self.seed, self.copy, self.sandbox = seed, copy, sandbox
-        self._engine, self._version, self._rank, self._chats = engine, version, rank, 0
-
-    def chat(self, config: ChatConfig, system: str | None = None, tools: Sequence[Mapping[str, Any]] = ()) -> Chat:
-        """A new conversation with the role's weights. `tools` are OpenAI function schemas."""
-        engine, index = self._engine, self._chats
-        self._chats += 1
-
-        def generate(prompt: list[int], turn: int, routes_from: int) -> Awaitable[Completion]:
-            return engine.generate(prompt, config, derive_seed(self.seed, index, turn), self._rank, routes_from)
-
-        conversation = Conversation(
-            engine.tokenizer,
-            system=system or None,
-            tools=tools,
-            thinking=config.thinking,
-            keep_reasoning=config.keep_reasoning,
-        )
-        return Chat(conversation, generate, config.temperature, self._version, engine.usage)
 
 
 class Run:
@@ -135,13 +97,13 @@ class Run:
             raise OutOfSteps
         if self._mapping:
             raise UserError("One run.map must end before the next begins, since the sampler holds one set of weights.")
-        copies, weights = 1 if n is None else n, self.settings.weights_of(role)
+        copies, weights, outside = 1 if n is None else n, self.settings.weights_of(role), self.settings.endpoint(role)
         results: list[Any] = []
         self._maps += 1
         if items and copies:
             self._mapping = True
             try:
-                with self._policy.sampling(weights, counted=not self._evaluation):
+                with contextlib.nullcontext() if outside else self._policy.sampling(weights, not self._evaluation):
                     results = await self._on_all_hosts(self._play_share(role, play, items, copies))
             finally:
                 self._mapping = False
@@ -181,19 +143,23 @@ class Run:
         # Engines take turns, so that none idles while the others hold all the environments that may be open.
         ranks = iter(sorted(share, key=lambda rank: rank * everywhere % total))
         version, results = self._policy.roles.version(self.settings.weights_of(role)), {}
+        outside = self.settings.endpoint(role)
+        in_step = self.settings.deterministic and not outside
 
         async def work() -> None:
             for rank in ranks:
                 item, copy = divmod(rank, copies)
                 seed = derive_seed(self._seed, self._maps - 1, item, copy)
-                with share[rank].lockstep(rank) if self.settings.deterministic else contextlib.nullcontext():
-                    new_job = partial(Job, share[rank], version, self._sandbox, seed, copy, rank)
+                chats = partial(OutsideChat, outside) if outside else engine_chats(share[rank], version, rank)
+                with share[rank].lockstep(rank) if in_step else contextlib.nullcontext():
+                    new_job = partial(Job, chats, self._sandbox, seed, copy)
                     results[rank] = await self._attempt(play, items[item], new_job)
                 self.activity = f"{role} {len(results)}/{len(share)}"
 
         self.activity = f"{role} 0/{len(share)}"
         # No more jobs than environments, or a job in lockstep could wait for one forever.
-        workers = [asyncio.create_task(work()) for _ in range(min(len(share), self.settings.sandbox.max_live))]
+        at_once = min(len(share), self.settings.sandbox.max_live, outside.max_jobs if outside else len(share))
+        workers = [asyncio.create_task(work()) for _ in range(at_once)]
         try:
             await asyncio.gather(*workers)
         finally:

@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 from etils import epath
 
+from jaxplay.endpoints import Endpoint
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.grpo import GrpoConfig
 from jaxplay.sampling import SamplerConfig
@@ -84,6 +85,7 @@ class Settings:
     compilation_cache: str = ""  # A folder; "" takes one in the workdir.
     model: ModelSettings = field(default_factory=ModelSettings)
     roles: dict[str, str] = field(default_factory=dict)  # Each role's weights, by a name. Empty: all share one set.
+    outside: dict[str, Endpoint] = field(default_factory=dict)  # By role. One with a url takes the role's place.
     lora: LoraSettings = field(default_factory=LoraSettings)
     mesh: MeshSettings = field(default_factory=MeshSettings)
     data: DataSettings = field(default_factory=DataSettings)
@@ -120,12 +122,18 @@ class Settings:
 
     @property
     def trained_weights(self) -> list[str]:
-        return sorted(set(self.roles.values() or [SHARED]) - {FROZEN})
+        return sorted(set(map(self.weights_of, self.roles) if self.roles else [SHARED]) - {FROZEN})
+
+    def endpoint(self, role: str) -> Endpoint | None:
+        return self.outside[role] if role in self.outside and self.outside[role].url else None
+
+    def is_trained(self, role: str) -> bool:
+        return self.weights_of(role) != FROZEN
 
     def weights_of(self, role: str) -> str:
         if self.roles and role not in self.roles:
             raise UserError(f"There is no role {role!r}. The roles are {', '.join(self.roles)}.")
-        return self.roles.get(role, SHARED)
+        return FROZEN if self.endpoint(role) else self.roles.get(role, SHARED)
 
     def is_adapter(self, name: str) -> bool:
         return self.lora.rank > 0 and name in (self.lora.only or self.trained_weights)

@@ -35,6 +35,8 @@ _logger = logging.getLogger(__name__)
 def train(config: ConfigDict, workdir: epath.PathLike) -> None:
     """Trains for `config.steps` updates, starting from the newest checkpoint in `workdir` if there is one."""
     settings, method, method_config = validate(config)
+    for endpoint in settings.outside.values():
+        endpoint.headers()  # A missing key should not wait for the first call.
     hosts.join()
     folder, stopper = Workdir(workdir, writes=hosts.leads()), Stopper()
     with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
@@ -44,6 +46,9 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
             stack.enter_context(folder.claim(config.to_dict()))
             _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
             settings, method_config = method.prepare(settings, method_config, folder)
+        if settings.sandbox != sandbox.config:
+            sandbox.close()
+            sandbox = stack.enter_context(Sandbox(settings.sandbox))
         if settings.data.corpus and not corpus:
             corpus = stack.enter_context(open_corpus(settings.data.corpus))
 

@@ -82,7 +82,7 @@ class Workdir:
             raise UserError(f"{self.config} is not the config of a jaxplay run. Choose another workdir.")
         if not self.metrics.exists() and not self.checkpoints.exists():
             return  # The earlier attempt never got started.
-        changed = [k for k in new if k in old and old[k] != new[k] and not k.startswith(FREE_ON_RESUME)]
+        changed = [k for k in new if k in old and old[k] != new[k] and not _free(k, old[k], new[k])]
         if changed:
             changes = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed[:5])
             raise UserError(f"{self.path} holds a run with other settings: {changes}. Undo that, or use a new workdir.")
@@ -140,6 +140,12 @@ class Workdir:
         ]
         if lines:
             self.write(f"episodes/step_{step:05d}.jsonl", "\n".join(lines) + "\n")
+
+
+def _free(key: str, old: Any, new: Any) -> bool:
+    if key.startswith("outside."):  # A server may move, but its role keeps its model.
+        return bool(old and new) if key.endswith(".url") else not key.endswith(".model")
+    return key.startswith(FREE_ON_RESUME)
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,12 +5,15 @@ import asyncio
 import contextlib
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jaxplay.errors import UserError
-from jaxplay.programs import find_flaw, read_program
-from jaxplay.sandbox import Sandbox, SandboxConfig
+from jaxplay.programs import GUARDS, GuardConfig, find_copy, find_flaw, read_program, read_programs
+from jaxplay.programs.measures import sketch
+from jaxplay.programs.probing import act, tool_actions
+from jaxplay.sandbox import Environment, Sandbox, SandboxConfig, Step
 from jaxplay.text import boxed_action
 
 
@@ -19,6 +22,8 @@ def add_commands(commands: Any) -> None:
     subcommands = env.add_subparsers(required=True, metavar="COMMAND")
     check = subcommands.add_parser("check", help="validate programs as training does")
     check.add_argument("files", nargs="+", metavar="FILE")
+    check.add_argument("--memory", metavar="DIR", help="also reject near copies of the programs in a folder or workdir")
+    check.add_argument("--without", action="append", default=[], choices=GUARDS, help="switch a guard off")
     check.set_defaults(command=_check)
     play = subcommands.add_parser("play", help="play a program, by hand if no action is given")
     play.add_argument("file", metavar="FILE")
@@ -40,10 +45,14 @@ def add_commands(commands: Any) -> None:
 
 def _check(args: argparse.Namespace) -> None:
     programs = [read_program(file) for file in args.files]
+    guards = GuardConfig(**dict.fromkeys(args.without, False))
+    remembered = read_programs(args.memory, "--memory") if args.memory else {}
+    known = {name: sketch(code, masked=True) for name, code in remembered.items()}
 
     async def check(sandbox: Sandbox) -> None:
         for file, code in zip(args.files, programs, strict=True):
-            flaw = await find_flaw(sandbox, code)
+            found = find_copy(sketch(code, masked=True), known, guards) or await find_flaw(sandbox, code, guards)
+            flaw = found and found.reason
             line = {"file": file, "valid": flaw is None, "reason": flaw or ""}
             print(json.dumps(line) if args.json else _printable(f"{file}: {f'invalid: {flaw}' if flaw else 'valid'}"))
 
@@ -57,17 +66,26 @@ def _play(args: argparse.Namespace) -> None:
     async def play(sandbox: Sandbox) -> None:
         async with sandbox.open(code) as env:
             step = await env.reset(args.seed)
+            tools = step.tools
+            if tools and not args.json:
+                print(*(_printable(json.dumps(tool["function"], ensure_ascii=False)) for tool in tools), sep="\n")
             while not step.fault:
                 line = {"observation": step.observation, "reward": step.reward, "done": step.done}
+                line |= {"tools": step.tools} if step.tools else {}
                 ending = f"\n[reward {step.reward:g}{', done' if step.done else ''}]" * (step.done or step.reward != 0)
                 print(json.dumps(line) if args.json else _printable(step.observation) + ending, flush=True)
                 if step.done or (action := next(actions, None)) is None:
                     return
-                step = await env.step(boxed_action(action))
+                step = await (_use_tools(env, action, tools) if tools else env.step(boxed_action(action)))
             raise UserError(_printable(f"{args.file} failed with {step.fault}"))
 
     with Sandbox(SandboxConfig(args.on_missing_layer)) as sandbox, contextlib.closing(asyncio.new_event_loop()) as loop:
         loop.run_until_complete(play(sandbox))  # Under asyncio.run, Ctrl-C would not interrupt the wait for a line.
+
+
+async def _use_tools(env: Environment, reply: str, tools: Sequence[Mapping[str, Any]]) -> Step:
+    steps = [await act(env, action) for action in tool_actions(reply, tools) or [reply]]
+    return replace(steps[-1], observation="\n".join(step.observation for step in steps))
 
 
 def _typed_actions() -> Iterator[str]:

@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass, field, replace
 
-from jaxplay.demo import games
+from jaxplay.demo import corridor_demonstrations, corridors, desk_demonstrations
 from jaxplay.demo.warm_start import WarmStartConfig, warm_start
-from jaxplay.methods import Method, spade
+from jaxplay.methods import spade
 from jaxplay.methods.spade.rewards import mean
 from jaxplay.run import Run
 from jaxplay.settings import Settings
@@ -15,23 +15,23 @@ from jaxplay.workdir import Workdir
 @dataclass(frozen=True)
 class DemoConfig(spade.SpadeConfig):
     warm_start: WarmStartConfig = field(default_factory=WarmStartConfig)
-    held_out_per_colour: int = 6
 
 
 def prepare(settings: Settings, config: DemoConfig, workdir: Workdir) -> tuple[Settings, DemoConfig]:
     """Makes each of the corpus, the held-out games and the model, unless the config names one."""
+    world = (desk_demonstrations if config.tool_use else corridor_demonstrations).WORLD
     if not settings.data.corpus:
-        workdir.write("demo/corpus.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in games.documents()))
+        workdir.write("demo/corpus.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in world.documents()))
         settings = replace(settings, data=replace(settings.data, corpus=str(workdir.path / "demo/corpus.jsonl")))
     if not config.eval_programs:
-        for i, corridor in enumerate(games.held_out(config.held_out_per_colour)):
-            workdir.write(f"demo/held_out/{i:03d}_{corridor.sign}.py", corridor.program(games.PLACES[0]))
+        for name, program in world.held_out().items():
+            workdir.write(f"demo/held_out/{name}", program)
         config = replace(config, eval_programs=str(workdir.path / "demo/held_out"))
     spade.prepare(settings, config, workdir)
     if not settings.model.name:
         folder = workdir.path / "warm_start"
         if workdir.writes and not workdir.metrics.exists():  # That file comes after the warm start is whole.
-            warm_start(folder, config.warm_start, config, settings.seed)
+            warm_start(folder, world, config.warm_start, config, settings.seed)
         settings = replace(settings, model=replace(settings.model, name=str(folder)))
     return settings, config
 
@@ -39,7 +39,8 @@ def prepare(settings: Settings, config: DemoConfig, workdir: Workdir) -> tuple[S
 async def play_round(run: Run, config: DemoConfig, state: spade.State) -> spade.State:
     """SPADE's round, and then the figures that only a known world allows."""
     state = await spade.play_round(run, config, state)
-    if written := [games.recognize(record.code) for record in state.memory if record.round == run.round]:
+    written = [corridors.recognize(record.code) for record in state.memory if record.round == run.round]
+    if written and not config.tool_use:
         run.log(
             {
                 "demo/trivial": mean(bool(corridor and corridor.trivial) for corridor in written),
@@ -51,4 +52,4 @@ async def play_round(run: Run, config: DemoConfig, state: spade.State) -> spade.
     return state
 
 
-METHOD = Method("spade", DemoConfig, spade.State, play_round, spade.evaluate, prepare, spade.ROLES)
+METHOD = replace(spade.METHOD, config=DemoConfig, play_round=play_round, prepare=prepare)

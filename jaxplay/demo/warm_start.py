@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import jax
 from etils import epath
 
-from jaxplay.demo import demonstrations
+from jaxplay.demo.world import Dialogue, World, episode
 from jaxplay.errors import require_at_least
 from jaxplay.grpo import GrpoConfig, Learner
 from jaxplay.mesh import make_mesh
@@ -30,16 +30,16 @@ class WarmStartConfig:
         require_at_least(1, self, "steps", "layers", "heads")
 
 
-def warm_start(folder: epath.Path, config: WarmStartConfig, spade: SpadeConfig, seed: int) -> None:
+def warm_start(folder: epath.Path, world: World, config: WarmStartConfig, spade: SpadeConfig, seed: int) -> None:
     """Leaves a Hugging Face checkpoint in `folder`."""
     rng = random.Random(seed)
 
-    def dialogues() -> list[demonstrations.Dialogue]:
-        designs = [dialogue for _ in range(DESIGNS) for dialogue in demonstrations.designing(rng, spade)]
-        return designs + [demonstrations.playing(rng, spade) for _ in range(PLAYS)]
+    def dialogues() -> tuple[list[Dialogue], list[Dialogue]]:
+        designs = [dialogue for _ in range(DESIGNS) for dialogue in world.designing(rng, spade)]
+        return designs, [world.playing(rng, spade) for _ in range(PLAYS)]
 
-    texts = [text for _ in range(10) for dialogue in dialogues() for turn in dialogue for text in turn]
-    tokenizer = train_tokenizer(texts, folder, symbols=demonstrations.symbols(), vocab_size=512)
+    texts = [text for _ in range(10) for part in dialogues() for dialogue in part for turn in dialogue for text in turn]
+    tokenizer = train_tokenizer(texts, folder, symbols=world.symbols(), vocab_size=512)
     description = {
         "architectures": ["Qwen3ForCausalLM"],
         "model_type": "qwen3",
@@ -60,7 +60,7 @@ def warm_start(folder: epath.Path, config: WarmStartConfig, spade: SpadeConfig, 
         warmup_steps=config.steps // 20,
         schedule="cosine",
         aggregation="token",
-        row_tokens=64,
+        row_tokens=world.row_tokens,
         rows_per_device=16,
     )
     mesh = make_mesh(devices=jax.local_devices()[:1])
@@ -69,5 +69,7 @@ def warm_start(folder: epath.Path, config: WarmStartConfig, spade: SpadeConfig, 
     figures: dict[str, float] = {}
     with progress("warm start", config.steps, lambda: (learner.updates, headline(figures))):
         for _ in range(config.steps):
-            figures = learner.imitate([demonstrations.episode(dialogue, tokenizer) for dialogue in dialogues()])
+            designs, plays = dialogues()
+            episodes = [episode(d, tokenizer) for d in designs] + [episode(d, tokenizer, world.tools) for d in plays]
+            figures = learner.imitate(episodes)
     save_model(learner.model, description, folder)

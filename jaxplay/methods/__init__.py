@@ -19,3 +19,4 @@ class Method:
     # Runs before the model is loaded: checks the settings, and may make files and return settings that name them.
     prepare: Callable[[Settings, Any, Workdir], tuple[Settings, Any]]
     roles: tuple[str, ...] = ()  # Those that a config may give weights of their own.
+    outside_roles: tuple[str, ...] = ()  # Those of them that an endpoint may play.

@@ -25,6 +25,7 @@ class Chat:
         self._usage = usage
         self._segments: list[Segment] = []
         self._end = "stop"
+        self._last_reply = 0  # Its length in tokens.
         self.turns = 0
 
     @property
@@ -44,12 +45,17 @@ class Chat:
             self._conversation.add_tool_results(results)
         return await self._sample()
 
+    def mask_reply(self) -> None:
+        """Keeps the last reply out of the loss. Later turns still see it."""
+        if count := self._last_reply:
+            self._segments[-1].mask[-count:], self._segments[-1].logprobs[-count:] = [False] * count, [0.0] * count
+
     async def _sample(self) -> str:
         with self._usage.turn_work():
             prompt, last = self._conversation.prompt(), self._segments[-1].tokens if self._segments else []
             known = len(last) if prompt[: len(last)] == last else 0
         completion = await self._generate(prompt, self.turns, max(0, known - 1))
-        self._end = completion.end
+        self._end, self._last_reply = completion.end, len(completion.tokens)
         self.turns += 1
         self._usage.turns += 1
         with self._usage.turn_work():

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import program, wire
-from .game import Game, Outcome
+from .game import Game
 from .wire import FaultKind, ProgramError
 
 _CHANNEL = 3
@@ -167,9 +167,16 @@ class _Session:
         return reply
 
 
-def _play(game: Game, request: dict[str, Any]) -> Outcome:
-    if request["verb"] == "step":
-        return game.step(request["action"])
+def _play(game: Game, request: dict[str, Any]) -> Any:
+    match request["verb"]:
+        case "step":
+            return game.step(request["action"])
+        case "call":
+            return game.call(request["name"], request["arguments"])
+        case "criteria":
+            return game.criteria()
+        case "solution":
+            return game.solution()
     program.seed_globals(request["seed"])
     return game.reset(request["seed"])
 

@@ -1,11 +1,12 @@
 """The contract for an environment's class, enforced inside the child, where the offending value can still be named."""
 
 import contextlib
+import math
 from typing import Any
 
-from .wire import MAX_REWARD, FaultKind, ProgramError
+from .wire import MAX_REWARD, NOT_FINITE, FaultKind, ProgramError
 
-Outcome = tuple[str, float, bool, bool]  # Observation, reward, terminated, truncated.
+Outcome = tuple[str, float, bool, bool, Any]  # Observation, reward, terminated, truncated, tool schemas.
 
 _BASE_CLASSES = ("Env", "ToolUseBaseEnv")
 
@@ -34,7 +35,8 @@ class Game:
         if isinstance(result, str):
             result = (result, {})
         observation, _ = _unpack(result, "reset", ("observation", "info"))
-        return self._observation(observation), 0.0, False, False
+        tools = self._env.get_tools() if callable(getattr(self._env, "get_tools", None)) else None
+        return self._observation(observation), 0.0, False, False, tools or []
 
     def step(self, action: str) -> Outcome:
         fields = ("observation", "reward", "terminated", "truncated", "info")
@@ -44,7 +46,20 @@ class Game:
             _reward(reward),
             _flag(terminated, "terminated"),
             _flag(truncated, "truncated"),
+            [],
         )
+
+    def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
+        result = self._env.execute_tool(name, arguments)
+        if not (isinstance(result, dict) and "output" in result):
+            raise _wrong_type("the result of execute_tool()", 'a dict with the key "output"', result)
+        return self._observation(str(result["output"])), 0.0, False, False, []
+
+    def criteria(self) -> list[bool]:
+        return [bool(holds(self._env._state)) for holds in getattr(self._env, "_message_criteria", ())]
+
+    def solution(self) -> str:
+        return str(self._env.solution())[: self._max_observation_chars]
 
     def _observation(self, value: Any) -> str:
         if not isinstance(value, str):
@@ -88,7 +103,9 @@ def _reward(value: Any) -> float:
         reward = float("inf")
     except (TypeError, ValueError):
         raise _wrong_type("the reward", "a number", value) from None
-    if not abs(reward) <= MAX_REWARD:
+    if not math.isfinite(reward):
+        raise ProgramError(FaultKind.MALFORMED, f"{NOT_FINITE}, not {reward:g}")
+    if abs(reward) > MAX_REWARD:
         raise ProgramError(
             FaultKind.MALFORMED, f"the reward must lie in [-{MAX_REWARD:g}, {MAX_REWARD:g}], not be {reward:g}"
         )

@@ -8,6 +8,7 @@ import sys
 import types
 from typing import Any
 
+from . import tool_use
 from .wire import FaultKind, ProgramError
 
 FILENAME = "<program>"
@@ -29,7 +30,7 @@ def _prebound() -> dict[str, Any]:
     names: dict[str, Any] = {name: importlib.import_module(name) for name in _MODULES.split()}
     for module, members in _MEMBERS.items():
         names |= {member: getattr(importlib.import_module(module), member) for member in members.split()}
-    return names
+    return names | {"ToolUseBaseEnv": tool_use.ToolUseBaseEnv}
 
 
 # Filled once, before any fork: copying the names in a child would dirty a page for each reference count.
@@ -54,6 +55,7 @@ def execute(code: types.CodeType, needs_numpy: bool, *, name: str, seed: int | N
         namespace["np"] = namespace["numpy"] = sys.modules["numpy"]
     namespace["__name__"] = name
     sys.modules[name] = _MODULE  # Dataclasses and pickle look a class's module up by name.
+    sys.modules["tool_use_base_env"] = tool_use
     seed_globals(seed)
     exec(code, namespace)
     return namespace

@@ -7,6 +7,8 @@ from typing import Any
 
 from .wire import MAX_MESSAGE_CHARS, MAX_REWARD, FaultKind, ProgramError
 
+_MAX_SCHEMA_DEPTH = 32
+
 
 class SandboxError(RuntimeError):
     """The pool failed, not the program. It restarts on next use, so play the episode or run the program again."""
@@ -32,6 +34,7 @@ class Step:
     terminated: bool = False
     truncated: bool = False
     fault: Fault | None = None
+    tools: tuple[dict[str, Any], ...] = ()  # OpenAI function schemas, which only a reset gives.
 
     @property
     def done(self) -> bool:
@@ -60,11 +63,40 @@ def parse_reply(payload: bytes) -> tuple[Any, Fault | None]:
 
 def parse_step(value: Any, max_observation_chars: int) -> Step:
     match value:
-        case [str(observation), float(reward), bool(terminated), bool(truncated)] if (
+        case [str(observation), float(reward), bool(terminated), bool(truncated), tools] if (
             len(observation) <= max_observation_chars and abs(reward) <= MAX_REWARD
         ):
-            return Step(_encodable(observation), reward, terminated, truncated)
+            return Step(_encodable(observation), reward, terminated, truncated, tools=_schemas(tools))
     raise _garbled()
+
+
+def parse_criteria(value: Any) -> list[bool]:
+    if not (isinstance(value, list) and all(isinstance(holds, bool) for holds in value)):
+        raise _garbled()
+    return value
+
+
+def _schemas(tools: Any) -> tuple[dict[str, Any], ...]:
+    """A chat template walks through these in the trainer's process, so they must have the form that it expects."""
+    if not isinstance(tools, list):
+        raise ProgramError(FaultKind.MALFORMED, "get_tools() must return a list")
+    for index, tool in enumerate(tools):
+        match tool:
+            case {"function": {"name": str(name), **rest}} if name and isinstance(rest.get("parameters", {}), dict):
+                continue
+        form = '{"type": "function", "function": {"name": "...", "parameters": {...}}}'
+        raise ProgramError(FaultKind.MALFORMED, f"tool {index} of get_tools() must have the form {form}")
+    return tuple(_tame(tools, _MAX_SCHEMA_DEPTH))
+
+
+def _tame(value: Any, depth: int) -> Any:
+    if not depth:
+        raise ProgramError(FaultKind.MALFORMED, f"a tool schema is nested over {_MAX_SCHEMA_DEPTH} levels deep")
+    if isinstance(value, dict):
+        return {_encodable(key): _tame(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_tame(item, depth - 1) for item in value]
+    return _encodable(value) if isinstance(value, str) else value
 
 
 def _garbled() -> ProgramError:

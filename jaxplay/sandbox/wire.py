@@ -17,6 +17,7 @@ NOT_STARTED = b"!"
 MAX_BYTECODE_BYTES = 1 << 20
 MAX_MESSAGE_CHARS = 1000
 MAX_REWARD = 10.0
+NOT_FINITE = "the reward must be finite"  # Opens the message of that fault.
 
 
 class FaultKind(enum.StrEnum):

@@ -2,7 +2,7 @@
 
 from jaxplay.text.calls import ToolCall, tool_calls
 from jaxplay.text.conversation import Conversation
-from jaxplay.text.replies import after_reasoning, boxed_action, extract_program, last_boxed
+from jaxplay.text.replies import after_reasoning, boxed_action, extract_program, first_boxed, last_boxed
 from jaxplay.text.tokenizer import Tokenizer
 from jaxplay.text.training import train_tokenizer
 
@@ -13,6 +13,7 @@ __all__ = [
     "after_reasoning",
     "boxed_action",
     "extract_program",
+    "first_boxed",
     "last_boxed",
     "tool_calls",
     "train_tokenizer",

@@ -31,14 +31,18 @@ def last_boxed(text: str) -> str | None:
     return text[start:end] if start >= 0 else None
 
 
-def boxed_action(reply: str) -> str:
-    """What a game's `step` receives: the first simple box, boxed again because games parse it themselves.
+def first_boxed(text: str) -> str | None:
+    r"""The contents of the first simple `\boxed{...}`.
 
     Doubled and tripled braces come next, since models copy them from f-strings, and then the last box of any shape.
-    A reply without a box is passed whole.
     """
-    match = next(filter(None, (pattern.search(reply) for pattern in _FLAT_BOXES)), None)
-    action = match[1] if match else last_boxed(reply)
+    match = next(filter(None, (pattern.search(text) for pattern in _FLAT_BOXES)), None)
+    return match[1] if match else last_boxed(text)
+
+
+def boxed_action(reply: str) -> str:
+    """What a game's `step` receives: the first box, boxed again because games parse it themselves, or the reply."""
+    action = first_boxed(reply)
     return reply.strip() if action is None else f"\\boxed{{{action.strip()}}}"
 
 

@@ -18,7 +18,8 @@ _CHUNK = 4096  # The trainer skips long texts, and aborts on very long ones.
 
 # One token a turn, and one more to close a reply: a tiny model's time goes by the token.
 _TEMPLATE = (
-    "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}"
+    "{% if tools %}<|system|>{{ tools | tojson }}{% endif %}"
+    "{% for message in messages %}<|{{ 'system' if message.role == 'tool' else message.role }}|>{{ message.content }}"
     "{% if message.role == 'assistant' %}<|end|>{% endif %}"
     "{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )

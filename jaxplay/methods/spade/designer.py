@@ -1,20 +1,22 @@
-"""The designer's side: a brief, a program that passes validation, and a hint for it."""
+"""The designer's side: a program that passes validation, and a hint for it."""
 
+import contextlib
 import random
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from jaxplay.endpoints import EndpointError
 from jaxplay.episodes import Episode
-from jaxplay.methods.spade.memory import Record, examples
-from jaxplay.methods.spade.prompts import SKILL_GLOSSES
+from jaxplay.jobs import Job
+from jaxplay.methods.spade.briefs import brief
+from jaxplay.methods.spade.memory import Record
 from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.programs import find_flaw
-from jaxplay.run import Job
-from jaxplay.text import after_reasoning, extract_program
+from jaxplay.programs import Flaw, find_copy, find_flaw
+from jaxplay.programs.measures import sketch
+from jaxplay.text import after_reasoning, extract_program, first_boxed
 
 HINT_TRIES = 3
-TOO_LONG = "the prompt fills the context; raise sampler.max_context or lower spade.document_words"
+TOO_LONG = Flaw("broken", "the prompt fills the context; raise sampler.max_context or lower spade.document_words")
 
 
 @dataclass
@@ -25,62 +27,84 @@ class Game:
     skill: str = ""
     hint: str = ""
     episode: Episode | None = None  # How the designer wrote it.
+    sketch: list[int] = field(default_factory=list)
+    flaw: Flaw | None = None  # One that only the agent's plays brought out.
 
 
 @dataclass
 class Design:
-    """What came of one slot: a game, unless every attempt was rejected."""
+    """What came of one slot: a game, unless every attempt failed."""
 
+    name: str
     game: Game | None = None
-    rejected: list[tuple[str, str]] = field(default_factory=list)  # (Program, reason).
+    rejected: list[tuple[str, Flaw]] = field(default_factory=list)  # With each program.
+    unanswered: list[str] = field(default_factory=list)  # Why each call to an outside designer failed.
     cut_off: int = 0
 
-
-def slot_skills(round: int, config: SpadeConfig) -> list[str]:
-    """The skill of each slot. The active skills move on through the list from round to round."""
-    first = round * config.active_skills
-    return [config.skills[(first + slot % config.active_skills) % len(config.skills)] for slot in range(config.games)]
-
-
-def brief(document: str, skill: str, memory: Sequence[Record], rng: random.Random, config: SpadeConfig) -> str:
-    words = document.split(maxsplit=config.document_words)
-    if len(words) > config.document_words:
-        document = config.prompts.cut_document.format(document=document[: -len(words[-1])].rstrip())
-    return config.prompts.designer.format(
-        document=document,
-        skill=skill,
-        gloss=SKILL_GLOSSES.get(skill, skill),
-        examples=examples(memory, skill, rng, config),
-    )
-
-
-def game_name(round: int, slot: int, skill: str) -> str:
-    return f"game_{round:05d}_{slot:03d}_{re.sub(r'[^a-z0-9]+', '_', skill.lower())}"
+    @property
+    def flawed(self) -> list[tuple[str, Flaw]]:
+        """The rejected programs, and the game if its plays showed a flaw."""
+        return self.rejected + ([(self.game.code, self.game.flaw)] if self.game and self.game.flaw else [])
 
 
 async def design(
     job: Job, slot: tuple[str, str], *, corpus: Sequence[str], memory: Sequence[Record], config: SpadeConfig
 ) -> Design:
     """`slot` is the game's name and its skill."""
-    (name, skill), rng, result = slot, random.Random(job.seed), Design()
+    (name, skill), rng = slot, random.Random(job.seed)
+    result, known = Design(name), {record.name: record.sketch for record in memory}
     for _ in range(config.attempts):
-        chat = job.chat(config.designer, config.prompts.system)
-        code = extract_program(after_reasoning(await chat.reply(brief(rng.choice(corpus), skill, memory, rng, config))))
+        chat = job.chat(config.designer, None if config.tool_use else config.prompts.system)
+        document = rng.choice(corpus) if config.use_corpus else None
+        try:
+            reply = await chat.reply(brief(document, skill, memory, rng, config))
+        except EndpointError as error:
+            result.unanswered.append(str(error))
+            continue
+        code, episode = extract_program(after_reasoning(reply)), chat.episode()
+        logic = sketch(code, masked=True) if config.guards.duplicates else []
         result.cut_off += chat.cut_off
-        if not chat.episode().segments:
+        if episode.end == "context" and not reply:
             result.rejected.append(("", TOO_LONG))
-        elif flaw := await find_flaw(job.sandbox, code):
-            result.rejected.append((code, f"{flaw} (the reply was cut off)" if chat.cut_off else flaw))
+        elif flaw := find_copy(logic, known, config.guards) or await _examine(job, code, config):
+            result.rejected.append((code, Flaw(flaw.kind, flaw.reason + " (the reply was cut off)" * chat.cut_off)))
         else:
-            hint = await write_hint(job, code, config) if config.hinted_plays else ""
-            result.game = Game(code, job.seed, name, skill, hint, chat.episode())
+            hint = await write_hint(job, code, config) if config.needs_hints else ""
+            result.game = Game(code, job.seed, name, skill, hint, episode, logic)
             break
     return result
 
 
+def reject_copies(designs: Sequence[Design], config: SpadeConfig) -> None:
+    """Slots are filled side by side, so only now can a program be compared with the others of its round."""
+    known: dict[str, list[int]] = {}
+    for each in designs:
+        if each.game and (flaw := find_copy(each.game.sketch, known, config.guards)):
+            each.rejected.append((each.game.code, flaw))
+            each.game = None
+        elif each.game:
+            known[each.name] = each.game.sketch
+
+
+async def _examine(job: Job, code: str, config: SpadeConfig) -> Flaw | None:
+    flaw = await find_flaw(job.sandbox, code, config.guards, config.max_turns, needs_tools=config.tool_use)
+    return flaw or (await audit(job, code, config) if config.tool_use and config.use_audit else None)
+
+
+async def audit(job: Job, code: str, config: SpadeConfig) -> Flaw | None:
+    """The model's own review. Only a boxed "no" rejects."""
+    with contextlib.suppress(EndpointError):
+        review = after_reasoning(await job.chat(config.audit).reply(config.prompts.audit.format(code=code))).strip()
+        if (first_boxed(review) or "").removeprefix("\\text").strip(" {}.").lower() == "no":
+            return Flaw("audit", f"the model's audit found it unsound: {review[-1500:]}")
+    return None
+
+
 async def write_hint(job: Job, code: str, config: SpadeConfig) -> str:
     """The writer sees the source and nothing else."""
-    for _ in range(HINT_TRIES):
-        if hint := after_reasoning(await job.chat(config.hint).reply(config.prompts.hint.format(code=code))).strip():
-            return hint
+    prompt = (config.prompts.tool_hint if config.tool_use else config.prompts.hint).format(code=code)
+    with contextlib.suppress(EndpointError):
+        for _ in range(HINT_TRIES):
+            if hint := after_reasoning(await job.chat(config.hint).reply(prompt)).strip():
+                return hint
     return ""

@@ -1,32 +1,36 @@
-"""Scores the agent, without hints, on a folder of games that it is not trained on."""
+"""Scores the agent, without hints, on a folder of programs that it is not trained on."""
 
-from functools import partial
+from collections.abc import Sequence
 
-from etils import epath
-
-from jaxplay.errors import UserError
+from jaxplay.episodes import Episode
+from jaxplay.jobs import Job, derive_seed
 from jaxplay.methods.spade.agent import play
-from jaxplay.methods.spade.designer import Game
 from jaxplay.methods.spade.rewards import mean, returns
-from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.programs import read_program
-from jaxplay.run import Run, derive_seed
+from jaxplay.methods.spade.settings import AgentConfig
+from jaxplay.programs import read_programs
+from jaxplay.run import Run
 
 
-def read_programs(folder: str) -> list[Game]:
+def held_out_programs(config: AgentConfig) -> dict[str, str]:
+    return read_programs(config.eval_programs, "eval_programs") if config.eval_programs else {}
+
+
+async def evaluate(run: Run, config: AgentConfig) -> dict[str, float]:
     """An instance depends on the file's name alone, so every run and every step meets the same ones."""
-    paths = sorted(epath.Path(folder).glob("*.py"))
-    if not paths:
-        raise UserError(f"spade.eval_programs names {folder}, which is not a folder with .py files.")
-    return [Game(read_program(path), derive_seed("held out", path.name), path.stem) for path in paths]
+    programs = held_out_programs(config)
+
+    async def attempt(job: Job, name: str) -> Episode:
+        seed = derive_seed(derive_seed("held out", name), 0, job.copy)
+        return (await play(job, programs[name], seed, config)).episode
+
+    plays = await run.map("agent", attempt, list(programs), config.eval_plays)
+    return success_figures([episode for program in plays for episode in program])
 
 
-async def evaluate(run: Run, config: SpadeConfig) -> dict[str, float]:
+def success_figures(episodes: Sequence[Episode]) -> dict[str, float]:
     """The score is the share of plays that end with the full reward. One that hangs or cannot start is no success."""
-    if not config.eval_programs:
+    if not episodes:
         return {}
-    plays = await run.map("agent", partial(play, config=config), read_programs(config.eval_programs), config.eval_plays)
-    episodes = [episode for game in plays for episode in game]
     scored = returns(episodes)
     return {
         "eval/score": sum(value >= 1 for value in scored) / len(episodes),

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jaxplay.methods.spade.settings import SpadeConfig
 
@@ -18,6 +18,7 @@ class Record:
     wins: float  # The share of the first step's plays with a positive return.
     regret: float
     round: int
+    sketch: list[int] = field(default_factory=list)  # Of the whole program's logic, to know a near copy by.
 
 
 def examples(memory: Sequence[Record], skill: str, rng: random.Random, config: SpadeConfig) -> str:

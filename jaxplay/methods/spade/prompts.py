@@ -5,15 +5,6 @@ from dataclasses import dataclass, fields
 
 from jaxplay.errors import UserError
 
-SKILL_GLOSSES = {
-    "Mathematical Reasoning": "working with quantities, equations and number facts over several steps",
-    "Logical Deduction": "ruling possibilities in or out from clues and constraints",
-    "Spatial Reasoning": "keeping track of positions, directions and shapes as they change",
-    "Pattern Recognition": "finding the rule behind examples and carrying it to new ones",
-    "Optimization": "spending scarce resources to reach the best outcome",
-    "Causal Inference": "running experiments to learn what causes what",
-}
-
 DESIGNER = """\
 Read this document. You will turn one of its ideas into a game.
 
@@ -29,7 +20,7 @@ What makes it a good game:
 - No win takes fewer than 3 actions. An action is a command that changes the state, not an answer to be marked.
 - The player writes each command inside \\boxed{{}}. Every observation says what just changed and which commands exist.
 - Reaching the goal ends the game with reward 1. A game that ends short of it may pay for progress, always below 1.
-  Only the reward of the last step counts.
+  Only the reward of the last step counts, and a player who achieves nothing gets 0.
 
 Keep to this interface:
 
@@ -68,6 +59,77 @@ The game should exercise {skill}: {gloss}.
 Trace one winning and one losing sequence of commands in your head. Then give the program in one ```python block.\
 {examples}"""
 
+UNGROUNDED_DESIGNER = """\
+Invent a text game for one player that exercises {skill}: {gloss}. Start from one of these ideas, or a better one:
+{ideas}
+
+The player is a language model, so the game must explain itself. What makes it a good game:
+- Every turn offers a real choice between commands, written inside \\boxed{{}}.
+- Random play nearly always loses, and the best play wins in 12 to 18 of the 25 turns.
+- The reward is 1 for a win and 0 otherwise.
+- It is no puzzle of guessing and trying again, has no forced moves, and never reads from the console.
+- Everything random is drawn from the seed that reset is given.
+
+This game shows the interface. Yours must differ from it in its rules, and not only in its names:
+
+```python
+{sample}
+```
+
+Use the standard library only, and double each literal brace in an f-string. Give the program in one ```python block.\
+{examples}"""
+
+TOOL_DESIGNER = """\
+Write a simulated back end for {domain}, as one Python class, to train an assistant that works through tools.
+It should exercise {skill}: {gloss}. {variant}{document}
+
+A user gives 3 to 5 instructions, one at a time. Each has a criterion: a predicate on `self._state`. Once the current
+one holds, the tool's result reveals the next instruction. After the last, the assistant answers "done".
+
+The tools:
+- There are 3 to 8, all deterministic. One or two are plausible but not needed, and at least one has an `enum`.
+- The method `tool_NAME` takes exactly the arguments of its schema, returns a string, and calls `_advance_if_done`.
+- An instruction says what the user wants, and never names a tool.
+
+Each criterion must:
+- be false after reset, and stay false until the assistant has acted;
+- use the keys and types that the state really has;
+- need only values that the instruction states or a tool can show;
+- be reachable with the tools, and test what its instruction asks, no more and no less.
+
+Follow this form. `ToolUseBaseEnv` needs no import. Draw everything random from the seed.
+
+```python
+{sample}
+```
+
+Use the standard library only. Trace a winning sequence of calls in your head, then give the program in one ```python
+block.{examples}"""
+
+AUDIT = """\
+An assistant will be trained on this simulated back end. Check that it can be completed:
+
+```python
+{code}
+```
+
+For each entry of `_message_criteria`, find the tool call that makes it true. The back end is unsound if a criterion
+cannot be reached, contradicts its instruction or another criterion, compares values of different types, or needs a
+value that can only be guessed, or if most criteria hold straight after reset. Being hard is no fault, and neither is a
+random value that a tool can reveal. End with \\boxed{{yes}} if it is sound and \\boxed{{no}} if it is not."""
+
+TOOL_HINT = """\
+This is the source of a back end that an assistant works on through tools:
+
+```python
+{code}
+```
+
+Write a tip for the assistant, which will not see the code. In two or three sentences and under 100 words, give the
+phases of the work and the kinds of tool that each needs, with no concrete value. Remind it to look arguments up, to
+take one instruction at a time, to decline what is out of scope, and to finish only after the last instruction. Reply
+with the tip alone."""
+
 HINT = """\
 This is the source of a text game:
 
@@ -88,22 +150,13 @@ Think about your move first, then write it inside \\boxed{{}}."""
 
 
 @dataclass(frozen=True)
-class Prompts:
-    system: str = "You design interactive text games, and you write them as careful, self-contained Python."
-    designer: str = DESIGNER
-    cut_document: str = "{document}\n[The rest of the document is left out.]"
-    good_example: str = (
-        "\n\nThis earlier game taught the player well: it was won {wins:.0%} of the time, and a hint changed the "
-        "return by {regret:+.2f}. Aim for its difficulty with a game of your own. Its source begins:\n{code}"
-    )
-    bad_example: str = "\n\nThe earlier game {name} was {verdict}: it was won {wins:.0%} of the time. Avoid that."
-    hint: str = HINT
+class AgentPrompts:
     agent: str = AGENT
-    hinted: str = "{observation}\n\nHint: {hint}"
+    bad_call: str = "A tool call in that reply does not parse, so none was run. Write it again in the required form."
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            if field.name == "system":
+            if field.name in ("system", "bad_call"):  # These are used as they stand.
                 continue
             allowed = _placeholders(str(field.default))
             try:
@@ -115,6 +168,25 @@ class Prompts:
                     f"The prompt {field.name} may use the fields {sorted(allowed)}, but it has {sorted(unknown)}. "
                     "Double a literal brace."
                 )
+
+
+@dataclass(frozen=True)
+class Prompts(AgentPrompts):
+    system: str = "You design interactive text games, and you write them as careful, self-contained Python."
+    designer: str = DESIGNER
+    ungrounded_designer: str = UNGROUNDED_DESIGNER
+    tool_designer: str = TOOL_DESIGNER
+    tool_document: str = "\n\nTake names and numbers, and nothing else, from this:\n<document>\n{document}\n</document>"
+    cut_document: str = "{document}\n[The rest of the document is left out.]"
+    good_example: str = (
+        "\n\nThis earlier game taught the player well: it was won {wins:.0%} of the time, and a hint changed the "
+        "return by {regret:+.2f}. Aim for its difficulty with a game of your own. Its source begins:\n{code}"
+    )
+    bad_example: str = "\n\nThe earlier game {name} was {verdict}: it was won {wins:.0%} of the time. Avoid that."
+    audit: str = AUDIT
+    hint: str = HINT
+    tool_hint: str = TOOL_HINT
+    hinted: str = "{observation}\n\nHint: {hint}"
 
 
 def _placeholders(template: str) -> set[str]:

@@ -5,14 +5,9 @@ from collections.abc import Iterable
 
 from jaxplay.episodes import Episode
 from jaxplay.methods.spade.settings import RewardConfig
-from jaxplay.sandbox import FaultKind, Step
 
-
-def episode_return(last: Step) -> float | None:
-    """The last reward if the game terminated, else 0. A crash costs -1; a hang is left out, as None."""
-    if last.fault:
-        return None if last.fault.kind == FaultKind.TIMEOUT else -1.0
-    return min(1.0, max(-1.0, last.reward)) if last.terminated else 0.0
+HUNG = -0.5  # Under the regret reward.
+FAST, SLOW = 0.98, 0.85  # The weight of the newest value in a skill's two moving averages.
 
 
 def returns(episodes: Iterable[Episode]) -> list[float]:
@@ -30,10 +25,16 @@ def plateau(mean_return: float, config: RewardConfig) -> float:
     return max(0.0, 1 - max(0.0, low - mean_return, mean_return - high) / config.ramp)
 
 
-def designer_reward(mean_return: float, regret: float, config: RewardConfig) -> float:
+def blend(mean_return: float, regret: float, config: RewardConfig) -> float:
     """Pays for a game that is won about half the time, and for one where a hint helps."""
     helped = min(1.0, max(0.0, regret / config.regret_scale))
     return (1 - config.regret_weight) * plateau(mean_return, config) + config.regret_weight * helped
+
+
+def moved(averages: tuple[float, float] | None, value: float) -> tuple[float, float]:
+    """A skill's fast and slow averages after one more round."""
+    fast, slow = averages or (value, value)
+    return (1 - FAST) * fast + FAST * value, (1 - SLOW) * slow + SLOW * value
 
 
 def role_weight(designer_episodes: int, agent_episodes: int, steps_per_round: int, cap: float) -> float:

@@ -3,17 +3,19 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from jaxplay.episodes import Episode, Group
-from jaxplay.methods.spade.agent import play
 from jaxplay.methods.spade.archive import archive
-from jaxplay.methods.spade.designer import TOO_LONG, Design, Game, design, game_name, slot_skills
+from jaxplay.methods.spade.briefs import game_name, slot_skills
+from jaxplay.methods.spade.curriculum import collapses, design_figures, play_figures
+from jaxplay.methods.spade.designer import TOO_LONG, Design, Game, design, reject_copies
 from jaxplay.methods.spade.memory import CODE_CHARS, Record
-from jaxplay.methods.spade.rewards import designer_reward, mean, returns, role_weight
+from jaxplay.methods.spade.rewards import mean, returns, role_weight
 from jaxplay.methods.spade.settings import SpadeConfig
+from jaxplay.methods.spade.trials import Averages, Trial, hinted_play, review, unhinted_play, updated_averages
 from jaxplay.run import Run
 
 _logger = logging.getLogger(__name__)
@@ -23,44 +25,53 @@ _logger = logging.getLogger(__name__)
 class State:
     memory: list[Record] = field(default_factory=list)
     pending: list[Group] = field(default_factory=list)  # The designer's, scored and waiting for the next update.
+    averages: Averages = field(default_factory=dict)
     unlogged: int = 0  # Invalid programs of rounds that had no update, and so no row of figures.
-
-
-@dataclass
-class Score:
-    game: Game
-    wins: float
-    regret: float
-    reward: float
+    collapses: list[str] = field(default_factory=list)  # The last round's, which need no second warning.
 
 
 async def play_round(run: Run, config: SpadeConfig, state: State) -> State:
     slots = [(game_name(run.round, i, skill), skill) for i, skill in enumerate(slot_skills(run.round, config))]
     designs = await run.map("designer", partial(design, corpus=run.corpus, memory=state.memory, config=config), slots)
+    reject_copies(designs, config)
     games = [d.game for d in designs if d.game]
-    archive(run.workdir, run.round, [name for name, _ in slots], designs)
-    sampled = state.unlogged + len(games) + sum(len(d.rejected) for d in designs)
-    run.log(_design_figures(designs, sampled))
-    if games and any(reason == TOO_LONG for d in designs for _, reason in d.rejected):
-        _logger.warning("Round %d: for some documents, %s.", run.round, TOO_LONG)
+    trials = await try_out(run, games, state.pending, config) if games else []
+    archive(run.workdir, run.round, designs)
+
+    averages = updated_averages(state.averages, trials)
+    rewards = [trial.reward(config.reward, averages) for trial in trials]
+    figures = design_figures(designs, state.unlogged)
+    figures |= play_figures(trials) | {"designer/score": mean(rewards)} if trials else {}
+    signs = _report(run, designs, figures, state.collapses)
     if not games:
-        _logger.warning("Round %d: no valid program. One reason: %s", run.round, designs[0].rejected[-1][1])
         run.update(state.pending)
-        return State(state.memory, unlogged=0 if state.pending else sampled)
+    trained = config.train_designer and run.settings.is_trained("designer")
+    return State(
+        (state.memory + [_record(trial, run.round) for trial in trials if not trial.game.flaw])[-config.memory.size :],
+        designer_groups(games, rewards, run.settings.grpo.kl_weight + config.designer_kl_weight) if trained else [],
+        averages,
+        0 if games or state.pending else int(figures["designer/programs"]),
+        signs,
+    )
 
-    with_hints = [game for game in games if game.hint]
-    plays = await run.map("agent", partial(play, config=config, hinted=True), with_hints, n=config.hinted_plays)
-    hinted = {game.name: episodes for game, episodes in zip(with_hints, plays, strict=True)}
-    history, n = [], math.ceil(config.batch / len(games))
+
+async def try_out(run: Run, games: Sequence[Game], pending: Sequence[Group], config: SpadeConfig) -> list[Trial]:
+    """Plays each game with its hint, then without it for the round's updates. The first also trains the designer."""
+    trials, n = [Trial(game, paired=config.guards.paired_seeds) for game in games], math.ceil(config.batch / len(games))
+    with_hints = [trial for trial in trials if trial.game.hint]
+    attempt = partial(hinted_play, config=config, instances=n)
+    hinted = await run.map("agent", attempt, [trial.game for trial in with_hints], config.hinted_plays)
+    for trial, plays in zip(with_hints, hinted, strict=True):
+        trial.hinted = plays
     for offset in range(min(config.steps_per_round, run.steps_left)):
-        history.append(await run.map("agent", partial(play, config=config, offset=offset), games, n=n))
-        run.update(batch(state.pending if offset == 0 else [], history[-1], config))
-
-    scores = [score(g, hinted.get(g.name, []), [step[i] for step in history], config) for i, g in enumerate(games)]
-    run.log({"designer/regret": mean(s.regret for s in scores), "designer/score": mean(s.reward for s in scores)})
-    records = [Record(s.game.name, s.game.skill, s.game.code[:CODE_CHARS], s.wins, s.regret, run.round) for s in scores]
-    pending = designer_groups(scores, run.settings.grpo.kl_weight + config.designer_kl_weight)
-    return State((state.memory + records)[-config.memory.size :], pending if config.train_designer else [])
+        step = await run.map("agent", partial(unhinted_play, config=config, offset=offset), games, n)
+        for trial, plays in zip(trials, step, strict=True):
+            trial.steps.append(plays)
+        if offset == 0:
+            for game, flaw in zip(games, await run.map("agent", partial(review, config=config), trials), strict=True):
+                game.flaw = flaw
+        run.update(batch(pending if offset == 0 else [], [[each.episode for each in plays] for plays in step], config))
+    return trials
 
 
 def batch(pending: Sequence[Group], plays: Sequence[list[Episode]], config: SpadeConfig) -> list[Group]:
@@ -76,29 +87,32 @@ def batch(pending: Sequence[Group], plays: Sequence[list[Episode]], config: Spad
     return groups
 
 
-def score(game: Game, hinted: list[Episode], unhinted: Sequence[list[Episode]], config: SpadeConfig) -> Score:
-    """Regret compares with the first step's plays only, which came from the same weights as the hinted ones."""
-    first, helped = returns(unhinted[0]), returns(hinted)
-    regret = mean(helped) - mean(first) if helped and first else 0.0
-    window = mean(value for episodes in unhinted for value in returns(episodes))
-    return Score(game, mean(value > 0 for value in first), regret, designer_reward(window, regret, config.reward))
-
-
-def designer_groups(scores: Sequence[Score], kl_weight: float) -> list[Group]:
+def designer_groups(games: Sequence[Game], rewards: Sequence[float], kl_weight: float) -> list[Group]:
     """The programs of one skill share a baseline, although each had its own prompt."""
     groups: dict[str, Group] = {}
-    for s in scores:
-        assert s.game.episode is not None
-        group = groups.setdefault(s.game.skill, Group("designer", [], "center", kl_weight=kl_weight))
-        group.episodes.append(dataclasses.replace(s.game.episode, reward=s.reward))
+    for game, reward in zip(games, rewards, strict=True):
+        assert game.episode is not None
+        group = groups.setdefault(game.skill, Group("designer", [], "center", kl_weight=kl_weight))
+        group.episodes.append(dataclasses.replace(game.episode, reward=reward))
     return list(groups.values())
 
 
-def _design_figures(designs: Sequence[Design], sampled: int) -> dict[str, float]:
-    programs = [d.game.code for d in designs if d.game]
-    return {
-        "designer/programs": sampled,
-        "designer/valid": len(programs) / sampled,
-        "designer/programs_cut_off": sum(d.cut_off for d in designs) / sampled,
-        "designer/duplicates": 1 - len(set(programs)) / len(programs) if programs else 0.0,
-    }
+def _record(trial: Trial, round: int) -> Record:
+    game = trial.game
+    return Record(game.name, game.skill, game.code[:CODE_CHARS], trial.first_wins, trial.regret, round, game.sketch)
+
+
+def _report(run: Run, designs: Sequence[Design], figures: Mapping[str, float], warned: Sequence[str]) -> list[str]:
+    """Logs the round, and returns its signs of collapse."""
+    signs, reasons = collapses(figures), [flaw.reason for d in designs for _, flaw in d.rejected]
+    run.log({**figures, "designer/collapsed": int(bool(signs))})
+    if unanswered := [reason for d in designs for reason in d.unanswered]:
+        _logger.warning("Round %d: %d calls to the designer failed. One: %s", run.round, len(unanswered), unanswered[0])
+    if reasons and not any(d.game for d in designs):
+        _logger.warning("Round %d: no valid program. One reason: %s", run.round, reasons[-1])
+    elif TOO_LONG.reason in reasons:
+        _logger.warning("Round %d: for some documents, %s.", run.round, TOO_LONG.reason)
+    for sign in signs:
+        if sign not in warned:
+            _logger.warning("Round %d: the designer may have collapsed: %s.", run.round, sign)
+    return signs

@@ -1,17 +1,21 @@
 """The `spade` section of a config. The defaults are the published games recipe."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.methods.spade.prompts import SKILL_GLOSSES, Prompts
+from jaxplay.methods.spade.prompts import AgentPrompts, Prompts
+from jaxplay.methods.spade.topics import GAME_SKILLS
+from jaxplay.programs import GuardConfig
 from jaxplay.sampling import ChatConfig
 
 
 @dataclass(frozen=True)
 class RewardConfig:
+    kind: Literal["blend", "regret", "solve_rate", "learning_potential"] = "blend"
     band: tuple[float, float] = (0.4, 0.6)  # Mean returns that earn the whole plateau term.
     ramp: float = 0.25  # How far outside the band that term falls to 0.
-    regret_weight: float = 0.4  # The plateau term has the rest.
+    regret_weight: float = 0.4  # In the blend. The plateau term has the rest.
     regret_scale: float = 0.15  # The regret that earns the whole regret term.
 
     def __post_init__(self) -> None:
@@ -33,31 +37,58 @@ class MemoryConfig:
 
 
 @dataclass(frozen=True)
-class SpadeConfig:
+class AgentConfig:
+    """How environments are played, whoever made them."""
+
+    max_turns: int = 25
+    train_unfinished: bool = False  # Tool use: whether to train on an episode that ran out of turns or tokens.
+    eval_programs: str = ""  # A folder of held-out programs.
+    eval_plays: int = 8
+    agent: ChatConfig = field(default_factory=lambda: ChatConfig(8192, temperature=0.6, top_k=20, top_p=0.95))
+    prompts: AgentPrompts = field(default_factory=AgentPrompts)
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "max_turns", "eval_plays")
+
+
+@dataclass(frozen=True)
+class SpadeConfig(AgentConfig):
+    environments: Literal["games", "tool_use"] = "games"  # What the designer is asked for.
     games: int = 24  # Designed in a round.
     batch: int = 192  # Episodes in an update.
     steps_per_round: int = 4  # Updates on one set of games, and so the delay of the designer's update.
     hinted_plays: int = 16
-    max_turns: int = 25
     attempts: int = 5  # To write a valid program, each with a fresh document.
-    skills: tuple[str, ...] = tuple(SKILL_GLOSSES)
-    active_skills: int = 3  # In a round; they rotate.
+    skills: tuple[str, ...] = tuple(GAME_SKILLS)
+    active_skills: int = 3  # In a round, at most; they rotate.
     document_words: int = 6000
+    use_corpus: bool = True
+    use_memory: bool = True  # Whether the designer is shown examples from it.
+    use_audit: bool = True  # Tool use: whether the model reviews each program.
     train_designer: bool = True
     max_role_weight: float = 50.0  # Caps the factor on the designer's advantages.
     designer_kl_weight: float = 0.0  # Added to grpo.kl_weight for the designer's tokens.
-    eval_programs: str = ""  # A folder of held-out games.
-    eval_plays: int = 8
     reward: RewardConfig = field(default_factory=RewardConfig)
     memory: MemoryConfig = field(default_factory=MemoryConfig)
+    guards: GuardConfig = field(default_factory=GuardConfig)
     designer: ChatConfig = field(default_factory=lambda: ChatConfig(16384, temperature=0.6, top_k=20, top_p=0.95))
-    agent: ChatConfig = field(default_factory=lambda: ChatConfig(8192, temperature=0.6, top_k=20, top_p=0.95))
     hint: ChatConfig = field(default_factory=lambda: ChatConfig(4096, temperature=0.3, top_p=0.9))
+    audit: ChatConfig = field(default_factory=lambda: ChatConfig(16384, temperature=0.3))
     prompts: Prompts = field(default_factory=Prompts)
 
     def __post_init__(self) -> None:
-        require_at_least(1, self, "games", "batch", "steps_per_round", "max_turns", "attempts", "active_skills")
-        require_at_least(1, self, "document_words", "eval_plays")
+        super().__post_init__()
+        require_at_least(1, self, "games", "batch", "steps_per_round", "attempts", "active_skills", "document_words")
         require_at_least(0, self, "hinted_plays", "max_role_weight", "designer_kl_weight")
-        if self.active_skills > len(self.skills):
-            raise UserError(f"active_skills is {self.active_skills}, but there are only {len(self.skills)} skills.")
+        if not self.skills:
+            raise UserError("skills must name at least one skill.")
+        if self.reward.kind == "regret" and not self.hinted_plays:
+            raise UserError("reward.kind=regret needs hinted_plays above 0.")
+
+    @property
+    def tool_use(self) -> bool:
+        return self.environments == "tool_use"
+
+    @property
+    def needs_hints(self) -> bool:
+        return self.hinted_plays > 0 and self.reward.kind != "learning_potential"

@@ -1,26 +1,33 @@
 """Generated conversations that teach a tiny model the three roles, but not what the colours mean to a player."""
 
 import random
-from collections.abc import Sequence
 
-from jaxplay.demo import games
-from jaxplay.episodes import Episode, Segment
-from jaxplay.methods.spade.designer import brief
+from jaxplay.demo import corridors as games
+from jaxplay.demo.world import CLOSE, HUNCH, OPEN, Dialogue, World
+from jaxplay.methods.spade.briefs import brief
 from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.text import Conversation, Tokenizer
-
-Dialogue = Sequence[tuple[str, str]]  # (User turn, reply).
-
-HUNCH = 0.35  # How often a guessing player follows it.
-OPEN, CLOSE = "```python\n", "\n```"
 
 
 def symbols() -> list[str]:
     """Each part of a program is one token, so that a program of 30 lines takes a dozen."""
     parts = dict.fromkeys(part for corridor in games.corridors().values() for part in corridor.parts)
-    words = [*games.RULES, *games.COLOURS, *games.SKILLS, games.WRONG, OPEN, CLOSE, *games.documents()]
+    words = [
+        *games.RULES,
+        *games.COLOURS,
+        *games.SKILLS,
+        games.WRONG,
+        OPEN,
+        CLOSE,
+        *games.documents(),
+    ]
     numbers = [text for key in range(games.KEYS) for text in (f" {key}", _action(key))]
-    return [*parts, *map(games.header, games.PLACES), *words, *numbers, *(rule.hint for rule in games.RULES.values())]
+    return [
+        *parts,
+        *map(games.header, games.PLACES),
+        *words,
+        *numbers,
+        *(rule.hint for rule in games.RULES.values()),
+    ]
 
 
 def designing(rng: random.Random, config: SpadeConfig) -> list[Dialogue]:
@@ -70,15 +77,8 @@ def _guess(colour: str, rng: random.Random) -> games.Rule:
     return hunch if rng.random() < HUNCH else rng.choice(rules)
 
 
-def episode(dialogue: Dialogue, tokenizer: Tokenizer) -> Episode:
-    conversation, segment = Conversation(tokenizer), Segment([], [], [])
-    for text, reply in dialogue:
-        conversation.add_user(text)
-        tokens = [*tokenizer.encode(reply), *tokenizer.stop_ids]
-        segment.extend(conversation.prompt()[len(segment.tokens) :], tokens, [0.0] * len(tokens))
-        conversation.add_reply(tokens)
-    return Episode([segment])
-
-
 def _action(key: int) -> str:
     return f"\\boxed{{{key}}}"
+
+
+WORLD = World(games.documents, games.held_out, symbols, designing, playing)

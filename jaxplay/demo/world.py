@@ -1,0 +1,40 @@
+"""What a demo needs to know about its world, and how a demonstration becomes an episode."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jaxplay.episodes import Episode, Segment
+from jaxplay.methods.spade.settings import SpadeConfig
+from jaxplay.text import Conversation, Tokenizer, tool_calls
+
+Dialogue = Sequence[tuple[str, str]]  # (A user turn, or the result of the last reply's call; the reply).
+
+HUNCH = 0.35  # How often a guessing player follows its hunch.
+OPEN, CLOSE = "```python\n", "\n```"
+
+
+@dataclass(frozen=True)
+class World:
+    documents: Callable[[], list[str]]
+    held_out: Callable[[], dict[str, str]]  # Programs, by a file's name.
+    symbols: Callable[[], list[str]]  # Each becomes one token.
+    designing: Callable[[random.Random, SpadeConfig], list[Dialogue]]
+    playing: Callable[[random.Random, SpadeConfig], Dialogue]
+    tools: Sequence[Mapping[str, Any]] = ()  # Offered in play.
+    row_tokens: int = 64  # Holds any demonstration.
+
+
+def episode(dialogue: Dialogue, tokenizer: Tokenizer, tools: Sequence[Mapping[str, Any]] = ()) -> Episode:
+    conversation, segment, called = Conversation(tokenizer, tools=tools), Segment([], [], []), False
+    for text, reply in dialogue:
+        if called:
+            conversation.add_tool_results([text])
+        else:
+            conversation.add_user(text)
+        tokens = [*tokenizer.encode(reply), *tokenizer.stop_ids]
+        segment.extend(conversation.prompt()[len(segment.tokens) :], tokens, [0.0] * len(tokens))
+        conversation.add_reply(tokens)
+        called = bool(tools and tool_calls(reply))
+    return Episode([segment])

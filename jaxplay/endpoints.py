@@ -1,0 +1,74 @@
+"""A model behind an OpenAI-compatible endpoint, for roles that are not trained."""
+
+import asyncio
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+
+from jaxplay.errors import UserError, require_at_least
+
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # Seconds between tries. Each is twice the last.
+
+_LASTING = {401: "key_variable", 403: "key_variable", 404: "url and model", 405: "url"}  # What to check, by status.
+
+
+class EndpointError(RuntimeError):
+    """A call failed. That says nothing about any model's work, so leave the item out and count it."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str = ""  # Up to and including /v1. Empty: the role is played by local weights.
+    model: str = ""  # A server with one model may need no name.
+    key_variable: str = ""  # The environment variable that holds the key, which is thus never stored.
+    send_sampling: bool = True  # False leaves out temperature, top_p and stop, which some reasoning models refuse.
+    timeout_seconds: float = 600.0
+    retries: int = 4
+    max_jobs: int = 32  # At once, on each host.
+
+    def __post_init__(self) -> None:
+        require_at_least(0, self, "retries")
+        require_at_least(0.001, self, "timeout_seconds")
+        require_at_least(1, self, "max_jobs")
+        if (self.url or self.model) and not self.url.startswith(("http://", "https://")):
+            raise UserError(f"url must start with http:// or https://, but it is {self.url!r}.")
+
+    def headers(self) -> dict[str, str]:
+        if not self.key_variable:
+            return {}
+        if not (key := os.environ.get(self.key_variable, "").strip()):
+            raise UserError(f"The environment variable that key_variable names for {self.url} is not set.")
+        return {"Authorization": f"Bearer {key}"}
+
+    async def complete(self, messages: Sequence[Mapping[str, str]], **options: Any) -> tuple[str, bool]:
+        """The reply, and whether it ran out of tokens."""
+        request = {"messages": list(messages), **({"model": self.model} if self.model else {}), **options}
+        match await self._post(f"{self.url.rstrip('/')}/chat/completions", request):
+            case {"choices": [{"message": {"content": str() | None as text}, **rest}, *_]}:
+                return (text or "").encode(errors="replace").decode(), rest.get("finish_reason") == "length"
+            case other:
+                raise EndpointError(f"{self.url} answered with no chat completion: {other!r:.200}")
+
+    async def _post(self, url: str, request: Mapping[str, Any]) -> Any:
+        timeout = aiohttp.ClientTimeout(total=self.timeout_seconds)
+        async with aiohttp.ClientSession(timeout=timeout, headers=self.headers(), trust_env=True) as session:
+            for attempt in range(self.retries + 1):
+                await asyncio.sleep(attempt and min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (attempt - 1)))
+                try:
+                    async with session.post(url, json=request, allow_redirects=False) as response:
+                        status, text = response.status, await response.text(errors="replace")
+                    if status == 200:
+                        return json.loads(text)
+                except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+                    problem = f"{url} failed with {type(error).__name__}: {error}"
+                    continue
+                problem = f"{url} answered {status}: {text!r:.300}"
+                if status in _LASTING:
+                    raise UserError(f"{problem}. Check the endpoint's {_LASTING[status]}.")
+                if status < 500 and status not in (408, 429):
+                    break
+        raise EndpointError(problem)

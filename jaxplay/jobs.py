@@ -1,0 +1,76 @@
+"""One attempt at one item of `run.map`: its seed, its sandbox, and its chats with whoever plays the role."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from jaxplay.endpoints import Endpoint
+from jaxplay.episodes import Episode
+from jaxplay.errors import UserError
+from jaxplay.sampling import Chat, ChatConfig, Completion, Engine
+from jaxplay.sandbox import Sandbox
+from jaxplay.text import Conversation
+
+Tools = Sequence[Mapping[str, Any]]
+ChatMaker = Callable[[ChatConfig, str | None, Tools, tuple[int, int]], Chat]  # The last: the job's seed, and a count.
+
+
+def derive_seed(*parts: int | str) -> int:
+    """A 63-bit seed that depends on `parts` alone."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little") >> 1
+
+
+class Job:
+    """Attributes:
+    seed: Its own seed, derived from the run's seed and its place in the run.
+    copy: Which of the item's `n` attempts it is.
+    sandbox: Runs model-written programs.
+    """
+
+    def __init__(self, new_chat: ChatMaker, sandbox: Sandbox, seed: int, copy: int) -> None:
+        self.seed, self.copy, self.sandbox = seed, copy, sandbox
+        self._new_chat, self._chats = new_chat, 0
+
+    def chat(self, config: ChatConfig, system: str | None = None, tools: Tools = ()) -> Chat:
+        """A new conversation with the role's model. `tools` are OpenAI function schemas."""
+        self._chats += 1
+        return self._new_chat(config, system or None, tools, (self.seed, self._chats - 1))
+
+
+def engine_chats(engine: Engine, version: int, rank: int) -> ChatMaker:
+    def new_chat(config: ChatConfig, system: str | None, tools: Tools, place: tuple[int, int]) -> Chat:
+        def generate(prompt: list[int], turn: int, routes_from: int) -> Awaitable[Completion]:
+            return engine.generate(prompt, config, derive_seed(*place, turn), rank, routes_from)
+
+        conversation = Conversation(
+            engine.tokenizer, system=system, tools=tools, thinking=config.thinking, keep_reasoning=config.keep_reasoning
+        )
+        return Chat(conversation, generate, config.temperature, version, engine.usage)
+
+    return new_chat
+
+
+class OutsideChat(Chat):
+    """A chat with an endpoint, whose `reply` may raise EndpointError. Its episode has no tokens to train on."""
+
+    def __init__(
+        self, endpoint: Endpoint, config: ChatConfig, system: str | None, tools: Tools, place: tuple[int, int]
+    ) -> None:
+        if tools:
+            raise UserError(f"A role that calls tools cannot be played by the endpoint {endpoint.url}.")
+        self._endpoint, self._place, self._end, self.turns = endpoint, place, "stop", 0
+        self._messages = [{"role": "system", "content": system}] if system else []
+        self._options: dict[str, Any] = {"max_completion_tokens": config.max_tokens}
+        if endpoint.send_sampling:
+            self._options |= {"temperature": config.temperature, "top_p": config.top_p}
+            self._options |= {"stop": list(config.stop)} if config.stop else {}
+
+    async def reply(self, text: str) -> str:
+        asked, seed = [*self._messages, {"role": "user", "content": text}], derive_seed(*self._place, self.turns)
+        reply, cut_off = await self._endpoint.complete(asked, seed=seed % 2**31, **self._options)
+        self._messages, self._end = [*asked, {"role": "assistant", "content": reply}], "length" if cut_off else "stop"
+        self.turns += 1
+        return reply
+
+    def episode(self, reward: float | None = None, end: str | None = None) -> Episode:
+        return Episode([], reward, end or (self._end if self.cut_off else "done"), list(self._messages))

@@ -1,0 +1,45 @@
+"""SPADE's baselines: the same agent and loop, on environments that no designer changes."""
+
+import asyncio
+from dataclasses import replace
+
+from jaxplay.errors import UserError
+from jaxplay.methods import Method
+from jaxplay.methods.fixed.round import State, evaluate, play_round
+from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
+from jaxplay.methods.spade.held_out import held_out_programs
+from jaxplay.programs import read_programs
+from jaxplay.programs.generators import Generator, choose, read_generators, reasoning_gym, with_reasoning_gym
+from jaxplay.sandbox import Sandbox
+from jaxplay.settings import Settings
+from jaxplay.workdir import Workdir
+
+
+def prepare(settings: Settings, config: FixedConfig, workdir: Workdir) -> tuple[Settings, LoadedConfig]:
+    held_out_programs(config)
+    if bool(config.programs) == bool(config.generators):
+        raise UserError(
+            "Name either a folder of programs, with --config.fixed.programs=DIR, or generators, with "
+            "--config.fixed.generators=reasoning_gym or --config.fixed.generators=DIR"
+        )
+    if config.programs:
+        return settings, LoadedConfig(config, list(read_programs(config.programs, "fixed.programs").values()), [])
+    if config.generators == "reasoning_gym":
+        settings = replace(settings, sandbox=with_reasoning_gym(settings.sandbox))
+    with Sandbox(settings.sandbox) as sandbox:
+        return settings, LoadedConfig(config, [], asyncio.run(_generators(sandbox, config)))
+
+
+async def _generators(sandbox: Sandbox, config: FixedConfig) -> list[Generator]:
+    """A user's generator that cannot make a question is found now, and not by its missing plays."""
+    if config.generators == "reasoning_gym":
+        return await reasoning_gym(sandbox, config.tasks)
+    generators = choose(read_generators(config.generators, "fixed.generators"), config.tasks, config.generators)
+    for generator in generators:
+        async with sandbox.open(generator.program(0)) as env:
+            if (first := await env.reset(0)).fault and (await env.reset(1)).fault:
+                raise UserError(f"The generator {generator.name} in {config.generators} fails with {first.fault}")
+    return generators
+
+
+METHOD = Method("fixed", FixedConfig, State, play_round, evaluate, prepare, ("agent",))

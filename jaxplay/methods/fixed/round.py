@@ -1,0 +1,83 @@
+"""One update on fixed environments: the next programs of a pool, or new questions from generators."""
+
+import random
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from jaxplay.episodes import Episode, Group
+from jaxplay.jobs import Job, derive_seed
+from jaxplay.methods.fixed.difficulty import Window
+from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
+from jaxplay.methods.spade import held_out
+from jaxplay.methods.spade.agent import play
+from jaxplay.methods.spade.rewards import mean, returns
+from jaxplay.programs.generators import Generator
+from jaxplay.run import Run
+
+
+@dataclass
+class State:
+    windows: dict[str, Window] = field(default_factory=dict)  # By generator.
+
+
+class Question(NamedTuple):
+    generator: Generator
+    level: int
+    seed: int
+    held_out: bool = False
+
+
+async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
+    config = loaded.config
+    if loaded.programs:
+        places = range(run.round * config.problems, (run.round + 1) * config.problems)
+        programs = [loaded.programs[i] for i in shuffled(places, len(loaded.programs), run.settings.seed)]
+        plays = await run.map("agent", partial(_play_program, config=config), programs, config.plays)
+        run.update([Group("agent", episodes) for episodes in plays])
+        return state
+
+    windows = {each.name: state.windows.get(each.name, Window()) for each in loaded.generators}
+    questions = [
+        Question(generator, windows[generator.name].draw(run.rng, config.window), run.rng.getrandbits(31))
+        for generator in run.rng.choices(loaded.generators, k=config.problems)
+    ]
+    plays = await run.map("agent", partial(_answer, config=config), questions, config.plays)
+    run.update([Group("agent", episodes) for episodes in plays])
+    for generator in loaded.generators:
+        window = windows[generator.name]
+        at_top = [e for q, own in zip(questions, plays, strict=True) if q[:2] == (generator, window.top) for e in own]
+        windows[generator.name] = window.after(returns(at_top), config.window, generator.top_level)
+    run.log({"fixed/top_level": mean(w.top for w in windows.values()), "fixed/level": mean(q.level for q in questions)})
+    return State(windows)
+
+
+def shuffled(places: range, size: int, seed: int) -> list[int]:
+    """What stands at `places` in an endless sequence of passes over the pool, each in an order of its own."""
+    passes = {place // size for place in places}
+    orders = {each: random.Random(derive_seed(seed, "pass", each)).sample(range(size), size) for each in passes}
+    return [orders[place // size][place % size] for place in places]
+
+
+async def evaluate(run: Run, loaded: LoadedConfig) -> dict[str, float]:
+    """On `eval_programs` if there are any, and otherwise on questions that the generators keep from training."""
+    config = loaded.config
+    if config.eval_programs:
+        return await held_out.evaluate(run, config)
+    questions = [
+        Question(generator, config.eval_level, derive_seed("held out", generator.name, i), held_out=True)
+        for generator in loaded.generators
+        for i in range(config.eval_questions)
+    ]
+    plays = await run.map("agent", partial(_answer, config=config), questions, config.eval_plays)
+    return held_out.success_figures([episode for episodes in plays for episode in episodes])
+
+
+async def _play_program(job: Job, code: str, *, config: FixedConfig) -> Episode:
+    return (await play(job, code, job.seed, config)).episode
+
+
+async def _answer(job: Job, question: Question, *, config: FixedConfig) -> Episode:
+    """All plays of a question share its seed, and the generator reads the whole reply."""
+    code = question.generator.program(question.level, question.held_out)
+    return (await play(job, code, question.seed, config, prompt=config.prompts.question, read_action=str)).episode

@@ -1,0 +1,56 @@
+"""The `fixed` section of a config. The defaults are those of SPADE's published baselines."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jaxplay.errors import UserError, require_at_least
+from jaxplay.methods.spade.prompts import AgentPrompts
+from jaxplay.methods.spade.settings import AgentConfig
+from jaxplay.programs.generators import Generator
+
+
+@dataclass(frozen=True)
+class WindowConfig:
+    """A generator's levels are drawn uniformly from a window, which moves up as its top level is mastered."""
+
+    width: int = 4
+    plays: int = 128  # At the top level, between two looks at its success.
+    success: float = 0.9
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "width", "plays")
+        if not 0 <= self.success <= 1:
+            raise UserError(f"success must be from 0 to 1, but it is {self.success}.")
+
+
+@dataclass(frozen=True)
+class FixedPrompts(AgentPrompts):
+    question: str = "{observation}\n\nThink it through, then write your final answer between <answer> and </answer>."
+
+
+@dataclass(frozen=True)
+class FixedConfig(AgentConfig):
+    programs: str = ""  # A folder of programs, or the workdir of a SPADE run.
+    generators: str = ""  # "reasoning_gym", or a folder of generators.
+    tasks: tuple[str, ...] = ("all",)  # The generators to use, by name.
+    problems: int = 24  # Programs, or generated questions, in an update.
+    plays: int = 8  # Of each.
+    eval_questions: int = 8  # Held out, for each generator.
+    eval_level: int = 0
+    window: WindowConfig = field(default_factory=WindowConfig)
+    prompts: FixedPrompts = field(default_factory=FixedPrompts)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, self, "problems", "plays")
+        require_at_least(0, self, "eval_questions", "eval_level")
+        if not self.tasks:
+            raise UserError('tasks must name at least one generator, or be ("all",).')
+
+
+class LoadedConfig(NamedTuple):
+    """The settings, with the programs or the generators that they name."""
+
+    config: FixedConfig
+    programs: list[str]
+    generators: list[Generator]

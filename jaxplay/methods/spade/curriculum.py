@@ -1,0 +1,62 @@
+"""The figures that say what the designer is writing, and whether it has collapsed."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from jaxplay.methods.spade.designer import Design
+from jaxplay.methods.spade.rewards import mean, returns
+from jaxplay.methods.spade.trials import Trial
+from jaxplay.programs import GUARDS
+from jaxplay.programs.measures import effective_count, state_variables
+
+FRONTIER = (0.2, 0.8)  # Shares of plays with the full reward.
+ENOUGH = 4  # Fewer programs than this say nothing about a collapse.
+
+
+def design_figures(designs: Sequence[Design], earlier: int) -> dict[str, float]:
+    """`earlier` is the invalid programs of rounds that had no row of figures."""
+    programs = [design.game.code for design in designs if design.game]
+    sampled = earlier + len(programs) + sum(len(design.rejected) for design in designs)
+    caught = Counter(flaw.kind for design in designs for _, flaw in design.flawed)
+    figures = {f"guards/{kind}": float(caught[kind]) for kind in ("broken", "audit", *GUARDS)} | {
+        "designer/programs": sampled,
+        "designer/valid": len(programs) / max(1, sampled),
+        "designer/programs_cut_off": sum(design.cut_off for design in designs) / max(1, sampled),
+        "designer/unanswered": sum(len(design.unanswered) for design in designs),
+    }
+    if programs:
+        figures |= {
+            "designer/duplicates": 1 - len(set(programs)) / len(programs),
+            "curriculum/games": len(programs),
+            "curriculum/diversity": effective_count(programs) / len(programs),
+            "curriculum/lines": mean(code.count("\n") + 1 for code in programs),
+            "curriculum/state_variables": mean(map(state_variables, programs)),
+        }
+    return figures
+
+
+def play_figures(trials: Sequence[Trial]) -> dict[str, float]:
+    episodes = [[each.episode for each in trial.unhinted] for trial in trials]
+    wins = [mean(value >= 1 for value in returns(own)) for own in episodes]
+    return {
+        "curriculum/frontier": mean(FRONTIER[0] <= share <= FRONTIER[1] for share in wins),
+        "curriculum/mastered": mean(share > FRONTIER[1] for share in wins),
+        "curriculum/intractable": mean(share < FRONTIER[0] for share in wins),
+        "curriculum/turns": mean(
+            sum(message["role"] == "assistant" for message in episode.messages) for own in episodes for episode in own
+        ),
+        "designer/regret": mean(trial.regret for trial in trials),
+    }
+
+
+def collapses(figures: Mapping[str, float]) -> list[str]:
+    """The ways in which a round's designer has stopped giving the agent something to learn."""
+    games, sampled = figures.get("curriculum/games", 0), figures["designer/programs"]
+    repeats = games >= ENOUGH and figures["curriculum/diversity"] * games < 1.5
+    signs = {
+        "it keeps writing the same program": repeats or figures["guards/duplicates"] >= max(ENOUGH - 1, sampled / 2),
+        "under a fifth of its programs are valid": sampled >= ENOUGH and figures["designer/valid"] < 0.2,
+        "nearly all of its games are mastered": games >= ENOUGH and figures["curriculum/mastered"] > 0.9,
+        "nearly all of its games are intractable": games >= ENOUGH and figures["curriculum/intractable"] > 0.9,
+    }
+    return [sign for sign, seen in signs.items() if seen]
