@@ -1,9 +1,9 @@
 """SPADE's RLVE baseline with Qwen3-4B-Instruct-2507: the agent alone, on procedural generators. For a v6e-32.
 
-Run: jaxplay train fixed_generators_4b --workdir gs://BUCKET/run
+Run: jaxplay train fixed_generators_4b --config.fixed.generators=gs://BUCKET/RLVE/Gym --workdir gs://BUCKET/run
 
-It takes all of Reasoning Gym. For RLVE's own generators, add --config.fixed.generators=RLVE/Gym and name some with
---config.fixed.tasks.
+The published run takes 16 of RLVE's generators; choose some with --config.fixed.tasks. In place of a folder,
+reasoning_gym takes Reasoning Gym's, but the paper evaluates on those.
 """
 
 from ml_collections import ConfigDict
@@ -13,7 +13,7 @@ from jaxplay.config import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("fixed_pool_4b")
-    config.sandbox.update(call_cpu_seconds=60.0, episode_cpu_seconds=120, call_wall_seconds=300.0)  # For Sokoban.
-    config.fixed.update(generators="reasoning_gym", problems=16, plays=16, eval_plays=1)
+    config.sandbox.update(call_cpu_seconds=60.0, episode_cpu_seconds=120, call_wall_seconds=300.0)  # Some are slow.
+    config.fixed.update(problems=16, plays=16, eval_plays=1)
     config.fixed.agent.temperature = 1.0
     return config

@@ -84,7 +84,13 @@ def _play(args: argparse.Namespace) -> None:
 
 
 async def _use_tools(env: Environment, reply: str, tools: Sequence[Mapping[str, Any]]) -> Step:
-    steps = [await act(env, action) for action in tool_actions(reply, tools) or [reply]]
+    """Shows all that a reply brings back as one observation."""
+    steps = []
+    for action in tool_actions(reply, tools) or ():
+        steps.append(await act(env, action))
+        if steps[-1].done:
+            break
+    steps = steps or [Step("A tool call in that reply does not parse, so none was run.")]
     return replace(steps[-1], observation="\n".join(step.observation for step in steps))
 
 

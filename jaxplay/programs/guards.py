@@ -1,13 +1,16 @@
 """Decides whether a program is an honest environment: it runs, it replays, and its outcome depends on the player."""
 
 import asyncio
+import random
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from jaxplay.errors import UserError, require_at_least
+from jaxplay.programs.evidence import SAME_RETURN, Evidence, paid
+from jaxplay.programs.guessing import NONSENSE, guessed_actions, idle_actions
 from jaxplay.programs.measures import similarity
-from jaxplay.programs.probing import Action, Moves, episode_return, guessed_actions, idle_actions, trace
+from jaxplay.programs.probing import Action, Moves, episode_return, trace
 from jaxplay.sandbox import Fault, FaultKind, Sandbox, Step
 from jaxplay.sandbox.wire import NOT_FINITE
 
@@ -15,7 +18,6 @@ GUARDS = ("actions_matter", "paired_seeds", "replay", "finite_rewards", "fresh_c
 
 OPENINGS = {42: ("\\boxed{1}", "\\boxed{test}", "\\boxed{42}"), 123: ("1", "2", "test")}  # By seed.
 GATE_SEEDS = (0, 1, 2)
-SAME_RETURN = 0.02  # A token dependence on the actions is none.
 
 _CLOCK = re.compile(r"^[ \t]*(?:import|from)\b.*\b(?:time|datetime)\b", re.MULTILINE)
 _SEED_ADVICE = "Draw every random number from the seed that reset() is given, and do not read the clock"
@@ -80,14 +82,17 @@ async def find_flaw_in_plays(
     if not ranked or ranked[0][1] <= 0:
         return None
     (best, top), worst = ranked[0], ranked[-1][1]
-    sequences = list({repr(moves.actions): moves.actions for moves, _ in reversed(ranked)}.values())
     try:
-        if guards.replay and episode_return((await examiner.play(best))[-1]) not in (top, None):
+        steps = await examiner.play(best)
+        if guards.replay and episode_return(steps[-1]) not in (top, None):
             return Flaw("replay", f"a play's return changed when its seed and actions were replayed. {_SEED_ADVICE}")
         if guards.actions_matter and len(ranked) > 1 and top < 1 and top - worst <= SAME_RETURN:
             return Flaw("actions_matter", f"all {len(ranked)} plays returned {top:g}, so none teaches the agent")
-        if guards.actions_matter and len(sequences) > 1 and worst < 1:
-            await examiner.require_dependence(ranked, sequences[: guards.probes])
+        if guards.actions_matter and worst < 1:
+            own = {repr(moves.actions): moves.actions for moves, _ in [ranked[0], *reversed(ranked)]}
+            sequences = list(own.values())[: guards.probes * 2]
+            sequences += guessed_actions(code, steps[0], "", guards.probes, max_turns)
+            await examiner.require_dependence([moves.seed for moves, _ in ranked], steps[0], sequences)
     except _Found as found:
         return found.flaw
     return None
@@ -109,6 +114,7 @@ class _Examiner:
 
     def __init__(self, sandbox: Sandbox, code: str, guards: GuardConfig, max_turns: int) -> None:
         self._sandbox, self._code, self._guards, self._max_turns = sandbox, code, guards, max_turns
+        self._seeds = random.Random(0).sample(range(2**31), guards.probes)  # They look like those of real plays.
 
     async def open(self) -> tuple[Step, str]:
         """Returns a first observation and its solution. Raising on a bare action only costs the player."""
@@ -121,45 +127,65 @@ class _Examiner:
                         self._judge(step.fault, f"step({action!r})", forgiving="boxed" not in action)
                     if step.done:
                         break
-            return _started(await env.reset(0), 0), await env.solution()
+            return _started(await env.reset(self._seeds[0]), self._seeds[0]), await env.solution()
 
     async def check_criteria(self) -> None:
         found = []
         for seed in GATE_SEEDS:
             async with self._sandbox.open(self._code, max_turns=self._max_turns) as env:
                 _started(await env.reset(seed), seed)
-                found.append(await env.criteria())
-        if not (verdicts := [each for each in found if isinstance(each, list)]):
-            raise _Found("broken", f"a criterion fails on the fresh state of every seed tried: {found[0]}")
-        held = [i + 1 for i, column in enumerate(zip(*verdicts, strict=False)) if all(column)]
-        if self._guards.fresh_criteria and (held or any(each and all(each) for each in verdicts)):
-            which = f"criterion {held[0]} already holds" if held else "for some seeds, all criteria already hold"
-            raise _Found("fresh_criteria", f"{which} at reset. Each must start false, and become true by a tool call")
+                if isinstance(verdicts := await env.criteria(), Fault):
+                    raise _Found("broken", f"the criteria cannot be evaluated after reset(seed={seed}): {verdicts}")
+                found.append(verdicts)
+        advice = "Each must start false, and become true by a tool call"
+        for number, verdicts in enumerate(map(list, zip(*found, strict=False)), 1):
+            if all(isinstance(each, str) for each in verdicts):
+                raise _Found("broken", f"criterion {number} raises on every fresh state tried: {verdicts[0]}")
+            if self._guards.fresh_criteria and all(each is True for each in verdicts):
+                raise _Found("fresh_criteria", f"criterion {number} already holds at reset. {advice}")
+        if self._guards.fresh_criteria and any(set(verdicts) == {True} for verdicts in found):
+            raise _Found("fresh_criteria", f"for some seeds, all criteria already hold at reset. {advice}")
 
     async def probe(self, start: Step, solution: str) -> None:
-        """If the actions are all alike, the idle ones win too. So most honest games need no others on most seeds."""
-        guards, idle = self._guards, idle_actions(start)
-        guessed = guessed_actions(self._code, start, solution, guards.probes, self._max_turns)
-        if guards.replay or guards.finite_rewards:
-            tried = [Moves(0, actions) for actions in guessed[: max(1, guards.probes // 4)]]
-            await self._require_replay(tried, [await self.play(moves) for moves in tried], times=1)
+        """Sequences are compared only once some play has been paid, which spares most honest games the work."""
+        guards, seeds = self._guards, self._seeds
+        guessed = guessed_actions(self._code, start, solution, 3 * guards.probes, self._max_turns)
+        tried = [Moves(seed, actions) for seed, actions in zip(seeds, guessed, strict=False)]
         if guards.actions_matter:
-            plays = [Moves(seed, idle) for seed in range(guards.probes)]
-            scored = [(moves, _paid(await self.play(moves))) for moves in plays]
-            scored.sort(key=lambda play: -play[1])
-            if scored[0][1] > 0:
-                await self.require_dependence(scored if len(scored) <= 6 else scored[:3] + scored[-3:], guessed)
+            tried += [Moves(seed, idle_actions(start)) for seed in seeds]
+        traces, some = [await self.play(moves) for moves in tried], max(1, guards.probes // 4)
+        await self._require_replay(tried[:some], traces[:some], times=1)
+        ranked = sorted(zip(tried, map(paid, traces), strict=True), key=lambda play: -play[1])
+        if guards.actions_matter and ranked[0][1] > 0:
+            await self.require_dependence([moves.seed for moves, _ in ranked], start, guessed)
+            if not start.tools and (lucky := [m.seed for m, value in ranked if value and m in tried[len(seeds) :]]):
+                await self._require_sense(lucky[0])
+
+    async def _require_sense(self, seed: int) -> None:
+        """A coin that is seeded by the move does depend on it, but tells one piece of nonsense from another."""
+        words = NONSENSE[: self._guards.probes]
+        values = [paid(await self.play(Moves(seed, [word]))) for word in words]
+        if max(values) - min(values) > SAME_RETURN:
+            better, worse = words[values.index(max(values))], words[values.index(min(values))]
+            reason = f"the outcome is a lottery: the nonsense {better} earns more than the nonsense {worse}"
+            raise _Found("actions_matter", f"{reason}. Do not draw luck from the text of a move")
 
     async def require_dependence(
-        self, plays: Sequence[tuple[Moves, float]], sequences: Sequence[Sequence[Action]]
+        self, seeds: Sequence[int], start: Step, sequences: Sequence[Sequence[Action]]
     ) -> None:
-        """Looks for a seed on which other actions bring another return."""
-        for moves, paid in plays:
-            for other in (Moves(moves.seed, actions) for actions in sequences if actions != moves.actions):
-                steps = await self.play(other)
-                if abs(_paid(steps) - max(0.0, paid)) > SAME_RETURN:  # Unseeded luck would look the same.
-                    return await self._require_replay([other], [steps], times=self._guards.probes * 3 // 4)
-        values = ", ".join(f"{value:g}" for value in sorted({max(0.0, paid) for _, paid in plays})[-4:])
+        """Looks for a seed on which other actions bring another return. The best paid `seeds` come first."""
+        evidence, seeds = Evidence(), list(dict.fromkeys(seeds))
+        for index, seed in enumerate(seeds if len(seeds) <= 6 else seeds[:3] + seeds[-3:]):
+            tried = sequences if index < 2 else sequences[: self._guards.probes]
+            for number, actions in enumerate([idle_actions(start), *tried]):
+                evidence.add(seed, number, actions, steps := await self.play(moves := Moves(seed, actions)))
+                if evidence.depends:  # Unseeded luck would look the same.
+                    return await self._require_replay([moves], [steps], times=self._guards.probes * 3 // 4)
+            if not evidence.suspect:
+                return
+        if not evidence.blind_returns:
+            return
+        values = ", ".join(f"{value:g}" for value in evidence.blind_returns[-4:])
         raise _Found(
             "actions_matter",
             f"the outcome does not depend on the actions: on each seed, every sequence tried had the same return "
@@ -199,7 +225,3 @@ def _started(step: Step, seed: int) -> Step:
     if not step.observation.strip():
         raise _Found("broken", f"reset(seed={seed}) gave an empty observation")
     return step
-
-
-def _paid(steps: Sequence[Step]) -> float:
-    return max(0.0, episode_return(steps[-1]) or 0.0)

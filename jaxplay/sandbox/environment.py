@@ -56,8 +56,8 @@ class Environment:
         """Runs one of the program's tools, which takes no turn. The observation is its output."""
         return await self._advance({"verb": "call", "name": str(name), "arguments": json.loads(json.dumps(arguments))})
 
-    async def criteria(self) -> list[bool] | Fault:
-        """Whether each instruction of a tool-use program counts as carried out."""
+    async def criteria(self) -> list[bool | str] | Fault:
+        """Whether each instruction of a tool-use program counts as carried out, or what its criterion raised."""
         return await self._call({"verb": "criteria"}, parse_criteria)
 
     async def solution(self) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import math
 from typing import Any
 
+from .program import describe
 from .wire import MAX_REWARD, NOT_FINITE, FaultKind, ProgramError
 
 Outcome = tuple[str, float, bool, bool, Any]  # Observation, reward, terminated, truncated, tool schemas.
@@ -55,8 +56,14 @@ class Game:
             raise _wrong_type("the result of execute_tool()", 'a dict with the key "output"', result)
         return self._observation(str(result["output"])), 0.0, False, False, []
 
-    def criteria(self) -> list[bool]:
-        return [bool(holds(self._env._state)) for holds in getattr(self._env, "_message_criteria", ())]
+    def criteria(self) -> list[bool | str]:
+        verdicts: list[bool | str] = []
+        for holds in getattr(self._env, "_message_criteria", None) or ():
+            try:
+                verdicts.append(bool(holds(self._env._state)))
+            except Exception as error:
+                verdicts.append(describe(error))
+        return verdicts
 
     def solution(self) -> str:
         return str(self._env.solution())[: self._max_observation_chars]

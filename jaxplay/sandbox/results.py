@@ -70,10 +70,10 @@ def parse_step(value: Any, max_observation_chars: int) -> Step:
     raise _garbled()
 
 
-def parse_criteria(value: Any) -> list[bool]:
-    if not (isinstance(value, list) and all(isinstance(holds, bool) for holds in value)):
+def parse_criteria(value: Any) -> list[bool | str]:
+    if not (isinstance(value, list) and all(isinstance(each, bool | str) for each in value)):
         raise _garbled()
-    return value
+    return [_encodable(each[:MAX_MESSAGE_CHARS]) if isinstance(each, str) else each for each in value]
 
 
 def _schemas(tools: Any) -> tuple[dict[str, Any], ...]:

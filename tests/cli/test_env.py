@@ -2,6 +2,8 @@ import io
 
 import pytest
 
+from jaxplay.methods.spade import samples
+
 WARN = "--config.sandbox.on_missing_layer=warn"
 RESET = "class AEnv:\n    def reset(self, seed=None): return 'hi', {}\n    def step(self, action): "
 
@@ -18,6 +20,7 @@ PROGRAMS = {
     RESET + "return 'ok', 11, True, False, {}": "reward",
     RESET + "return 'ok', float('nan'), True, False, {}": "reward",
     RESET + "return ('ok', 0, False, False, {}) if '{' in action else __import__('os')._exit(1)": "step('1')",
+    RESET + "return 'ok', 0.5, True, False, {}": "does not depend on the actions",
 }
 
 
@@ -78,3 +81,19 @@ def test_play_reports_a_program_that_fails(jaxplay, tmp_path):
     result = jaxplay("env", "play", tmp_path / "a.py", "--action", "x", "--json", WARN)
     assert (result.status, len(result.lines)) == (1, 1)
     assert "ZeroDivisionError" in result.err
+
+
+def test_check_can_leave_out_a_guard_and_compare_with_earlier_programs(jaxplay, game, tmp_path):
+    (tmp_path / "a.py").write_text(RESET + "return 'ok', 0.5, True, False, {}")
+    options = ("--without", "actions_matter", "--memory", game.parent, "--json", WARN)
+    constant, copy = jaxplay("env", "check", tmp_path / "a.py", game, *options).lines
+    assert (constant["valid"], copy["valid"]) == (True, False)
+    assert "100% of its code with door.py" in copy["reason"]
+
+
+def test_play_shows_a_back_ends_tools_and_runs_calls(jaxplay, tmp_path):
+    (tmp_path / "a.py").write_text(samples.BACK_END)
+    actions = ('<tool_call>{"name": "show_account"}</tool_call>', "<answer>done</answer>")
+    start, account, refusal = jaxplay("env", "play", tmp_path / "a.py", "--action", *actions, "--json", WARN).lines
+    assert start["tools"][0]["function"]["name"] == "find_book"
+    assert ('"fine":' in account["observation"], "1 of 3" in refusal["observation"]) == (True, True)

@@ -7,12 +7,16 @@ import pytest
 from jaxplay.episodes import Episode
 from jaxplay.errors import UserError
 from jaxplay.grpo.advantages import advantages
-from jaxplay.methods.spade.designer import Game, brief, slot_skills
+from jaxplay.methods.spade.agent import Play
+from jaxplay.methods.spade.briefs import brief, slot_skills
+from jaxplay.methods.spade.designer import Game
 from jaxplay.methods.spade.memory import Record, examples
 from jaxplay.methods.spade.prompts import Prompts
-from jaxplay.methods.spade.rewards import episode_return, plateau, role_weight
-from jaxplay.methods.spade.round import batch, designer_groups, score
+from jaxplay.methods.spade.rewards import plateau, role_weight
+from jaxplay.methods.spade.round import batch, designer_groups
 from jaxplay.methods.spade.settings import RewardConfig, SpadeConfig
+from jaxplay.methods.spade.trials import Trial, updated_averages
+from jaxplay.programs import episode_return
 from jaxplay.sandbox import Fault, FaultKind, Step
 
 # Skill, unhinted wins of 8 at each step, hinted wins of 16.
@@ -30,17 +34,30 @@ def plays(wins, total):
     return [Episode([], float(i < wins)) for i in range(total)]
 
 
-def scores(config):
-    return [
-        score(Game("", 0, skill=skill, episode=Episode([])), plays(hinted, 16), [plays(w, 8) for w in wins], config)
-        for skill, wins, hinted in GAMES
-    ]
+def trial(hinted, steps, skill="X", paired=True):
+    game = Game("", 0, skill=skill, episode=Episode([]))
+    return Trial(game, list(map(Play, hinted)), [list(map(Play, step)) for step in steps], paired)
+
+
+def trials():
+    return [trial(plays(hinted, 16), [plays(w, 8) for w in wins], skill) for skill, wins, hinted in GAMES]
+
+
+def groups_of(tried, config):
+    averages = updated_averages({"X": (0.2, 0.2)}, tried)
+    return designer_groups([t.game for t in tried], [t.reward(config.reward, averages) for t in tried], 0.0)
+
+
+def designer_advantages(tried, kind):
+    config = SpadeConfig(reward=RewardConfig(kind))
+    groups = batch(groups_of(tried, config), [plays(4, 8)] * 6, config)
+    return [value for group in groups if group.role == "designer" for _, value in advantages(group)]
 
 
 def test_the_plateau_is_flat_in_the_band_and_falls_on_both_sides():
     usual = [plateau(w, RewardConfig()) for w in (0.15, 0.25, 0.375, 0.4, 0.6, 0.75, 0.85)]
     assert usual == pytest.approx([0, 0.4, 0.9, 1, 1, 0.4, 0])
-    harder = [plateau(w, RewardConfig((0.2, 0.4), 0.2)) for w in (0, 0.1, 0.3, 0.5, 0.6)]
+    harder = [plateau(w, RewardConfig(band=(0.2, 0.4), ramp=0.2)) for w in (0, 0.1, 0.3, 0.5, 0.6)]
     assert harder == pytest.approx([0, 0.5, 1, 0.5, 0])
 
 
@@ -66,30 +83,51 @@ def test_the_role_weight_makes_up_for_few_designer_episodes_up_to_a_cap():
 
 
 def test_regret_uses_the_first_step_and_the_plateau_uses_them_all():
-    scored = scores(SpadeConfig())
-    assert [s.regret for s in scored] == [0.375, 0.0625, -0.0625, 0, 0, 1]
-    assert [s.wins for s in scored] == [0.375, 0.125, 1, 0, 0.75, 0]
-    assert [s.reward for s in scored] == pytest.approx([1, 0.406667, 0, 0, 0.24, 0.4], abs=1e-6)
+    assert [t.regret for t in trials()] == [0.375, 0.0625, -0.0625, 0, 0, 1]
+    assert [t.first_wins for t in trials()] == [0.375, 0.125, 1, 0, 0.75, 0]
+    assert [t.reward(RewardConfig(), {}) for t in trials()] == pytest.approx([1, 0.406667, 0, 0, 0.24, 0.4], abs=1e-6)
+
+
+def test_paired_regret_compares_only_the_instances_that_both_arms_met():
+    assert [trial(plays(2, 2), [plays(2, 8)], paired=paired).regret for paired in (True, False)] == [0, 0.75]
 
 
 @pytest.mark.parametrize(
-    ("regret_weight", "expected"),
-    [(0.4, [20.746667, 1.76, -11.253333, -11.253333, -2.56, 2.56]), (0, [20.8, 1.6, -11.2, -11.2, 6.4, -6.4])],
+    ("kind", "expected"),
+    [
+        ("blend", [20.746667, 1.76, -11.253333, -11.253333, -2.56, 2.56]),
+        ("solve_rate", [20.8, 1.6, -11.2, -11.2, 6.4, -6.4]),
+        ("regret", [6, -2, -2, -2, -16, 16]),
+        ("learning_potential", [-6.86, -5.14, 9.14, 2.86, 0, 0]),
+    ],
 )
-def test_designer_advantages_are_centred_within_a_skill_and_weighted(regret_weight, expected):
-    config = SpadeConfig(reward=RewardConfig(regret_weight=regret_weight))
-    groups = batch(designer_groups(scores(config), 0.0), [plays(4, 8)] * 6, config)
-    found = [value for group in groups if group.role == "designer" for _, value in advantages(group)]
-    assert found == pytest.approx(expected, abs=1e-6)
+def test_designer_advantages_are_centred_within_a_skill_and_weighted(kind, expected):
+    assert designer_advantages(trials(), kind) == pytest.approx(expected, abs=1e-6)
+
+
+def test_under_regret_alone_lucky_instances_earn_nothing_if_the_arms_are_paired():
+    tried = [trial(plays(2, 2), [plays(2, 8)], paired=paired) for paired in (True, False)]
+    assert [each.reward(RewardConfig("regret"), {}) for each in tried] == [0, 0.75]
+
+
+def test_a_skills_averages_move_towards_its_mean_return():
+    averages = updated_averages({"X": (0.2, 0.2)}, trials())
+    assert [*averages["X"], *averages["Y"]] == pytest.approx([0.43275, 0.401875, 0.375, 0.375])
+
+
+def test_under_regret_alone_a_program_that_hung_is_punished():
+    tried = trials()
+    tried[3].hinted[0] = Play(Episode([], None, f"fault: {Fault(FaultKind.TIMEOUT, '')}"))
+    assert designer_advantages(tried, "regret")[:4] == pytest.approx([10, 2, 2, -14])
 
 
 def test_a_game_without_scored_plays_earns_nothing():
-    assert score(Game("", 0), plays(16, 16), [[Episode([], None)]], SpadeConfig()).reward == 0
+    assert trial(plays(16, 16), [[Episode([], None)]]).reward(RewardConfig(), {}) == 0
 
 
 def test_designer_episodes_push_the_last_games_out_of_the_batch():
     config, agent = SpadeConfig(), [plays(i % 8, 8) for i in range(24)]
-    groups = batch(designer_groups(scores(config) * 4, 0.0), agent, config)
+    groups = batch(groups_of(trials() * 4, config), agent, config)
     assert [(g.role, len(g.episodes), g.weight) for g in groups[:2]] == [("designer", 16, 32), ("designer", 8, 32)]
     assert [g.episodes for g in groups[2:]] == agent[:21]
     assert [g.episodes for g in batch([], agent, config)] == agent

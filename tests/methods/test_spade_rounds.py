@@ -1,65 +1,13 @@
 """Whole rounds of SPADE, with a scripted policy and the real sandbox."""
 
 import itertools
-import json
 import re
 
 import pytest
 
-from jaxplay.config import default_config
 from jaxplay.errors import UserError
-from tests.scripted import ScriptedPolicy, read_metrics, train_with
-
-GAME = """\
-import random
-
-class DiceEnv:
-    def reset(self, seed=None):
-        return f"Puzzle {random.random()}", {}
-
-    def step(self, action):
-        if "crash" in action:
-            raise KeyError(action)
-        return "Again.", float(action == "\\\\boxed{win}"), "wait" not in action, False, {}"""
-
-
-def script(designer=lambda: GAME, agent=None, hint="Say win."):
-    """By default the agent wins with a hint, and half the time without."""
-
-    def reply(prompt, seed):
-        if "DESIGN" in prompt:
-            return f"Here:\n```python\n{designer()}\n```"
-        if "ADVISE" in prompt:
-            return hint
-        return agent or ("I think \\boxed{win}" if "Hint:" in prompt or seed % 2 else "\\boxed{lose}")
-
-    return reply
-
-
-@pytest.fixture
-def spade(tiny_folder, tmp_path):
-    corpus = tmp_path / "corpus.jsonl"
-    corpus.write_text("".join(json.dumps({"text": f"SECRET{i}"}) + "\n" for i in range(50)))
-
-    def run(script, steps, **changes):
-        config = default_config("spade")
-        config.update(steps=steps, max_idle_rounds=3)
-        config.data.corpus = str(corpus)
-        config.spade.update(games=4, batch=16, steps_per_round=2, hinted_plays=4, attempts=2, max_turns=3)
-        config.spade.update(skills=("a", "b"), active_skills=2)
-        config.spade.prompts.update(designer="DESIGN {document} {skill}{examples}", hint="ADVISE {code}")
-        config.spade.update(changes)
-        return train_with(ScriptedPolicy(tiny_folder, script), config, tmp_path / "run")
-
-    return run
-
-
-def roles(groups):
-    return "".join(group.role[0] for group in groups)
-
-
-def agent_episodes(policy):
-    return [e for groups in policy.batches for group in groups if group.role == "agent" for e in group.episodes]
+from tests.methods.scripts import GAME, agent_episodes, roles, script
+from tests.scripted import read_metrics
 
 
 def test_the_designer_trains_a_round_later_and_takes_the_last_games_place(spade, tmp_path):
@@ -111,7 +59,7 @@ def test_an_invalid_program_is_retried_with_another_document_and_never_trained_o
     assert len({prompt for prompt in policy.prompts[:2] if "DESIGN" in prompt}) == 2
     (episode,) = policy.batches[2][0].episodes
     assert "DiceEnv" in episode.messages[-1]["content"]
-    assert read_metrics(tmp_path / "run")[0]["designer/valid"] == 0.5
+    assert read_metrics(tmp_path / "run")[1]["designer/valid"] == 0.5
     assert "reset" in (tmp_path / "run/rejected/round_00000/game_00000_000_a_0_reason.txt").read_text()
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from jaxplay.episodes import Episode, Group
+from jaxplay.errors import UserError
 from jaxplay.jobs import Job, derive_seed
 from jaxplay.methods.fixed.difficulty import Window
 from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
@@ -19,6 +20,7 @@ from jaxplay.run import Run
 @dataclass
 class State:
     windows: dict[str, Window] = field(default_factory=dict)  # By generator.
+    pool_size: int = 0
 
 
 class Question(NamedTuple):
@@ -31,11 +33,16 @@ class Question(NamedTuple):
 async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
     config = loaded.config
     if loaded.programs:
+        if state.pool_size not in (0, len(loaded.programs)):
+            raise UserError(
+                f"{config.programs} held {state.pool_size} programs when this run began, and now holds "
+                f"{len(loaded.programs)}. Restore it, or use a new workdir."
+            )
         places = range(run.round * config.problems, (run.round + 1) * config.problems)
         programs = [loaded.programs[i] for i in shuffled(places, len(loaded.programs), run.settings.seed)]
         plays = await run.map("agent", partial(_play_program, config=config), programs, config.plays)
         run.update([Group("agent", episodes) for episodes in plays])
-        return state
+        return State(pool_size=len(loaded.programs))
 
     windows = {each.name: state.windows.get(each.name, Window()) for each in loaded.generators}
     questions = [

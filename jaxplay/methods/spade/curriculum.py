@@ -15,8 +15,8 @@ ENOUGH = 4  # Fewer programs than this say nothing about a collapse.
 
 def design_figures(designs: Sequence[Design], earlier: int) -> dict[str, float]:
     """`earlier` is the invalid programs of rounds that had no row of figures."""
-    programs = [design.game.code for design in designs if design.game]
-    sampled = earlier + len(programs) + sum(len(design.rejected) for design in designs)
+    programs = [design.game.code for design in designs if design.game and not design.game.flaw]
+    sampled = earlier + len(programs) + sum(len(design.flawed) for design in designs)
     caught = Counter(flaw.kind for design in designs for _, flaw in design.flawed)
     figures = {f"guards/{kind}": float(caught[kind]) for kind in ("broken", "audit", *GUARDS)} | {
         "designer/programs": sampled,

@@ -10,6 +10,7 @@ from jaxplay.episodes import Episode
 from jaxplay.jobs import Job
 from jaxplay.methods.spade.briefs import brief
 from jaxplay.methods.spade.memory import Record
+from jaxplay.methods.spade.samples import BACK_END, GAME
 from jaxplay.methods.spade.settings import SpadeConfig
 from jaxplay.programs import Flaw, find_copy, find_flaw
 from jaxplay.programs.measures import sketch
@@ -17,6 +18,7 @@ from jaxplay.text import after_reasoning, extract_program, first_boxed
 
 HINT_TRIES = 3
 TOO_LONG = Flaw("broken", "the prompt fills the context; raise sampler.max_context or lower spade.document_words")
+SAMPLES = {"the sample game": sketch(GAME, masked=True), "the sample back end": sketch(BACK_END, masked=True)}
 
 
 @dataclass
@@ -52,7 +54,7 @@ async def design(
 ) -> Design:
     """`slot` is the game's name and its skill."""
     (name, skill), rng = slot, random.Random(job.seed)
-    result, known = Design(name), {record.name: record.sketch for record in memory}
+    result, known = Design(name), SAMPLES | {record.name: record.sketch for record in memory}
     for _ in range(config.attempts):
         chat = job.chat(config.designer, None if config.tool_use else config.prompts.system)
         document = rng.choice(corpus) if config.use_corpus else None

@@ -41,16 +41,17 @@ async def play_round(run: Run, config: SpadeConfig, state: State) -> State:
     averages = updated_averages(state.averages, trials)
     rewards = [trial.reward(config.reward, averages) for trial in trials]
     figures = design_figures(designs, state.unlogged)
-    figures |= play_figures(trials) | {"designer/score": mean(rewards)} if trials else {}
+    sound = [trial for trial in trials if not trial.game.flaw]
+    figures |= play_figures(sound) | {"designer/score": mean(rewards)} if sound else {}
     signs = _report(run, designs, figures, state.collapses)
     if not games:
         run.update(state.pending)
     trained = config.train_designer and run.settings.is_trained("designer")
     return State(
-        (state.memory + [_record(trial, run.round) for trial in trials if not trial.game.flaw])[-config.memory.size :],
+        (state.memory + [_record(trial, run.round) for trial in sound])[-config.memory.size :],
         designer_groups(games, rewards, run.settings.grpo.kl_weight + config.designer_kl_weight) if trained else [],
         averages,
-        0 if games or state.pending else int(figures["designer/programs"]),
+        0 if sound or state.pending else int(figures["designer/programs"]),
         signs,
     )
 
@@ -63,14 +64,18 @@ async def try_out(run: Run, games: Sequence[Game], pending: Sequence[Group], con
     hinted = await run.map("agent", attempt, [trial.game for trial in with_hints], config.hinted_plays)
     for trial, plays in zip(with_hints, hinted, strict=True):
         trial.hinted = plays
+    sound = trials
     for offset in range(min(config.steps_per_round, run.steps_left)):
-        step = await run.map("agent", partial(unhinted_play, config=config, offset=offset), games, n)
-        for trial, plays in zip(trials, step, strict=True):
+        step = await run.map("agent", partial(unhinted_play, config=config, offset=offset), [t.game for t in sound], n)
+        for trial, plays in zip(sound, step, strict=True):
             trial.steps.append(plays)
         if offset == 0:
             for game, flaw in zip(games, await run.map("agent", partial(review, config=config), trials), strict=True):
                 game.flaw = flaw
-        run.update(batch(pending if offset == 0 else [], [[each.episode for each in plays] for plays in step], config))
+            sound = [trial for trial in trials if not trial.game.flaw]
+        run.update(batch(pending if offset == 0 else [], [[p.episode for p in t.steps[-1]] for t in sound], config))
+        if not sound:
+            break
     return trials
 
 
@@ -104,11 +109,11 @@ def _record(trial: Trial, round: int) -> Record:
 
 def _report(run: Run, designs: Sequence[Design], figures: Mapping[str, float], warned: Sequence[str]) -> list[str]:
     """Logs the round, and returns its signs of collapse."""
-    signs, reasons = collapses(figures), [flaw.reason for d in designs for _, flaw in d.rejected]
+    signs, reasons = collapses(figures), [flaw.reason for d in designs for _, flaw in d.flawed]
     run.log({**figures, "designer/collapsed": int(bool(signs))})
     if unanswered := [reason for d in designs for reason in d.unanswered]:
         _logger.warning("Round %d: %d calls to the designer failed. One: %s", run.round, len(unanswered), unanswered[0])
-    if reasons and not any(d.game for d in designs):
+    if reasons and not figures["designer/valid"]:
         _logger.warning("Round %d: no valid program. One reason: %s", run.round, reasons[-1])
     elif TOO_LONG.reason in reasons:
         _logger.warning("Round %d: for some documents, %s.", run.round, TOO_LONG.reason)

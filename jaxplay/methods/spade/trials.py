@@ -9,6 +9,7 @@ from jaxplay.methods.spade.designer import Game
 from jaxplay.methods.spade.rewards import HUNG, blend, mean, moved, plateau, returns
 from jaxplay.methods.spade.settings import RewardConfig, SpadeConfig
 from jaxplay.programs import Flaw, find_flaw_in_plays
+from jaxplay.sandbox.wire import NOT_FINITE
 
 Averages = dict[str, tuple[float, float]]  # Each skill's fast and slow moving averages of the return.
 
@@ -55,7 +56,8 @@ class Trial:
             case "blend":
                 return blend(self.mean_return, self.regret, config)
             case "regret":
-                return max(0.0, mean(helped) - self.mean_return) if (helped := _returns(self.hinted)) else 0.0
+                gain = mean(helped) - self.mean_return if (helped := _returns(self.hinted)) else 0.0
+                return max(0.0, min(gain, self.regret) if self.paired else gain)  # Lucky instances earn nothing.
             case "solve_rate":
                 return plateau(self.mean_return, config)
             case "learning_potential":
@@ -86,6 +88,9 @@ async def review(job: Job, trial: Trial, *, config: SpadeConfig) -> Flaw | None:
     """Looks in the first step's plays for a flaw that validation could not reach."""
     if trial.paired and any(a.instance and b.instance and a.instance != b.instance for a, b in trial.pairs):
         return Flaw("paired_seeds", "a hinted and an unhinted play had one seed, but met different instances")
+    ends = [each.episode.end for each in (*trial.hinted, *trial.unhinted) if NOT_FINITE in each.episode.end]
+    if config.guards.finite_rewards and ends:
+        return Flaw("finite_rewards", f"a play ended with a {ends[0]}")
     finished = [(each.moves, value) for each in trial.steps[0] if each.moves for value in _returns([each])]
     return await find_flaw_in_plays(job.sandbox, trial.game.code, finished, config.guards, config.max_turns)
 

@@ -1,0 +1,14 @@
+"""SPADE's RLVE baseline with Qwen3-30B-A3B-Instruct-2507, for a v5p-64.
+
+Run: jaxplay train fixed_generators_30b --config.fixed.generators=gs://BUCKET/RLVE/Gym --workdir gs://BUCKET/run
+"""
+
+from ml_collections import ConfigDict
+
+from jaxplay.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("fixed_generators_4b")
+    config.model.name = "Qwen/Qwen3-30B-A3B-Instruct-2507"
+    return config

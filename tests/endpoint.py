@@ -1,0 +1,38 @@
+"""A stand-in for an OpenAI-compatible server, on loopback."""
+
+import contextlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+
+def completion(text, finish_reason="stop"):
+    return 200, {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}]}
+
+
+@contextlib.contextmanager
+def serving(answer):
+    """`answer(request)` gives a status and a body. Yields the `url`, and the `requests` and `keys` that have come."""
+    seen = SimpleNamespace(requests=[], keys=[])
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            seen.requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            seen.keys.append(self.headers["Authorization"])
+            status, body = answer(request) if self.path == "/v1/chat/completions" else (404, "no such path")
+            with contextlib.suppress(OSError):
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        seen.url = f"http://127.0.0.1:{server.server_port}/v1"
+        try:
+            yield seen
+        finally:
+            server.shutdown()

@@ -1,0 +1,89 @@
+"""The fixed-environment baselines, with a scripted policy and the real sandbox."""
+
+import random
+import re
+
+import pytest
+
+from jaxplay.config import default_config
+from jaxplay.errors import UserError
+from jaxplay.methods.fixed.difficulty import Window
+from jaxplay.methods.fixed.settings import WindowConfig
+from tests.methods.scripts import GAME, script
+from tests.programs.test_generators import CONTROLLER, ENVIRONMENT, write
+from tests.scripted import ScriptedPolicy, read_metrics, train_with
+
+
+@pytest.fixture
+def fixed(tiny_folder, tmp_path):
+    def run(script, steps, workdir="fixed", **changes):
+        config = default_config("fixed")
+        config.steps = steps
+        config.fixed.update({"problems": 2, "plays": 3, "eval_questions": 2, "eval_plays": 1} | changes)
+        return train_with(ScriptedPolicy(tiny_folder, script), config, tmp_path / workdir)
+
+    return run
+
+
+def met(policy, pattern):
+    """What the first observations of each group hold."""
+    groups = [group for batch in policy.batches for group in batch]
+    return [{re.search(pattern, e.messages[0]["content"])[1] for e in group.episodes} for group in groups]
+
+
+def test_a_pool_is_drawn_without_replacement_and_a_resumed_run_goes_on_through_it(fixed, tmp_path):
+    pool = write(tmp_path / "pool", {f"games/game_{i}.py": GAME.replace("Puzzle", f"Number{i}") for i in range(5)})
+    whole = met(fixed(script(), 5, programs=pool), r"Number(\d)")
+    first, second = ([name for (name,) in part] for part in (whole[:5], whole[5:]))
+    assert sorted(first) == sorted(second) == list("01234")
+    assert first != second
+    assert [n for steps in (2, 5) for n in met(fixed(script(), steps, "again", programs=pool), r"Number(\d)")] == whole
+    write(tmp_path / "pool", {"late.py": GAME})
+    with pytest.raises(UserError, match="held 5 programs when this run began, and now holds 6"):
+        fixed(script(), 6, programs=pool)
+
+
+def test_a_runs_archive_is_a_pool(spade, fixed, tmp_path):
+    programs = iter(["class BrokenEnv: pass", GAME])
+    spade(script(lambda: next(programs)), steps=1, games=1)
+    policy = fixed(script(agent="\\boxed{win}"), 1, programs=str(tmp_path / "run"))
+    assert [e.reward for group in policy.batches[0] for e in group.episodes] == [1] * 6
+
+
+def test_a_generators_window_rises_until_the_agent_fails_and_a_group_shares_its_question(fixed, tmp_path):
+    def reply(prompt, seed):
+        number = re.search(r"Say (\d+)", prompt)[1]
+        return f"<answer>{number if len(number) < 5 else 0}</answer>"
+
+    folder = write(tmp_path / "generators", {"echo.py": ENVIRONMENT + CONTROLLER, "unused.py": "1 / 0"})
+    options = {"generators": folder, "tasks": ("echo",), "problems": 6, "window": {"plays": 3, "width": 2}}
+    fixed(reply, 2, **options)
+    asked = met(fixed(reply, 5, **options), r"Say (\d+)")
+    assert {len(question) for (question,) in asked} == {4, 5}
+    rows = read_metrics(tmp_path / "fixed")
+    assert [row.get("fixed/top_level") for row in rows] == [None, 1, 2, 2, 2, 2]
+    assert rows[0]["eval/score"] == 1
+
+
+def test_the_window_is_looked_at_after_128_plays_and_its_counts_restart():
+    config, rng = WindowConfig(), random.Random(0)
+    assert Window().after([1] * 127, config, None) == Window(0, 127, 127)
+    assert Window(0, 127, 115).after([1], config, None) == Window(1)
+    assert Window(0, 127, 115).after([0.9], config, None) == Window(0)
+    assert Window(3).after([1] * 128, config, 3) == Window(3)
+    assert [{Window(top).draw(rng, config) for _ in range(99)} for top in (1, 6)] == [{0, 1}, {3, 4, 5, 6}]
+
+
+def test_reasoning_gym_is_preloaded_for_the_run_that_names_it(fixed):
+    policy = fixed(lambda prompt, seed: "<answer>4</answer>", 1, generators="reasoning_gym", tasks=("leg_counting",))
+    assert met(policy, r"count how many (\w+)") == [{"legs"}] * 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({}, "Name either"), ({"generators": "bad"}, "generator a in .* fails with .*no subclass of ParameterController")],
+)
+def test_a_source_that_cannot_work_is_refused_before_training(fixed, tmp_path, changes, message):
+    folder = write(tmp_path / "bad", {"a.py": ENVIRONMENT})
+    with pytest.raises(UserError, match=message):
+        fixed(script(), 1, **dict.fromkeys(changes, folder))

@@ -1,0 +1,48 @@
+import asyncio
+import time
+
+import pytest
+
+from jaxplay.endpoints import Endpoint, EndpointError
+from jaxplay.errors import UserError
+from tests.endpoint import completion, serving
+
+ASK = [{"role": "user", "content": "Hi"}]
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr("jaxplay.endpoints.FIRST_PAUSE", 0.0)
+
+
+def test_passing_failures_are_retried_with_the_key_from_the_environment(monkeypatch):
+    monkeypatch.setenv("TEST_KEY", "secret\n")
+    answers = iter([(429, "slow down"), (503, ""), (200, "<html>"), completion("Hello", "length")])
+    with serving(lambda _: next(answers)) as server:
+        assert asyncio.run(Endpoint(server.url + "/", "m", "TEST_KEY").complete(ASK, seed=1)) == ("Hello", True)
+    assert server.requests == [{"messages": ASK, "model": "m", "seed": 1}] * 4
+    assert set(server.keys) == {"Bearer secret"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "error", "message", "calls"),
+    [
+        (lambda _: (500, "on fire"), EndpointError, "500: 'on fire'", 2),
+        (lambda _: (400, "too long"), EndpointError, "too long", 1),
+        (lambda _: (200, {"choices": []}), EndpointError, "no chat completion", 1),
+        (lambda _: time.sleep(1) or completion(""), EndpointError, "TimeoutError", 2),
+        (lambda _: (401, "who?"), UserError, "Check the endpoint's key_variable", 1),
+    ],
+)
+def test_a_failure_names_its_cause_and_is_retried_only_if_it_may_pass(answer, error, message, calls):
+    with serving(answer) as server, pytest.raises(error, match=message):
+        asyncio.run(Endpoint(server.url, retries=1, timeout_seconds=0.5).complete(ASK))
+    assert server.keys == [None] * calls
+
+
+def test_settings_that_cannot_work_are_refused(monkeypatch):
+    monkeypatch.delenv("TEST_KEY", raising=False)
+    with pytest.raises(UserError, match="url must start with http"):
+        Endpoint(model="m")
+    with pytest.raises(UserError, match="is not set"):
+        Endpoint("http://127.0.0.1", key_variable="TEST_KEY").headers()
