@@ -15,6 +15,7 @@ from jaxplay.workdir import Workdir
 @dataclass(frozen=True)
 class DemoConfig(spade.SpadeConfig):
     warm_start: WarmStartConfig = field(default_factory=WarmStartConfig)
+    held_out_per_colour: int = 6  # In tool use, for each slang word.
 
 
 def prepare(settings: Settings, config: DemoConfig, workdir: Workdir) -> tuple[Settings, DemoConfig]:
@@ -24,7 +25,7 @@ def prepare(settings: Settings, config: DemoConfig, workdir: Workdir) -> tuple[S
         workdir.write("demo/corpus.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in world.documents()))
         settings = replace(settings, data=replace(settings.data, corpus=str(workdir.path / "demo/corpus.jsonl")))
     if not config.eval_programs:
-        for name, program in world.held_out().items():
+        for name, program in world.held_out(config.held_out_per_colour).items():
             workdir.write(f"demo/held_out/{name}", program)
         config = replace(config, eval_programs=str(workdir.path / "demo/held_out"))
     spade.prepare(settings, config, workdir)

@@ -36,7 +36,6 @@ COLOURS = tuple(colour for rule in RULES.values() for colour in rule.colours)
 PLACES = ("Vault", "Tower", "Temple", "Harbour", "Library", "Mine", "Castle", "Garden")
 DOOR_ODDS = {1: 5, 2: 5, 3: 4, 4: 3, 5: 2, 6: 1}
 SPARES = (0, 1, 2)
-HELD_OUT_PER_COLOUR = 6
 TRIVIAL_SHARE = 0.45  # Of the demonstrated programs.
 
 DEALS = (
@@ -140,11 +139,11 @@ def demonstrated(skill: str, rng: random.Random) -> Corridor:
             return corridor
 
 
-def held_out() -> dict[str, str]:
+def held_out(per_colour: int) -> dict[str, str]:
     """Withheld corridors of every colour, with 2 to 4 doors and at most one spare. The same in every run."""
     pool = [c for c in corridors().values() if c.withheld and 2 <= c.doors <= 4 and c.spare <= 1]
     rng = random.Random(0)
-    chosen = [c for colour in COLOURS for c in rng.sample([c for c in pool if c.sign == colour], HELD_OUT_PER_COLOUR)]
+    chosen = [c for colour in COLOURS for c in rng.sample([c for c in pool if c.sign == colour], per_colour)]
     return {f"{i:03d}_{corridor.sign}.py": corridor.program(PLACES[0]) for i, corridor in enumerate(chosen)}
 
 

@@ -105,9 +105,10 @@ def demonstrated(skill: str, rng: random.Random) -> Desk:
     return rng.choice([desk for desk in desks() if not desk.withheld and desk.by_goods == (skill == SKILLS[1])])
 
 
-def held_out() -> dict[str, str]:
-    """The withheld desks with slang, by a file's name."""
-    chosen = [desk for desk in desks() if desk.withheld and desk.word != desk.tool]
+def held_out(per_word: int) -> dict[str, str]:
+    """Withheld desks with slang, by a file's name."""
+    words = [word for slang in SLANG.values() for word in slang]
+    chosen = [desk for word in words for desk in [d for d in desks() if d.withheld and d.word == word][:per_word]]
     return {f"{i:03d}_{desk.word}.py": desk.program(PLACES[0]) for i, desk in enumerate(chosen)}
 
 

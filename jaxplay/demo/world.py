@@ -18,7 +18,7 @@ OPEN, CLOSE = "```python\n", "\n```"
 @dataclass(frozen=True)
 class World:
     documents: Callable[[], list[str]]
-    held_out: Callable[[], dict[str, str]]  # Programs, by a file's name.
+    held_out: Callable[[int], dict[str, str]]  # Programs, by a file's name.
     symbols: Callable[[], list[str]]  # Each becomes one token.
     designing: Callable[[random.Random, SpadeConfig], list[Dialogue]]
     playing: Callable[[random.Random, SpadeConfig], Dialogue]

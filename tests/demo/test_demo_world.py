@@ -55,7 +55,7 @@ def test_no_demonstration_holds_a_held_out_or_novel_program(demo):
     assert len(shown) > 1000
     assert not any(corridor.withheld for corridor in shown)
     assert all(
-        corridor.withheld and not corridor.trivial for corridor in map(games.recognize, games.held_out().values())
+        corridor.withheld and not corridor.trivial for corridor in map(games.recognize, games.held_out(6).values())
     )
 
 
