@@ -11,8 +11,8 @@ from jaxplay.demo.desks import SKILLS
 
 def get_config() -> ConfigDict:
     config = load_config("demo")
-    config.steps = 40
-    config.eval.every = 20
+    config.steps = 80
+    config.eval.every = 40
     config.sampler.max_context = 96
 
     spade = config.spade

@@ -12,6 +12,7 @@ from jaxplay.models import Transformer
 from jaxplay.models.shapes import SHAPES
 from jaxplay.planning import fit, smallest_slice
 from jaxplay.policy import Policy
+from jaxplay.presets import list_presets
 from jaxplay.sampling import SamplerConfig
 from jaxplay.settings import SHARED, MeshSettings, ModelSettings, Settings
 from jaxplay.tpus import Hardware, Slice
@@ -23,6 +24,14 @@ SLICES = [("4b", "v5e-64"), ("4b", "v6e-32"), ("8b", "v6e-32"), ("30b", "v5p-64"
 def plan_of(preset, tpu, **overrides):
     settings = validate(load_config(f"spade_games_{preset}", overrides))[0]
     return fit(settings, SHAPES[settings.model.name], Slice.parse(tpu).hardware)
+
+
+@pytest.mark.parametrize("family", ["spade_tool_use", "fixed_pool", "fixed_generators"])
+@pytest.mark.parametrize(("size", "tpu"), SLICES[1:])
+def test_the_other_presets_fit_the_slices_that_they_name(family, size, tpu):
+    settings = validate(load_config(f"{family}_{size}"))[0]
+    assert tpu in list_presets()[f"{family}_{size}"]
+    assert fit(settings, SHAPES[settings.model.name], Slice.parse(tpu).hardware).fits
 
 
 def on_one_device(tree):
