@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: launch.sh NAME --zone ZONE [FLAGS] -- JAXPLAY_ARGUMENTS
 #
-# Starts `jaxplay JAXPLAY_ARGUMENTS` on every worker and returns. The job goes on without this machine. HF_TOKEN is
-# sent to the workers if it is set.
+# Starts `jaxplay JAXPLAY_ARGUMENTS` on every worker and returns. The job goes on without this machine. HF_TOKEN and
+# JAXPLAY_API_KEY are sent to the workers if they are set.
 
 # shellcheck source=lib/common.sh
 . "$(dirname "$0")/lib/common.sh"

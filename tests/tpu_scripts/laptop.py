@@ -29,7 +29,11 @@ class Laptop:
         (self.checkout / "version").write_text("first")
 
         inherited = offline_environment(folder / "home")
-        kept = {k: v for k, v in inherited.items() if not k.startswith(("CLOUDSDK_", "GIT_", "SSH_", "HF_TOKEN"))}
+        kept = {
+            k: v
+            for k, v in inherited.items()
+            if not k.startswith(("CLOUDSDK_", "GIT_", "SSH_", "HF_TOKEN", "JAXPLAY_API"))
+        }
         self.environment = kept | {
             "CLOUDSDK_CONFIG": inherited["CLOUDSDK_CONFIG"],
             "PATH": f"{folder}/bin:{HERE}/stubs/laptop:{os.environ['PATH']}",

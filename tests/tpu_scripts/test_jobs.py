@@ -91,3 +91,11 @@ def test_the_token_reaches_the_workers_and_no_command_line_or_log(ready):
         assert file.stat().st_mode & 0o077 == file.parent.stat().st_mode & 0o077 == 0
     everything = (path for path in ready.folder.rglob("*") if path.is_file())
     assert sorted(path for path in everything if token.encode() in path.read_bytes()) == files
+
+
+def test_an_endpoints_key_reaches_each_job_and_no_log(ready):
+    ready.environment["JAXPLAY_API_KEY"] = key = "made_up_for_this_test"
+    assert key not in ready.run("launch", *TRAIN, shell=("bash", "-x"))
+    ready.wait_for_starts(1)
+    for worker in WORKERS:
+        assert f"JAXPLAY_API_KEY={key}\n" in (ready.cloud.home(worker) / "environment").read_text()

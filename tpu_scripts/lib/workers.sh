@@ -53,10 +53,10 @@ set_up_workers() {
         on_workers 'bash .jaxplay/install.sh'
 }
 
-# The token travels as a file, and the shell never expands it, so not even `bash -x` shows it.
-send_token() {
-    [[ ${HF_TOKEN:+set} ]] || return 0
-    (umask 077 && printenv HF_TOKEN >"$SCRATCH/hf_token") && upload "$SCRATCH/hf_token" && rm "$SCRATCH/hf_token"
+# send_secret VARIABLE FILE. It travels as a file, and the shell never expands it, so not even `bash -x` shows it.
+send_secret() {
+    [[ ${!1:+set} ]] || return 0
+    (umask 077 && printenv "$1" >"$SCRATCH/$2") && upload "$SCRATCH/$2" && rm "$SCRATCH/$2"
 }
 
 # A job's id starts with this, which lets a restarted supervisor recognise its own command.
@@ -68,7 +68,8 @@ command_digest() {
 start_job() {
     JOB=$(command_digest)-$(date +%s)-$RANDOM
     say "Starting on $NAME: jaxplay $(quoted "${COMMAND[@]}")"
-    send_token && on_jobs 'echo This worker is not set up. Run setup.sh. >&2; exit 1' start "$JOB" "${COMMAND[@]}"
+    send_secret HF_TOKEN hf_token && send_secret JAXPLAY_API_KEY api_key &&
+        on_jobs 'echo This worker is not set up. Run setup.sh. >&2; exit 1' start "$JOB" "${COMMAND[@]}"
 }
 
 # Sets REPORTS to lines of `HOST STATE JOB EXIT_STATUS`. Fails if some worker did not answer.

@@ -38,6 +38,7 @@ run() {
     # Each open sandbox environment takes descriptors, and an ssh session's soft limit is 1,024.
     ulimit -S -n hard
     [[ ! -f hf_token ]] || export HF_TOKEN_PATH=$root/hf_token
+    [[ ! -f api_key ]] || { read -r JAXPLAY_API_KEY <api_key && export JAXPLAY_API_KEY; }
     cd checkout
     JAX_PLATFORMS=tpu PYTHONHASHSEED=0 PYTHONUNBUFFERED=1 setsid "$root/venv/bin/jaxplay" "$@" &
     pid=$!
