@@ -10,8 +10,9 @@ import msgspec
 import orbax.checkpoint as ocp
 from etils import epath
 
-from jaxplay.errors import UserError
+from jaxplay.errors import UserError, require_readable
 from jaxplay.roles import Roles
+from jaxplay.workdir import Workdir
 
 FORMAT_VERSION = 1
 
@@ -24,6 +25,28 @@ class Position:
 
     round: int
     state: Any  # The method's, made of dataclasses and JSON's types.
+
+
+def save_progress(workdir: Workdir, step: int, position: Position) -> None:
+    """For rounds that come after the checkpoint of `step` and change no weights."""
+    progress = {"format_version": FORMAT_VERSION, "step": step, "round": position.round, "state": position.state}
+    workdir.write(workdir.progress.name, msgspec.json.encode(progress))
+
+
+def restore_progress(workdir: Workdir, step: int, position: Position) -> Position:
+    """Goes on from the checkpoint's position, if later rounds were saved. What led up to a lost step is removed."""
+    if not workdir.progress.exists():
+        return position
+    try:
+        progress = msgspec.json.decode(workdir.progress.read_bytes(), type=dict)
+        require_readable(workdir.progress, progress["format_version"], FORMAT_VERSION)
+        if progress["step"] == step and progress["round"] > position.round:
+            return Position(progress["round"], msgspec.convert(progress["state"], type(position.state)))
+    except (msgspec.DecodeError, KeyError, TypeError) as error:
+        raise UserError(f"{workdir.progress} is damaged: {error}. Delete it to go on from the checkpoint.") from error
+    if workdir.writes:
+        workdir.progress.unlink()
+    return position
 
 
 class _Arrays(ocp.StandardCheckpointHandler):
@@ -86,7 +109,8 @@ class Checkpoints:
     def save(self, roles: Roles, position: Position) -> None:
         """Returns once the arrays are on the host. A failure in the background is raised by the next call."""
         updates = {name: learner.updates for name, learner in roles.learners.items()}
-        run = {"format_version": FORMAT_VERSION, "updates": updates, **msgspec.to_builtins(position)}
+        run = {"format_version": FORMAT_VERSION, "updates": updates, "origin": roles.origin}
+        run |= msgspec.to_builtins(position)
         items: dict[str, Any] = {"run": ocp.args.JsonSave(run)}
         for name, learner in roles.learners.items():
             items[f"weights_{name}"] = ocp.args.StandardSave(_by_name(learner.weights))
@@ -94,7 +118,8 @@ class Checkpoints:
         self._manager.save(roles.step, args=ocp.args.Composite(**items), force=True)
 
     def restore(self, step: int, roles: Roles, state_type: type) -> Position:
-        run, roles.step = self._read_run(step), step
+        run = self._read_run(step)
+        roles.step, roles.origin = step, run.get("origin", 0)
         for name, learner in roles.learners.items():
             learner.weights = self._read_arrays(step, f"weights_{name}", learner.weights)
             learner.optimizer_state = self._read_arrays(step, f"optimizer_{name}", learner.optimizer_state)
@@ -117,11 +142,7 @@ class Checkpoints:
 
     def _read_run(self, step: int) -> dict[str, Any]:
         run = self._read(step, "run", ocp.args.JsonRestore())
-        if run["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"{self._folder / str(step)} has format version {run['format_version']}, but this jaxplay reads up to "
-                f"version {FORMAT_VERSION}. Upgrade jaxplay."
-            )
+        require_readable(self._folder / str(step), run["format_version"], FORMAT_VERSION)
         return run
 
     def _read_arrays(self, step: int, item: str, like: Any) -> Any:

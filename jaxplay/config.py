@@ -11,22 +11,20 @@ import msgspec
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxplay import demo
-from jaxplay.endpoints import Endpoint
+from jaxplay.demo.methods import METHODS as DEMOS
 from jaxplay.errors import UserError
-from jaxplay.methods import Method, fixed, spade
+from jaxplay.methods import Method, fixed, scope, sesa, spade
 from jaxplay.presets import list_presets
-from jaxplay.settings import SHARED, Settings
+from jaxplay.settings import Outside, Settings
 from jaxplay.workdir import flatten
 
-METHODS = {"spade": spade.METHOD, "fixed": fixed.METHOD, "demo_spade": demo.METHOD}
+METHODS = {"spade": spade.METHOD, "fixed": fixed.METHOD, "sesa": sesa.METHOD, "scope": scope.METHOD, **DEMOS}
 
 
 def default_config(method: str) -> ConfigDict:
     """Every key that a run of `method` has, at its default. The config is locked, so a mistyped key raises."""
     found = _method(method)
-    outside = dict.fromkeys(found.outside_roles, Endpoint())
-    settings = Settings(method, roles=dict.fromkeys(found.roles, SHARED), outside=outside)
+    settings = Settings(method, roles=dict(found.roles), outside=dict.fromkeys(found.outside_roles, Outside()))
     config = ConfigDict(dataclasses.asdict(settings) | {found.section: dataclasses.asdict(found.config())})
     config.sampler.page_size = 0  # Left open, since it follows max_context.
     return config.lock()

@@ -1,4 +1,4 @@
-"""A model behind an OpenAI-compatible endpoint, for roles that are not trained."""
+"""Other people's servers: calls with retries, and a model behind an OpenAI-compatible endpoint."""
 
 import asyncio
 import json
@@ -13,7 +13,12 @@ from jaxplay.errors import UserError, require_at_least
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # Seconds between tries. Each is twice the last.
 
-_LASTING = {401: "key_variable", 403: "key_variable", 404: "url and model", 405: "url"}  # What to check, by status.
+_LASTING = {
+    401: "key_variable",
+    403: "key_variable",
+    404: "url or model",
+    405: "url",
+}  # What to check, by status.
 
 
 class EndpointError(RuntimeError):
@@ -21,20 +26,16 @@ class EndpointError(RuntimeError):
 
 
 @dataclass(frozen=True)
-class Endpoint:
-    url: str = ""  # Up to and including /v1. Empty: the role is played by local weights.
-    model: str = ""  # A server with one model may need no name.
+class Server:
+    url: str = ""
     key_variable: str = ""  # The environment variable that holds the key, which is thus never stored.
-    send_sampling: bool = True  # False leaves out temperature, top_p and stop, which some reasoning models refuse.
     timeout_seconds: float = 600.0
     retries: int = 4
-    max_jobs: int = 32  # At once, on each host.
 
     def __post_init__(self) -> None:
         require_at_least(0, self, "retries")
         require_at_least(0.001, self, "timeout_seconds")
-        require_at_least(1, self, "max_jobs")
-        if (self.url or self.model) and not self.url.startswith(("http://", "https://")):
+        if self.url and not self.url.startswith(("http://", "https://")):
             raise UserError(f"url must start with http:// or https://, but it is {self.url!r}.")
 
     def headers(self) -> dict[str, str]:
@@ -44,16 +45,8 @@ class Endpoint:
             raise UserError(f"The environment variable that key_variable names for {self.url} is not set.")
         return {"Authorization": f"Bearer {key}"}
 
-    async def complete(self, messages: Sequence[Mapping[str, str]], **options: Any) -> tuple[str, bool]:
-        """The reply, and whether it ran out of tokens."""
-        request = {"messages": list(messages), **({"model": self.model} if self.model else {}), **options}
-        match await self._post(f"{self.url.rstrip('/')}/chat/completions", request):
-            case {"choices": [{"message": {"content": str() | None as text}, **rest}, *_]}:
-                return (text or "").encode(errors="replace").decode(), rest.get("finish_reason") == "length"
-            case other:
-                raise EndpointError(f"{self.url} answered with no chat completion: {other!r:.200}")
-
-    async def _post(self, url: str, request: Mapping[str, Any]) -> Any:
+    async def post(self, path: str, request: Mapping[str, Any]) -> Any:
+        url = f"{self.url.rstrip('/').removesuffix(path)}{path}"
         timeout = aiohttp.ClientTimeout(total=self.timeout_seconds)
         async with aiohttp.ClientSession(timeout=timeout, headers=self.headers(), trust_env=True) as session:
             for attempt in range(self.retries + 1):
@@ -72,3 +65,27 @@ class Endpoint:
                 if status < 500 and status not in (408, 429):
                     break
         raise EndpointError(problem)
+
+
+@dataclass(frozen=True)
+class Endpoint(Server):
+    """Its `url` goes up to and including /v1."""
+
+    model: str = ""  # A server with one model may need no name.
+    send_sampling: bool = True  # False leaves out temperature and top_p, which some reasoning models refuse.
+    max_jobs: int = 32  # At once, on each host.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, self, "max_jobs")
+        if self.model and not self.url:
+            raise UserError("url must start with http:// or https://. A model of your own goes under checkpoint.")
+
+    async def complete(self, messages: Sequence[Mapping[str, str]], **options: Any) -> tuple[str, bool]:
+        """The reply, and whether it ran out of tokens."""
+        request = {"messages": list(messages), **({"model": self.model} if self.model else {}), **options}
+        match await self.post("/chat/completions", request):
+            case {"choices": [{"message": {"content": str() | None as text}, **rest}, *_]}:
+                return (text or "").encode(errors="replace").decode(), rest.get("finish_reason") == "length"
+            case other:
+                raise EndpointError(f"{self.url} answered with no chat completion: {other!r:.200}")

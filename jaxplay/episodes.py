@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-Baseline = Literal["standardize", "standardize_unbiased", "center"]
+Baseline = Literal["standardize", "standardize_unbiased", "center", "none"]
 
 
 @dataclass

@@ -10,3 +10,10 @@ def require_at_least(low: float, settings: object, *names: str) -> None:
         value = getattr(settings, name)
         if not low <= value < float("inf"):
             raise UserError(f"{name} must be at least {low}, but it is {value}.")
+
+
+def require_readable(what: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise UserError(
+            f"{what} has format version {version}, but this jaxplay reads up to version {newest}. Upgrade jaxplay."
+        )

@@ -63,11 +63,13 @@ class OutsideChat(Chat):
         self._options: dict[str, Any] = {"max_completion_tokens": config.max_tokens}
         if endpoint.send_sampling:
             self._options |= {"temperature": config.temperature, "top_p": config.top_p}
-            self._options |= {"stop": list(config.stop)} if config.stop else {}
+        self._stops = config.stop  # Not sent: a server would leave the stop string out of the reply.
 
     async def reply(self, text: str) -> str:
         asked, seed = [*self._messages, {"role": "user", "content": text}], derive_seed(*self._place, self.turns)
         reply, cut_off = await self._endpoint.complete(asked, seed=seed % 2**31, **self._options)
+        if ends := [reply.index(stop) + len(stop) for stop in self._stops if stop in reply]:
+            reply, cut_off = reply[: min(ends)], False
         self._messages, self._end = [*asked, {"role": "assistant", "content": reply}], "length" if cut_off else "stop"
         self.turns += 1
         return reply

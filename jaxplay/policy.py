@@ -14,7 +14,7 @@ from jaxplay import hosts
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
 from jaxplay.mesh import make_mesh
-from jaxplay.models import find_model, read_config
+from jaxplay.models import ModelConfig, Transformer, find_model, load_model, read_config
 from jaxplay.planning import fit, this_hardware
 from jaxplay.platforms import peak_flops
 from jaxplay.roles import Roles
@@ -27,6 +27,28 @@ from jaxplay.text import Tokenizer
 _logger = logging.getLogger(__name__)
 
 
+class _Samplers:
+    """This host's engines for one shape of model."""
+
+    def __init__(self, shape: ModelConfig, tokenizer: Tokenizer, settings: Settings) -> None:
+        self.mesh, self.dtype = make_mesh(settings.mesh.tensor), jnp.dtype(settings.model.dtype)
+        self._transfer = Transfer(shape, self.dtype, self.mesh, settings.mesh.sampler_tensor)
+        self._meshes = self._transfer.meshes(jax.process_index())
+        self.engines = [Engine(shape, tokenizer, settings.sampler, own, self.dtype) for own in self._meshes]
+        self._warm = False
+
+    def load(self, model: Transformer) -> None:
+        for engine, copy in zip(self.engines, self._transfer(model, self._meshes), strict=True):
+            engine.adopt(copy)
+
+    def warm_up(self) -> None:
+        if not self._warm:
+            with ThreadPoolExecutor(len(self.engines)) as pool:
+                list(pool.map(Engine.warm_up, self.engines))
+            self._warm = True
+            gc.freeze()  # Or each full collection would stall the engine on what importing and tracing left.
+
+
 class Policy:
     """Sampling and updating take turns on the same devices, so only one of them holds its buffers at a time.
 
@@ -36,36 +58,36 @@ class Policy:
     def __init__(self, settings: Settings) -> None:
         self.folder = find_model(settings.model.name)
         self._shape, self.tokenizer = read_config(self.folder), Tokenizer.load(self.folder)
-        plan = fit(settings, self._shape, this_hardware())
+        folders = {name: find_model(name) for name in settings.guests}
+        shapes = {name: read_config(folder) for name, folder in folders.items()}
+        plan = fit(settings, self._shape, this_hardware(), tuple(shapes.values()))
         if not plan.fits:
             raise UserError(f"This run does not fit on these devices. {plan.shortfall()} See `jaxplay plan`.")
         if plan.hardware.memory:
             _logger.info("Using %s.", ", ".join(f"{key}={value}" for key, value in plan.choices.items()))
-        settings, dtype = plan.settings, jnp.dtype(plan.settings.model.dtype)
-        mesh = make_mesh(settings.mesh.tensor)
-        self._transfer = Transfer(self._shape, dtype, mesh, settings.mesh.sampler_tensor)
-        self._meshes = self._transfer.meshes(jax.process_index())
-        self.engines = [Engine(self._shape, self.tokenizer, settings.sampler, own, dtype) for own in self._meshes]
-        self.roles = Roles(settings, self.folder, mesh, dtype, self.engines[0].vocab_size)
-        self._resident: str | None = None
-        self._warm, self._rollout_seconds, self._load_seconds = False, 0.0, 0.0
-        self._usage = Usage()
+        own = _Samplers(self._shape, self.tokenizer, plan.settings)
+        self._samplers, self._guests, self.engines = {"": own}, {}, own.engines
+        for name, folder in folders.items():
+            self._samplers[name] = _Samplers(shapes[name], Tokenizer.load(folder), plan.for_guest(shapes[name]))
+            self._guests[name] = load_model(folder, self._samplers[name].mesh, own.dtype)
+        self.roles = Roles(plan.settings, self.folder, own.mesh, own.dtype, own.engines[0].vocab_size)
+        self._resident: tuple[str, str] | None = None
+        self._rollout_seconds, self._load_seconds, self._usage = 0.0, 0.0, Usage()
 
     @contextlib.contextmanager
-    def sampling(self, weights: str, counted: bool = True) -> Iterator[None]:
-        """Has the engines ready with the named weights. What is `counted` goes into the figures of the next update."""
-        if weights != self._resident:
+    def sampling(self, weights: str, counted: bool = True, guest: str = "") -> Iterator[None]:
+        """Has `engines` ready with the named weights, or else with the checkpoint `guest`.
+
+        What is `counted` goes into the figures of the next update. A guest never is: its FLOPs are another's.
+        """
+        samplers, counted = self._samplers[guest], counted and not guest
+        if (weights, guest) != self._resident:
             started = time.perf_counter()
             self.unload()
-            for engine, copy in zip(self.engines, self._transfer(self.roles.model(weights), self._meshes), strict=True):
-                engine.adopt(copy)
-            self._resident = weights
+            samplers.load(self._guests[guest] if guest else self.roles.model(weights))
+            self._resident, self.engines = (weights, guest), samplers.engines
             self._load_seconds += counted * (time.perf_counter() - started)
-        if not self._warm:
-            with ThreadPoolExecutor(len(self.engines)) as pool:
-                list(pool.map(Engine.warm_up, self.engines))
-            self._warm = True
-            gc.freeze()  # Or each full collection would stall the engine on what importing and tracing left.
+        samplers.warm_up()
         started = time.perf_counter()
         for engine in self.engines:
             engine.usage = self._usage if counted else Usage()
@@ -76,9 +98,9 @@ class Policy:
 
     def unload(self) -> None:
         """Frees the engines' weights and KV pools, and the prefix caches with them."""
-        self._resident = None
         for engine in self.engines:
             engine.unload()
+        self._resident, self.engines = None, self._samplers[""].engines
 
     def update(self, groups: Sequence[Group]) -> dict[str, float]:
         """Returns the figures of this update, and of the sampling since the last."""

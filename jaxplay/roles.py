@@ -3,7 +3,7 @@
 import statistics
 import zlib
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from etils import epath
 from jax.sharding import Mesh
@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 
 from jaxplay.episodes import Group
 from jaxplay.grpo import Learner
+from jaxplay.grpo.programs import Weights
 from jaxplay.models import Transformer, load_model, read_config
 from jaxplay.models.lora import abstract_adapter, initialize_adapter
 from jaxplay.settings import FROZEN, Settings
@@ -23,28 +24,36 @@ class Roles:
     """Attributes:
     learners: One for each trained set of weights, by its name.
     step: Updates so far. A learner counts only those in which it had episodes.
+        origin: The step at which the weights last started over, and the schedule of rates with them.
     """
 
     def __init__(self, settings: Settings, folder: epath.Path, mesh: Mesh, dtype: DTypeLike, vocab_size: int) -> None:
         self._settings, self._folder, self._mesh, self._dtype = settings, folder, mesh, dtype
-
-        def learner(name: str) -> Learner:
-            lora, is_adapter = settings.lora, settings.is_adapter(name)
-            if is_adapter:
-                abstract = abstract_adapter(read_config(folder), lora.rank, lora.alpha)
-                adapter = initialize_adapter(abstract, settings.seed << 32 | zlib.crc32(name.encode()), mesh)
-            return Learner(
-                adapter if is_adapter else load_model(folder, mesh),
+        self.step = self.origin = 0
+        self.learners = {
+            name: Learner(
+                self._start(name),
                 settings.grpo,
                 mesh,
                 vocab_size=vocab_size,
                 total_updates=settings.steps,
                 dtype=dtype,
-                base=self.base if is_adapter else None,
+                base=self.base if settings.is_adapter(name) else None,
                 load_reference=lambda: self.base,
             )
+            for name in settings.trained_weights
+        }
 
-        self.learners, self.step = {name: learner(name) for name in settings.trained_weights}, 0
+    def _start(self, name: str) -> Weights:
+        if not self._settings.is_adapter(name):
+            return load_model(self._folder, self._mesh)
+        abstract = abstract_adapter(read_config(self._folder), self._settings.lora.rank, self._settings.lora.alpha)
+        return initialize_adapter(abstract, self._settings.seed << 32 | zlib.crc32(name.encode()), self._mesh)
+
+    def restart(self) -> None:
+        self.origin = self.step
+        for name, learner in self.learners.items():
+            learner.restart(partial(self._start, name))
 
     @cached_property
     def base(self) -> Transformer:
@@ -62,7 +71,8 @@ class Roles:
         scored, figures = [group for group in groups if any(e.reward is not None for e in group.episodes)], {}
         for name, learner in self.learners.items():
             if own := [group for group in scored if self._settings.weights_of(group.role) == name]:
-                figures[name] = learner.update(own, self.step)
+                learner.total_updates = self._settings.steps - self.origin
+                figures[name] = learner.update(own, self.step - self.origin)
         self.step += 1
         overall = dict(UNTRAINED)
         for key in next(iter(figures.values()), ()):

@@ -36,6 +36,7 @@ class OutOfSteps(BaseException):
 class Run:
     """Attributes:
     corpus: The documents of `data.corpus`; empty without one.
+    tokenizer: The trained model's, for limits that are given in tokens.
     round: Counted from 0.
     rng: The round's random generator. Draw from it outside `map` only, where the order of draws is fixed.
     """
@@ -50,6 +51,7 @@ class Run:
         metrics: Metrics,
     ) -> None:
         self.settings, self.corpus, self.workdir = settings, corpus, workdir
+        self.tokenizer = policy.tokenizer
         self._policy, self._sandbox, self._metrics = policy, sandbox, metrics
         self.activity = "starting"  # For the progress display.
         self._mapping = False
@@ -66,7 +68,7 @@ class Run:
 
     def begin(self, round: int, evaluation: bool = False) -> None:
         """Called by the loop. Evaluations all draw the same random numbers, and none that training draws."""
-        self.round, self._maps, self._evaluation = round, 0, evaluation
+        self.round, self.kept, self._maps, self._evaluation = round, False, 0, evaluation
         self._seed = derive_seed(self.settings.seed, "evaluation" if evaluation else round)
         self.rng = random.Random(self._seed)
         self._policy.unload()  # A resumed run starts with an empty prefix cache, so every round does.
@@ -74,6 +76,19 @@ class Run:
     def log(self, figures: Mapping[str, float]) -> None:
         """Adds figures to `metrics.jsonl`."""
         self._metrics.log(figures)
+
+    def count(self, name: str, amount: int) -> None:
+        """Adds to a figure of the next update or, under `eval/`, of this evaluation."""
+        self._metrics.add(f"eval/{name}" if self._evaluation else name, amount)
+
+    def keep_round(self) -> None:
+        """Has the state of this round saved, and the round not counted as idle, although it makes no update."""
+        self.kept = True
+
+    def restart_weights(self) -> None:
+        """Puts every trained role back to the starting model, with a new optimiser. The count of steps goes on."""
+        self._policy.unload()
+        self._policy.roles.restart()
 
     @overload
     async def map(
@@ -102,8 +117,9 @@ class Run:
         self._maps += 1
         if items and copies:
             self._mapping = True
+            ready = partial(self._policy.sampling, weights, not self._evaluation, self.settings.guest(role))
             try:
-                with contextlib.nullcontext() if outside else self._policy.sampling(weights, not self._evaluation):
+                with contextlib.nullcontext() if outside else ready():
                     results = await self._on_all_hosts(self._play_share(role, play, items, copies))
             finally:
                 self._mapping = False

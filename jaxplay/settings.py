@@ -24,6 +24,21 @@ class ModelSettings:
 
 
 @dataclass(frozen=True)
+class Outside(Endpoint):
+    """A model that takes a role's place and is never trained: one behind an endpoint, or another checkpoint."""
+
+    checkpoint: str = ""  # A Hugging Face name or a folder. It runs on this run's devices.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.url and self.checkpoint:
+            raise UserError("A role has either a url or a checkpoint, not both.")
+
+
+_NOBODY = Outside()
+
+
+@dataclass(frozen=True)
 class LoraSettings:
     rank: int = 0  # 0 trains every weight.
     alpha: float = 32.0  # An adapter's change is scaled by alpha / rank.
@@ -85,7 +100,7 @@ class Settings:
     compilation_cache: str = ""  # A folder; "" takes one in the workdir.
     model: ModelSettings = field(default_factory=ModelSettings)
     roles: dict[str, str] = field(default_factory=dict)  # Each role's weights, by a name. Empty: all share one set.
-    outside: dict[str, Endpoint] = field(default_factory=dict)  # By role. One with a url takes the role's place.
+    outside: dict[str, Outside] = field(default_factory=dict)  # By role.
     lora: LoraSettings = field(default_factory=LoraSettings)
     mesh: MeshSettings = field(default_factory=MeshSettings)
     data: DataSettings = field(default_factory=DataSettings)
@@ -124,16 +139,33 @@ class Settings:
     def trained_weights(self) -> list[str]:
         return sorted(set(map(self.weights_of, self.roles) if self.roles else [SHARED]) - {FROZEN})
 
+    @property
+    def guests(self) -> list[str]:
+        """The checkpoints that play outside roles."""
+        return sorted({outside.checkpoint for outside in self.outside.values()} - {""})
+
+    def guest(self, role: str) -> str:
+        return self.outside.get(role, _NOBODY).checkpoint
+
     def endpoint(self, role: str) -> Endpoint | None:
-        return self.outside[role] if role in self.outside and self.outside[role].url else None
+        return self.outside[role] if self.outside.get(role, _NOBODY).url else None
+
+    def is_outside(self, role: str) -> bool:
+        return bool(self.endpoint(role) or self.guest(role))
+
+    def outside_or(self, role: str, otherwise: str) -> str:
+        """For a part that the role `otherwise` plays too, unless an outside model is named for it."""
+        return role if self.is_outside(role) else otherwise
 
     def is_trained(self, role: str) -> bool:
         return self.weights_of(role) != FROZEN
 
     def weights_of(self, role: str) -> str:
+        if self.is_outside(role):
+            return FROZEN
         if self.roles and role not in self.roles:
             raise UserError(f"There is no role {role!r}. The roles are {', '.join(self.roles)}.")
-        return FROZEN if self.endpoint(role) else self.roles.get(role, SHARED)
+        return self.roles.get(role, SHARED)
 
     def is_adapter(self, name: str) -> bool:
         return self.lora.rank > 0 and name in (self.lora.only or self.trained_weights)

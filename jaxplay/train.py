@@ -14,7 +14,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
 
 from jaxplay import hosts
-from jaxplay.checkpoint import Checkpoints, Position
+from jaxplay.checkpoint import Checkpoints, Position, restore_progress, save_progress
 from jaxplay.config import validate
 from jaxplay.data import open_corpus
 from jaxplay.errors import UserError
@@ -43,7 +43,9 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
         sandbox = stack.enter_context(Sandbox(settings.sandbox))
         corpus: Sequence[str] = stack.enter_context(open_corpus(settings.data.corpus)) if settings.data.corpus else ()
         with hosts.leader_first():
-            stack.enter_context(folder.claim(config.to_dict()))
+            stack.enter_context(
+                folder.claim(config.to_dict(), [f"{method.section}.{key}" for key in method.free_on_resume])
+            )
             _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
             settings, method_config = method.prepare(settings, method_config, folder)
         if settings.sandbox != sandbox.config:
@@ -70,6 +72,8 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
         if checkpoints.latest is not None:
             position = checkpoints.restore(checkpoints.latest, policy.roles, method.state)
             _logger.info("Resuming from step %d.", checkpoints.latest)
+        with hosts.leader_first():
+            position = restore_progress(folder, policy.roles.step, position)
         metrics = stack.enter_context(contextlib.closing(Metrics(folder, checkpoints.latest)))
         run = Run(settings, policy, sandbox, corpus, folder, metrics)
         with progress("self-play", settings.steps, lambda: (run.step, f"{headline(metrics.latest)}  {run.activity}")):
@@ -87,12 +91,12 @@ async def _play(
     metrics: Metrics,
     stopper: Stopper,
 ) -> None:
-    settings, idle_rounds = run.settings, 0
+    settings, idle_rounds, saved = run.settings, 0, run.step
 
     async def evaluate() -> None:
         run.begin(position.round, evaluation=True)
         with metrics.timed("eval"):
-            figures = await method.evaluate(run, config)
+            figures = await method.evaluate(run, config, position.state)
         metrics.log(figures)
         if figures and not run.step:
             metrics.open_row(0)
@@ -101,6 +105,15 @@ async def _play(
 
     def due(every: int, since: int) -> bool:
         return run.steps_left <= 0 or (every > 0 and run.step // every > since // every)
+
+    def save() -> None:
+        nonlocal saved
+        with metrics.timed("checkpoint"), stopper.uninterrupted():
+            if run.step == saved:
+                save_progress(run.workdir, run.step, position)
+            else:
+                checkpoints.save(policy.roles, position)
+        saved = run.step
 
     if checkpoints.latest is None:
         await evaluate()
@@ -114,6 +127,9 @@ async def _play(
         position.round += 1
         hosts.require_agreement(f"the method's state after round {run.round}", (run.step, position.state))
         checkpoints.check()
+        if run.step == first_step and run.kept:
+            save()
+            continue
         if run.step == first_step:
             idle_rounds += 1
             metrics.add("idle_rounds")
@@ -128,8 +144,7 @@ async def _play(
             await evaluate()
         metrics.end_round()  # Before the checkpoint: a resumed run drops later rows, but cannot make up missing ones.
         if due(settings.checkpoint.every, first_step):
-            with metrics.timed("checkpoint"), stopper.uninterrupted():
-                checkpoints.save(policy.roles, position)
+            save()
 
 
 def _trace(folder: Path) -> contextlib.AbstractContextManager[object]:

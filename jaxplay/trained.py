@@ -42,6 +42,8 @@ class Trained:
         settings = Settings.read(workdir.config)
         if role is None and len(settings.trained_weights) > 1:
             raise UserError(f"The run's roles have separate weights. Choose with --role: {', '.join(settings.roles)}.")
+        if role is not None and settings.is_outside(role):
+            raise UserError(f"The role {role} was played by an outside model, so the run does not hold its weights.")
         name = settings.trained_weights[0] if role is None else settings.weights_of(role)
         return cls(workdir, settings, name, max(steps) if step is None else step)
 

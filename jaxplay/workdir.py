@@ -5,9 +5,10 @@ import fcntl
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 from etils import epath
 
 from jaxplay.episodes import Episode, Group
@@ -19,7 +20,10 @@ FREE_ON_RESUME = (
     *("log.", "sampler.", "grpo.row_tokens", "grpo.rows_per_device", "grpo.logit_chunk", "grpo.remat"),
 )
 
-RESERVED = ("checkpoints", "metrics.jsonl", "model", "episodes", "programs", "rejected", "demo", "warm_start")
+RESERVED = (
+    *("checkpoints", "progress.json", "metrics.jsonl", "model", "episodes", "programs", "rejected", "demo"),
+    *("warm_start", "search_index", "proposals", "task_pools", "skill_bank.jsonl"),
+)
 
 
 class Workdir:
@@ -35,13 +39,17 @@ class Workdir:
         self.path = epath.Path(path) if self.in_bucket else epath.Path(path).expanduser().resolve()
         self.config = self.path / "config.json"
         self.checkpoints = self.path / "checkpoints"
+        self.progress = self.path / "progress.json"
         self.metrics = self.path / "metrics.jsonl"
         self.model = self.path / "model"  # The model's config and tokenizer, so that a workdir loads on its own.
         self.origin = self.model / "origin.json"  # Where the starting weights are, which an adapter needs.
 
     @contextlib.contextmanager
-    def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
-        """Takes the folder for one trainer and records `config`, unless that would mix runs or overwrite a file."""
+    def claim(self, config: Mapping[str, Any], free: Sequence[str] = ()) -> Iterator[None]:
+        """Takes the folder for one trainer and records `config`, unless that would mix runs or overwrite a file.
+
+        `free` adds to FREE_ON_RESUME.
+        """
         text = json.dumps(config, indent=2)
         if not self.writes:
             if not self.config.exists():
@@ -54,7 +62,7 @@ class Workdir:
                     self.path.mkdir(parents=True, exist_ok=True)
                     self._lock(stack)
                 if self.config.exists():
-                    self._check_same_run(json.loads(text))
+                    self._check_same_run(json.loads(text), (*FREE_ON_RESUME, *free))
                 elif taken := [name for name in RESERVED if (self.path / name).exists()]:
                     raise UserError(f"{self.path} holds no run, but has {', '.join(taken)}. Choose another workdir.")
                 self.write(self.config.name, text)
@@ -73,7 +81,7 @@ class Workdir:
         except OSError:
             pass  # Some network file systems have no locks.
 
-    def _check_same_run(self, config: Mapping[str, Any]) -> None:
+    def _check_same_run(self, config: Mapping[str, Any], free: tuple[str, ...]) -> None:
         try:
             old, new = dict(flatten(json.loads(self.config.read_text()))), dict(flatten(config))
         except (ValueError, AttributeError):
@@ -82,7 +90,7 @@ class Workdir:
             raise UserError(f"{self.config} is not the config of a jaxplay run. Choose another workdir.")
         if not self.metrics.exists() and not self.checkpoints.exists():
             return  # The earlier attempt never got started.
-        changed = [k for k in new if k in old and old[k] != new[k] and not _free(k, old[k], new[k])]
+        changed = [k for k in new if k in old and old[k] != new[k] and not _free(k, old[k], new[k], free)]
         if changed:
             changes = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed[:5])
             raise UserError(f"{self.path} holds a run with other settings: {changes}. Undo that, or use a new workdir.")
@@ -99,6 +107,10 @@ class Workdir:
             partial = path.with_name(f".{path.name}.partial")
             partial.write_bytes(data)
             partial.replace(path)
+
+    def write_records(self, name: str, records: Iterable[Any]) -> None:
+        """Dataclasses or JSON's types, one a line."""
+        self.write(name, "".join(json.dumps(msgspec.to_builtins(each), ensure_ascii=False) + "\n" for each in records))
 
     def remove(self, folder: str) -> None:
         if self.writes and (self.path / folder).exists():
@@ -134,18 +146,18 @@ class Workdir:
         for group in groups:
             by_role[group.role] += group.episodes
         lines = [
-            json.dumps({"role": role, "reward": e.reward, "end": e.end, "messages": e.messages}, ensure_ascii=False)
+            {"role": role, "reward": e.reward, "end": e.end, "messages": e.messages}
             for role, episodes in by_role.items()
             for e in episodes[:: max(1, len(episodes) // max(1, most))][:most]
         ]
         if lines:
-            self.write(f"episodes/step_{step:05d}.jsonl", "\n".join(lines) + "\n")
+            self.write_records(f"episodes/step_{step:05d}.jsonl", lines)
 
 
-def _free(key: str, old: Any, new: Any) -> bool:
+def _free(key: str, old: Any, new: Any, free: tuple[str, ...]) -> bool:
     if key.startswith("outside."):  # A server may move, but its role keeps its model.
-        return bool(old and new) if key.endswith(".url") else not key.endswith(".model")
-    return key.startswith(FREE_ON_RESUME)
+        return bool(old and new) if key.endswith(".url") else not key.endswith((".model", ".checkpoint"))
+    return key.startswith(free)
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

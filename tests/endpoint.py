@@ -1,4 +1,4 @@
-"""A stand-in for an OpenAI-compatible server, on loopback."""
+"""A stand-in for an OpenAI-compatible server or a retrieval server, on loopback."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ def completion(text, finish_reason="stop"):
 
 
 @contextlib.contextmanager
-def serving(answer):
+def serving(answer, path="/v1/chat/completions"):
     """`answer(request)` gives a status and a body. Yields the `url`, and the `requests` and `keys` that have come."""
     seen = SimpleNamespace(requests=[], keys=[])
 
@@ -20,7 +20,7 @@ def serving(answer):
         def do_POST(self):
             seen.requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             seen.keys.append(self.headers["Authorization"])
-            status, body = answer(request) if self.path == "/v1/chat/completions" else (404, "no such path")
+            status, body = answer(request) if self.path == path else (404, "no such path")
             with contextlib.suppress(OSError):
                 self.send_response(status)
                 self.end_headers()
@@ -29,9 +29,12 @@ def serving(answer):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Listener(ThreadingHTTPServer):
+        request_queue_size = 128
+
+    with Listener(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        seen.url = f"http://127.0.0.1:{server.server_port}/v1"
+        seen.url = f"http://127.0.0.1:{server.server_port}{path.removesuffix('/chat/completions')}"
         try:
             yield seen
         finally:

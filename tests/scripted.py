@@ -21,11 +21,12 @@ class ScriptedPolicy:
 
     def __init__(self, folder, script=lambda prompt, seed: "ok"):
         self.folder, self.tokenizer, self.script = folder, Tokenizer.load(folder), script
-        self.prompts, self.batches = [], []
+        self.prompts, self.speakers, self.batches = [], [], []
         engine = SimpleNamespace(generate=self.generate, lockstep=contextlib.nullcontext, usage=Usage())
         engine.tokenizer, self.engines, self.unload = self.tokenizer, [engine], lambda: None
         self.learner = SimpleNamespace(weights=self.arrays(0), optimizer_state=self.arrays(0), updates=0)
-        self.roles = SimpleNamespace(learners={"policy": self.learner}, step=0, version=lambda name: self.roles.step)
+        self.roles = SimpleNamespace(learners={"policy": self.learner}, step=0, origin=0, restart=self.restart)
+        self.roles.version = lambda name: self.roles.step
 
     @staticmethod
     def arrays(value):
@@ -34,12 +35,17 @@ class ScriptedPolicy:
     async def generate(self, prompt, sampling, seed, client, routes_from):
         await asyncio.sleep(0)
         self.prompts.append(text := self.tokenizer.decode(prompt))
+        self.speakers.append(self.speaker)
         tokens = [*self.tokenizer.encode(self.script(text, seed)), *self.tokenizer.stop_ids]
         kept = tokens[: sampling.max_tokens]
         return Completion(kept, [-0.1] * len(kept), "stop" if kept == tokens else "length")
 
-    def sampling(self, weights, counted):
+    def sampling(self, weights, counted, guest):
+        self.speaker = guest or weights
         return contextlib.nullcontext()
+
+    def restart(self):
+        self.roles.origin, self.learner.weights = self.roles.step, self.arrays(0)
 
     def update(self, groups):
         self.batches.append(groups)

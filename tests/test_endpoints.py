@@ -19,7 +19,7 @@ def test_passing_failures_are_retried_with_the_key_from_the_environment(monkeypa
     monkeypatch.setenv("TEST_KEY", "secret\n")
     answers = iter([(429, "slow down"), (503, ""), (200, "<html>"), completion("Hello", "length")])
     with serving(lambda _: next(answers)) as server:
-        assert asyncio.run(Endpoint(server.url + "/", "m", "TEST_KEY").complete(ASK, seed=1)) == ("Hello", True)
+        assert asyncio.run(Endpoint(server.url + "/", "TEST_KEY", model="m").complete(ASK, seed=1)) == ("Hello", True)
     assert server.requests == [{"messages": ASK, "model": "m", "seed": 1}] * 4
     assert set(server.keys) == {"Bearer secret"}
 

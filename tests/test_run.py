@@ -40,7 +40,7 @@ async def two_updates(run, config, state):
     return State([*state.draws, run.rng.random()])
 
 
-async def evaluate(run, config):
+async def evaluate(run, config, state):
     return {"eval/score": run.step / 100}
 
 

@@ -31,12 +31,14 @@ async def play_round(run, config, state):
     return state
 
 
-async def evaluate(run, config):
+async def evaluate(run, config, state):
     return {"eval/score": run.step / 10}
 
 
 def train_on(folder, workdir, **changes):
-    method = Method("toy", Nothing, Nothing, play_round, evaluate, lambda *given: given[:2], ROLES)
+    method = Method(
+        "toy", Nothing, Nothing, play_round, evaluate, lambda *given: given[:2], dict.fromkeys(ROLES, "policy")
+    )
     with mock.patch.dict(METHODS, toy=method), restoring_the_compilation_cache():
         config = default_config("toy")
         config.update(steps=2, deterministic=True, compilation_cache=str(workdir.parent / "compiled"))

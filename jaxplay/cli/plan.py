@@ -31,8 +31,9 @@ def _plan(args: argparse.Namespace) -> None:
 
     jax.config.update("jax_platforms", "cpu")
     settings = validate(load_config(args.config, overrides))[0]
-    model = find_config(settings.model.name)
-    plan, smallest = fit(settings, model, size.hardware), smallest_slice(settings, model, size.generation)
+    model, guests = find_config(settings.model.name), tuple(map(find_config, settings.guests))
+    plan = fit(settings, model, size.hardware, guests)
+    smallest = smallest_slice(settings, model, size.generation, guests)
     limit = size.hardware.memory or 0
     report: dict[str, Any] = {
         "tpu": str(size),
@@ -78,11 +79,11 @@ def _gib(count: int) -> float:
 
 def _text(report: dict[str, Any]) -> str:
     phases = report["phases"]
-    lines = [f"{'GiB a chip':16}" + "".join(f"{phase:>10}" for phase in phases)]
+    lines = [f"{'GiB a chip':16}" + "".join(f"{phase:>12}" for phase in phases)]
     for part in sorted({part for parts in phases.values() for part in parts}, reverse=True):
-        cells = (f"{parts[part]:10.2f}" if part in parts else " " * 10 for parts in phases.values())
+        cells = (f"{parts[part]:12.2f}" if part in parts else " " * 12 for parts in phases.values())
         lines.append(f"{part.replace('_', ' '):16}" + "".join(cells).rstrip())
-    lines.append(f"{'total':16}" + "".join(f"{sum(parts.values()):10.2f}" for parts in phases.values()))
+    lines.append(f"{'total':16}" + "".join(f"{sum(parts.values()):12.2f}" for parts in phases.values()))
     lines += [
         "",
         "Chosen: " + ", ".join(f"{key}={value}" for key, value in report["settings"].items()),

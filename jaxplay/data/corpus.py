@@ -39,7 +39,7 @@ def document_text(record: Any) -> str:
     """The first of TEXT_KEYS that is filled in. A ValueError gives the cause, and the caller adds the place."""
     if not isinstance(record, Mapping):
         raise ValueError('the record is not an object such as {"text": "..."}')
-    fields = {key.strip().lower(): value for key, value in record.items()} | dict(record)
+    fields = any_case(record)
     keys = [key for key in TEXT_KEYS if key in fields]
     if not keys:
         raise ValueError(f"the record has none of the keys {', '.join(TEXT_KEYS)} (it has {list(record)[:10]})")
@@ -48,6 +48,14 @@ def document_text(record: Any) -> str:
         if text is not None and not isinstance(text, str):
             raise ValueError(f"{key!r} must be a string, not {type(text).__name__}")
         if text and not text.isspace():
-            # Scraped text that was cut inside an emoji holds half a surrogate pair, which UTF-8 cannot.
-            return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            return encodable(text)
     raise ValueError(f"{keys[0]!r} is empty")
+
+
+def any_case(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in record.items()} | dict(record)
+
+
+def encodable(text: str) -> str:
+    """Scraped text that was cut inside an emoji holds half a surrogate pair, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,15 +1,18 @@
-"""A JSON Lines corpus, checked once in full and then read by byte offset."""
+"""JSON Lines: any file's records, and a corpus that is checked once in full and then read by byte offset."""
 
 import codecs
 import json
 import threading
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeVar
 
 from etils import epath
 
 from jaxplay.data.corpus import Corpus, document_text
 from jaxplay.errors import UserError
+
+Value = TypeVar("Value")
 
 _BLOCK = 1 << 20
 _PADDING = " \t\r\n\ufeff\x1a\xa0"  # Files joined with `cat` have byte-order marks inside; DOS tools end with Ctrl-Z.
@@ -26,7 +29,11 @@ class JsonlCorpus(Corpus):
         self._file = path.open("rb")
         try:
             self._encoding = _encoding(self._file.read(4))
-            self._index()
+            for start, size, _ in scan(self._file, path, document_text):
+                self._starts.append(start)
+                self._sizes.append(size)
+            if not self._starts:
+                raise UserError(f'{path} holds no documents. Write one {{"text": "..."}} on each line.')
         except BaseException:
             self.close()
             raise
@@ -42,43 +49,39 @@ class JsonlCorpus(Corpus):
             self._file.seek(self._starts[index])
             line = self._file.read(self._sizes[index])
         try:
-            return document_text(_DECODER.decode(self._text(line)))
+            return document_text(_DECODER.decode(line.decode(self._encoding).strip(_PADDING)))
         except ValueError as error:
             raise UserError(f"{self._path} changed after it was opened. Restore it, or start again.") from error
 
-    def _index(self) -> None:
-        start = 0
-        for number, line in enumerate(self._lines(), 1):
-            try:
-                if text := self._text(line):
-                    document_text(_DECODER.decode(text))
-                    self._starts.append(start)
-                    self._sizes.append(len(line))
-            except (ValueError, RecursionError) as error:
-                raise UserError(f"{self._path}, line {number}: {_cause(error)}.") from error
-            start += len(line)
-        if not self._starts:
-            raise UserError(f'{self._path} holds no documents. Write one {{"text": "..."}} on each line.')
 
-    def _text(self, line: bytes) -> str:
-        return line.decode(self._encoding).strip(_PADDING)
+def scan(file: IO[bytes], path: epath.Path, convert: Callable[[Any], Value]) -> Iterator[tuple[int, int, Value]]:
+    """The offset, the size and the value of each record. A ValueError from `convert` is reported with its line."""
+    file.seek(0)
+    encoding, start = _encoding(file.read(4)), 0
+    for number, line in enumerate(_lines(file, "\n".encode(encoding)), 1):
+        try:
+            if text := line.decode(encoding).strip(_PADDING):
+                yield start, len(line), convert(_DECODER.decode(text))
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{path}, line {number}: {_cause(error)}.") from error
+        start += len(line)
 
-    def _lines(self) -> Iterator[bytes]:
-        """Splits on newline alone: U+2028 and its kin are legal inside a JSON string."""
-        newline = "\n".encode(self._encoding)
-        self._file.seek(0)
-        rest = b""
-        while block := self._file.read(max(_BLOCK, len(rest))):
-            rest += block
-            start = position = 0
-            while (found := rest.find(newline, position)) >= 0:
-                position = found + 1
-                if found % len(newline) == 0:  # In UTF-16 the same two bytes can also straddle two characters.
-                    position = found + len(newline)
-                    yield rest[start:position]
-                    start = position
-            rest = rest[start:]
-        yield rest
+
+def _lines(file: IO[bytes], newline: bytes) -> Iterator[bytes]:
+    """Splits on newline alone: U+2028 and its kin are legal inside a JSON string."""
+    file.seek(0)
+    rest = b""
+    while block := file.read(max(_BLOCK, len(rest))):
+        rest += block
+        start = position = 0
+        while (found := rest.find(newline, position)) >= 0:
+            position = found + 1
+            if found % len(newline) == 0:  # In UTF-16 the same two bytes can also straddle two characters.
+                position = found + len(newline)
+                yield rest[start:position]
+                start = position
+        rest = rest[start:]
+    yield rest
 
 
 def _encoding(head: bytes) -> str:

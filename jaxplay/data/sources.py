@@ -39,12 +39,17 @@ def _open_path(path: epath.Path) -> Corpus:
         if folder := tfds.find_prepared(path):
             return tfds.TfdsCorpus(folder)
         raise UserError(f"{path} is a folder, but not a prepared TFDS dataset. Name a JSON Lines file instead.")
-    with path.open("rb") as file:
-        head = file.read(8)
-    kind = next((name for magic, name in _OTHER_FORMATS.items() if head.startswith(magic)), None)
-    if kind := kind or (None if b"{" in head else _TABLES.get(path.suffix.lower())):
+    if kind := other_format(path):
         raise UserError(
             f"{path} is in {kind} format, which jaxplay does not read. "
             'Unpack or convert it to JSON Lines, with one {"text": "..."} on each line.'
         )
     return JsonlCorpus(path)
+
+
+def other_format(path: epath.Path) -> str | None:
+    """The name of the file's format, if that is plainly not JSON Lines."""
+    with path.open("rb") as file:
+        head = file.read(8)
+    kind = next((name for magic, name in _OTHER_FORMATS.items() if head.startswith(magic)), None)
+    return kind or (None if b"{" in head else _TABLES.get(path.suffix.lower()))

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 import jax
 from etils import epath
 
-from jaxplay.demo.world import Dialogue, World, episode
+from jaxplay.demo.world import Course, episode
 from jaxplay.errors import require_at_least
 from jaxplay.grpo import GrpoConfig, Learner
 from jaxplay.mesh import make_mesh
-from jaxplay.methods.spade.settings import SpadeConfig
 from jaxplay.models import ModelConfig, initialize, save_model
 from jaxplay.progress import headline, progress
 from jaxplay.text import train_tokenizer
 
-DESIGNS, PLAYS = 8, 48  # In a batch.
 HEAD_DIM = 32
 
 
@@ -30,16 +28,11 @@ class WarmStartConfig:
         require_at_least(1, self, "steps", "layers", "heads")
 
 
-def warm_start(folder: epath.Path, world: World, config: WarmStartConfig, spade: SpadeConfig, seed: int) -> None:
+def warm_start(folder: epath.Path, course: Course, config: WarmStartConfig, seed: int) -> None:
     """Leaves a Hugging Face checkpoint in `folder`."""
     rng = random.Random(seed)
-
-    def dialogues() -> tuple[list[Dialogue], list[Dialogue]]:
-        designs = [dialogue for _ in range(DESIGNS) for dialogue in world.designing(rng, spade)]
-        return designs, [world.playing(rng, spade) for _ in range(PLAYS)]
-
-    texts = [text for _ in range(10) for part in dialogues() for dialogue in part for turn in dialogue for text in turn]
-    tokenizer = train_tokenizer(texts, folder, symbols=world.symbols(), vocab_size=512)
+    texts = [text for _ in range(10) for dialogue, _ in course.batch(rng) for turn in dialogue for text in turn]
+    tokenizer = train_tokenizer(texts, folder, symbols=course.symbols, vocab_size=512)
     description = {
         "architectures": ["Qwen3ForCausalLM"],
         "model_type": "qwen3",
@@ -60,7 +53,7 @@ def warm_start(folder: epath.Path, world: World, config: WarmStartConfig, spade:
         warmup_steps=config.steps // 20,
         schedule="cosine",
         aggregation="token",
-        row_tokens=world.row_tokens,
+        row_tokens=course.row_tokens,
         rows_per_device=16,
     )
     mesh = make_mesh(devices=jax.local_devices()[:1])
@@ -69,7 +62,5 @@ def warm_start(folder: epath.Path, world: World, config: WarmStartConfig, spade:
     figures: dict[str, float] = {}
     with progress("warm start", config.steps, lambda: (learner.updates, headline(figures))):
         for _ in range(config.steps):
-            designs, plays = dialogues()
-            episodes = [episode(d, tokenizer) for d in designs] + [episode(d, tokenizer, world.tools) for d in plays]
-            figures = learner.imitate(episodes)
+            figures = learner.imitate([episode(dialogue, tokenizer, tools) for dialogue, tools in course.batch(rng)])
     save_model(learner.model, description, folder)

@@ -11,12 +11,27 @@ from jaxplay.text import Conversation, Tokenizer, tool_calls
 
 Dialogue = Sequence[tuple[str, str]]  # (A user turn, or the result of the last reply's call; the reply).
 
+DESIGNS, PLAYS = 8, 48  # In a batch.
 HUNCH = 0.35  # How often a guessing player follows its hunch.
 OPEN, CLOSE = "```python\n", "\n```"
 
 
+Lesson = tuple[Dialogue, Sequence[Mapping[str, Any]]]  # With the tools that are on offer.
+
+
+@dataclass(frozen=True)
+class Course:
+    """What a warm start teaches."""
+
+    symbols: Sequence[str]  # Each becomes one token.
+    batch: Callable[[random.Random], list[Lesson]]
+    row_tokens: int  # Holds any demonstration.
+
+
 @dataclass(frozen=True)
 class World:
+    """Of a SPADE demo."""
+
     documents: Callable[[], list[str]]
     held_out: Callable[[int], dict[str, str]]  # Programs, by a file's name.
     symbols: Callable[[], list[str]]  # Each becomes one token.
@@ -24,6 +39,13 @@ class World:
     playing: Callable[[random.Random, SpadeConfig], Dialogue]
     tools: Sequence[Mapping[str, Any]] = ()  # Offered in play.
     row_tokens: int = 64  # Holds any demonstration.
+
+    def course(self, config: SpadeConfig) -> Course:
+        def batch(rng: random.Random) -> list[Lesson]:
+            designs: list[Lesson] = [(dialogue, ()) for _ in range(DESIGNS) for dialogue in self.designing(rng, config)]
+            return designs + [(self.playing(rng, config), self.tools) for _ in range(PLAYS)]
+
+        return Course(self.symbols(), batch, self.row_tokens)
 
 
 def episode(dialogue: Dialogue, tokenizer: Tokenizer, tools: Sequence[Mapping[str, Any]] = ()) -> Episode:

@@ -12,6 +12,8 @@ def advantages(group: Group) -> list[tuple[Episode, float]]:
     rewards = [reward for _, reward in scored]
     if not all(map(math.isfinite, rewards)):
         raise ValueError(f"A reward of the role {group.role!r} is not finite: {rewards}.")
+    if group.baseline == "none":
+        return [(episode, reward * group.weight) for episode, reward in scored]
     if len(set(rewards)) < 2:
         return [(episode, 0.0) for episode, _ in scored]
     mean, scale = statistics.fmean(rewards), group.weight

@@ -49,7 +49,7 @@ class Learner:
     ) -> None:
         self.weights, self.base, self.config, self.updates = weights, base, config, 0
         self._reference = cache(load_reference) if load_reference else None
-        self._mesh, self._total_updates = mesh, total_updates
+        self._mesh, self.total_updates = mesh, total_updates
         self._steps = Steps(weights, config, mesh, vocab_size, dtype)
         self.optimizer_state = self._steps.start(weights)
 
@@ -57,9 +57,16 @@ class Learner:
     def model(self) -> Transformer:
         return self.weights if self.base is None else adapted(self.base, self.weights)
 
+    def restart(self, load: Callable[[], Weights]) -> None:
+        """Forgets all training. The old arrays are freed first, so that the devices never hold both."""
+        for array in jax.tree.leaves((self.weights, self.optimizer_state)):
+            array.delete()
+        self.weights, self.updates = load(), 0
+        self.optimizer_state = self._steps.start(self.weights)
+
     def update(self, groups: Sequence[Group], step: int | None = None) -> dict[str, float]:
         """One GRPO update on every scored episode of `groups`. `step` is the place in the schedule of rates."""
-        rate = self.config.rate(self.updates if step is None else step, self._total_updates)
+        rate = self.config.rate(self.updates if step is None else step, self.total_updates)
         scored = [
             _Scored(episode, advantage, self.config.kl_weight if group.kl_weight is None else group.kl_weight)
             for group in groups
@@ -82,7 +89,7 @@ class Learner:
     def imitate(self, episodes: Sequence[Episode]) -> dict[str, float]:
         """One supervised update: the mean negative log-likelihood of the episodes' masked tokens."""
         minibatches = [self._pack(self._samples([_Scored(episode, 1.0, 0.0) for episode in episodes]))]
-        rate = self.config.rate(self.updates, self._total_updates)
+        rate = self.config.rate(self.updates, self.total_updates)
         return self._metrics(self._optimize(supervised_loss, minibatches, None, rate), minibatches, rate)
 
     def _samples(self, scored: list[_Scored]) -> list[Sample]:

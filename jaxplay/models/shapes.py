@@ -23,8 +23,10 @@ SHAPES = {
     "Qwen/Qwen3-30B-A3B-Instruct-2507": _shape("qwen3_moe", 151936, 2048, 6144, 48, 32, 4, 262144, **_EXPERTS),
     "Qwen/Qwen2.5-7B": _shape("qwen2", 152064, 3584, 18944, 28, 28, 4, 131072),
     "Qwen/Qwen2.5-7B-Instruct": _shape("qwen2", 152064, 3584, 18944, 28, 28, 4, 32768),
+    "Qwen/Qwen2.5-32B-Instruct": _shape("qwen2", 152064, 5120, 27648, 64, 40, 8, 32768),
     "meta-llama/Llama-3.1-8B": _shape("llama", 128256, 4096, 14336, 32, 32, 8, 131072),
     "meta-llama/Llama-3.1-8B-Instruct": _shape("llama", 128256, 4096, 14336, 32, 32, 8, 131072),
     "allenai/Olmo-3-7B-Instruct": _shape("olmo3", 100278, 4096, 11008, 32, 32, 32, 65536),
     "XiaomiMiMo/MiMo-7B-Base": _shape("mimo", 151680, 4096, 11008, 36, 32, 8, 32768),
 }
+SHAPES["PeterJinGo/SearchR1-nq_hotpotqa_train-qwen2.5-7b-em-ppo"] = SHAPES["Qwen/Qwen2.5-7B"]

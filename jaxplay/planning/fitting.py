@@ -23,10 +23,26 @@ class Plan:
     settings: Settings  # With nothing left open.
     model: ModelConfig
     hardware: Hardware
+    guests: tuple[ModelConfig, ...] = ()  # Of `settings.guests`.
 
     @property
     def phases(self) -> dict[str, Parts]:
-        return estimate(self.settings, self.model, self.hardware.devices)
+        guests = [(self.for_guest(guest), guest) for guest in self.guests]
+        return estimate(self.settings, self.model, self.hardware.devices, guests)
+
+    def for_guest(self, guest: ModelConfig) -> Settings:
+        """The settings of its engines: ours, with as much of the KV pool as fits."""
+        ours, sampler = self.settings, replace(self.settings.sampler, replay_routes=False)
+        tensor = math.gcd(guest.most_tensor_shards, ours.mesh.sampler_tensor)
+        theirs = replace(ours, mesh=MeshSettings(tensor, tensor), sampler=sampler)
+        if self.hardware.memory is None:
+            return theirs
+        phases = estimate(ours, self.model, self.hardware.devices, [(theirs, each) for each in self.guests])
+        excess = sum(phases[f"sampling {self.guests.index(guest) + 1}"].values()) - FILL * self.hardware.memory
+        pages = max(
+            sampler.pages_per_sequence, sampler.pool_pages - math.ceil(max(0, excess) / page_bytes(theirs, guest))
+        )
+        return replace(theirs, sampler=replace(sampler, num_pages=pages))
 
     @property
     def peak(self) -> int:
@@ -79,10 +95,12 @@ def this_hardware() -> Hardware:
     return Hardware(jax.device_count(), jax.local_device_count(), memory, jax.local_devices()[0].device_kind)
 
 
-def fit(settings: Settings, model: ModelConfig, hardware: Hardware) -> Plan:
+def fit(settings: Settings, model: ModelConfig, hardware: Hardware, guests: tuple[ModelConfig, ...] = ()) -> Plan:
     """Splits layers over as few devices as the update allows, then gives the KV pool the memory that is left."""
     mesh, grpo, sampler, memory = settings.mesh, settings.grpo, settings.sampler, hardware.memory
     _check(settings, model, hardware)
+    for guest in guests:
+        guest.check_context(sampler.max_context)
     if mesh.sampler_tensor > hardware.most_engine_devices:
         _logger.warning("On this slice, the TPU compiler may refuse mesh.sampler_tensor above 1. See `jaxplay doctor`.")
     widest, row = math.gcd(model.most_tensor_shards, hardware.devices_per_host), grpo.row_tokens or sampler.max_context
@@ -98,7 +116,7 @@ def fit(settings: Settings, model: ModelConfig, hardware: Hardware) -> Plan:
             grpo=replace(grpo, row_tokens=row, rows_per_device=rows, remat=remat),  # type: ignore[arg-type]
             sampler=replace(sampler, num_pages=pages),
         )
-        return Plan(chosen, model, hardware)
+        return Plan(chosen, model, hardware, guests)
 
     if memory is None:
         return plan(mesh.tensor or 1, grpo.rows_per_device or 1, grpo.remat, sampler.num_pages)
@@ -122,11 +140,13 @@ def fit(settings: Settings, model: ModelConfig, hardware: Hardware) -> Plan:
     return plan(*option, sampler.num_pages or min(sampler.pool_pages, least + max(0, spare)))
 
 
-def smallest_slice(settings: Settings, model: ModelConfig, generation: str) -> Slice | None:
+def smallest_slice(
+    settings: Settings, model: ModelConfig, generation: str, guests: tuple[ModelConfig, ...] = ()
+) -> Slice | None:
     """That fits with room to spare."""
     for size in Slice.of_generation(generation):
         try:
-            if not fit(settings, model, size.hardware).tight:
+            if not fit(settings, model, size.hardware, guests).tight:
                 return size
         except UserError:  # A mesh that the config fixes may need a larger slice.
             continue

@@ -1,6 +1,7 @@
 """Estimates the bytes on one device, in each phase of a round."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -15,12 +16,13 @@ from jaxplay.models.lora import abstract_adapter
 from jaxplay.settings import FROZEN, Settings
 
 Parts = dict[str, int]
+Guest = tuple[Settings, ModelConfig]  # A checkpoint that plays an outside role, with the settings of its engines.
 
 
-def estimate(settings: Settings, model: ModelConfig, devices: int) -> dict[str, Parts]:
+def estimate(settings: Settings, model: ModelConfig, devices: int, guests: Sequence[Guest] = ()) -> dict[str, Parts]:
     """`settings` must leave no size open. Weights and pools are counted exactly; activations by their main buffers."""
     itemsize, tensor = jnp.dtype(settings.model.dtype).itemsize, settings.mesh.tensor
-    whole = _model_values(model, devices // tensor, tensor)
+    whole = _share(settings, model, devices)
     lora = settings.lora
     adapter = _values(abstract_adapter(model, lora.rank, lora.alpha), devices // tensor, tensor) if lora.rank else 0
     trained = [adapter if settings.is_adapter(name) else whole for name in settings.trained_weights]
@@ -29,15 +31,28 @@ def estimate(settings: Settings, model: ModelConfig, devices: int) -> dict[str, 
         "optimizer": 8 * sum(trained),
         "reference": itemsize * whole * holds_base(settings),
     }
+    if guests:
+        resident["other_models"] = itemsize * sum(_share(*guest, devices) for guest in guests)
+    phases = _engine_phases(settings, model, devices)
+    for number, guest in enumerate(guests, 1):
+        phases |= {f"{phase} {number}": parts for phase, parts in _engine_phases(*guest, devices).items()}
+    phases["update"] = {"gradients": 4 * max(trained), "activations": _update(settings, model, itemsize, max(trained))}
+    return {phase: resident | parts for phase, parts in phases.items()}
+
+
+def _engine_phases(settings: Settings, model: ModelConfig, devices: int) -> dict[str, Parts]:
+    itemsize = jnp.dtype(settings.model.dtype).itemsize
     copy = {"sampler_weights": itemsize * _model_values(model, 1, settings.mesh.sampler_tensor)}
     largest = model.width * max(model.vocab_size, model.experts * model.mlp_width) // settings.mesh.sampler_tensor
     pool = (settings.sampler.pool_pages + 1) * page_bytes(settings, model)
     return {
-        "transfer": resident | copy | {"activations": itemsize * (whole + largest)},
-        "sampling": resident | copy | {"kv_pool": pool, "activations": _sampling(settings, model, itemsize)},
-        "update": resident
-        | {"gradients": 4 * max(trained), "activations": _update(settings, model, itemsize, max(trained))},
+        "transfer": copy | {"activations": itemsize * (_share(settings, model, devices) + largest)},
+        "sampling": copy | {"kv_pool": pool, "activations": _sampling(settings, model, itemsize)},
     }
+
+
+def _share(settings: Settings, model: ModelConfig, devices: int) -> int:
+    return _model_values(model, devices // settings.mesh.tensor, settings.mesh.tensor)
 
 
 def holds_base(settings: Settings) -> bool:

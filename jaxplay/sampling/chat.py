@@ -33,6 +33,11 @@ class Chat:
         """Whether the last reply ran out of tokens or context."""
         return self._end != "stop"
 
+    @property
+    def full(self) -> bool:
+        """Whether the context has no room for another reply."""
+        return self._end == "context"
+
     async def reply(self, text: str) -> str:
         """Sends a user turn and returns the model's answer."""
         with self._usage.turn_work():

@@ -100,6 +100,11 @@ class Tokenizer:
             for is_tag, run in itertools.groupby(kept, tags.__contains__)
         )
 
+    def cut(self, text: str, tokens: int) -> str:
+        """The start of `text` that takes at most `tokens`."""
+        ids = self.encode(text)
+        return text if len(ids) <= tokens else self.decode(ids[: max(0, tokens)]).rstrip("\ufffd")
+
     def _spell_out(self, control: int) -> list[int]:
         return [
             i for char in self._spellings[control] for i in self._vocabulary.encode(char) if i not in self._control_ids

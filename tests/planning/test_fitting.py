@@ -58,7 +58,7 @@ def test_the_estimate_counts_the_arrays_that_a_run_holds_on_a_device(tiny_folder
     sampler = SamplerConfig(max_context=32, max_sequences=1, prefill_tokens=8)
     settings = Settings(model=ModelSettings(str(tiny_folder)), mesh=MeshSettings(2), sampler=sampler)
     policy, parts = Policy(settings), fit(settings, tiny_model().config, Hardware(8, 8)).phases["sampling"]
-    learner, policy._warm = policy.roles.learners[SHARED], True
+    learner, policy._samplers[""]._warm = policy.roles.learners[SHARED], True
     with policy.sampling(SHARED):
         assert len(policy.engines) == 4
         assert parts["sampler_weights"] == on_one_device(policy.engines[3]._device._weights)

@@ -11,7 +11,7 @@ from jaxplay.methods.spade.held_out import held_out_programs
 from jaxplay.programs import read_programs
 from jaxplay.programs.generators import Generator, choose, read_generators, reasoning_gym, with_reasoning_gym
 from jaxplay.sandbox import Sandbox
-from jaxplay.settings import Settings
+from jaxplay.settings import SHARED, Settings
 from jaxplay.workdir import Workdir
 
 
@@ -42,4 +42,4 @@ async def _generators(sandbox: Sandbox, config: FixedConfig) -> list[Generator]:
     return generators
 
 
-METHOD = Method("fixed", FixedConfig, State, play_round, evaluate, prepare, ("agent",))
+METHOD = Method("fixed", FixedConfig, State, play_round, evaluate, prepare, {"agent": SHARED})

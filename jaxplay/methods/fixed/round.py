@@ -1,6 +1,5 @@
 """One update on fixed environments: the next programs of a pool, or new questions from generators."""
 
-import random
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -8,11 +7,12 @@ from typing import NamedTuple
 from jaxplay.episodes import Episode, Group
 from jaxplay.errors import UserError
 from jaxplay.jobs import Job, derive_seed
+from jaxplay.methods.draws import shuffled
 from jaxplay.methods.fixed.difficulty import Window
 from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
+from jaxplay.methods.scores import mean, returns
 from jaxplay.methods.spade import held_out
 from jaxplay.methods.spade.agent import play
-from jaxplay.methods.spade.rewards import mean, returns
 from jaxplay.programs.generators import Generator
 from jaxplay.run import Run
 
@@ -59,18 +59,11 @@ async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
     return State(windows)
 
 
-def shuffled(places: range, size: int, seed: int) -> list[int]:
-    """What stands at `places` in an endless sequence of passes over the pool, each in an order of its own."""
-    passes = {place // size for place in places}
-    orders = {each: random.Random(derive_seed(seed, "pass", each)).sample(range(size), size) for each in passes}
-    return [orders[place // size][place % size] for place in places]
-
-
-async def evaluate(run: Run, loaded: LoadedConfig) -> dict[str, float]:
+async def evaluate(run: Run, loaded: LoadedConfig, state: State) -> dict[str, float]:
     """On `eval_programs` if there are any, and otherwise on questions that the generators keep from training."""
     config = loaded.config
     if config.eval_programs:
-        return await held_out.evaluate(run, config)
+        return await held_out.evaluate(run, config, state)
     questions = [
         Question(generator, config.eval_level, derive_seed("held out", generator.name, i), held_out=True)
         for generator in loaded.generators

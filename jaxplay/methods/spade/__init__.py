@@ -5,7 +5,7 @@ from jaxplay.methods import Method
 from jaxplay.methods.spade.held_out import evaluate, held_out_programs
 from jaxplay.methods.spade.round import State, play_round
 from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.settings import Settings
+from jaxplay.settings import SHARED, Settings
 from jaxplay.workdir import Workdir
 
 
@@ -19,4 +19,5 @@ def prepare(settings: Settings, config: SpadeConfig, workdir: Workdir) -> tuple[
     return settings, config
 
 
-METHOD = Method("spade", SpadeConfig, State, play_round, evaluate, prepare, ("designer", "agent"), ("designer",))
+ROLES = {"designer": SHARED, "agent": SHARED}
+METHOD = Method("spade", SpadeConfig, State, play_round, evaluate, prepare, ROLES, ("designer",))

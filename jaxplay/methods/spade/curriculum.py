@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from jaxplay.methods.scores import mean, returns
 from jaxplay.methods.spade.designer import Design
-from jaxplay.methods.spade.rewards import mean, returns
 from jaxplay.methods.spade.trials import Trial
 from jaxplay.programs import GUARDS
 from jaxplay.programs.measures import effective_count, state_variables

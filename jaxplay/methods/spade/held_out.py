@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from jaxplay.episodes import Episode
 from jaxplay.jobs import Job, derive_seed
+from jaxplay.methods.scores import mean, returns
 from jaxplay.methods.spade.agent import play
-from jaxplay.methods.spade.rewards import mean, returns
 from jaxplay.methods.spade.settings import AgentConfig
 from jaxplay.programs import read_programs
 from jaxplay.run import Run
@@ -15,7 +15,7 @@ def held_out_programs(config: AgentConfig) -> dict[str, str]:
     return read_programs(config.eval_programs, "eval_programs") if config.eval_programs else {}
 
 
-async def evaluate(run: Run, config: AgentConfig) -> dict[str, float]:
+async def evaluate(run: Run, config: AgentConfig, state: object) -> dict[str, float]:
     """An instance depends on the file's name alone, so every run and every step meets the same ones."""
     programs = held_out_programs(config)
 

@@ -1,9 +1,8 @@
 """SPADE's prompts. Each is a config value, filled by `str.format`, so what goes into a field stays text."""
 
-import string
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
-from jaxplay.errors import UserError
+from jaxplay.methods.prompting import PromptSet
 
 DESIGNER = """\
 Read this document. You will turn one of its ideas into a game.
@@ -150,24 +149,11 @@ Think about your move first, then write it inside \\boxed{{}}."""
 
 
 @dataclass(frozen=True)
-class AgentPrompts:
+class AgentPrompts(PromptSet):
+    VERBATIM = ("system", "bad_call")
+
     agent: str = AGENT
     bad_call: str = "A tool call in that reply does not parse, so none was run. Write it again in the required form."
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            if field.name in ("system", "bad_call"):  # These are used as they stand.
-                continue
-            allowed = _placeholders(str(field.default))
-            try:
-                unknown = _placeholders(getattr(self, field.name)) - allowed
-            except ValueError as error:
-                raise UserError(f"The prompt {field.name} is malformed: {error}. Double a literal brace.") from error
-            if unknown:
-                raise UserError(
-                    f"The prompt {field.name} may use the fields {sorted(allowed)}, but it has {sorted(unknown)}. "
-                    "Double a literal brace."
-                )
 
 
 @dataclass(frozen=True)
@@ -187,7 +173,3 @@ class Prompts(AgentPrompts):
     hint: str = HINT
     tool_hint: str = TOOL_HINT
     hinted: str = "{observation}\n\nHint: {hint}"
-
-
-def _placeholders(template: str) -> set[str]:
-    return {name for _, name, _, _ in string.Formatter().parse(template) if name is not None}

@@ -1,22 +1,9 @@
 """SPADE's reward formulas, as plain functions of numbers."""
 
-import statistics
-from collections.abc import Iterable
-
-from jaxplay.episodes import Episode
 from jaxplay.methods.spade.settings import RewardConfig
 
 HUNG = -0.5  # Under the regret reward.
 FAST, SLOW = 0.98, 0.85  # The weight of the newest value in a skill's two moving averages.
-
-
-def returns(episodes: Iterable[Episode]) -> list[float]:
-    return [episode.reward for episode in episodes if episode.reward is not None]
-
-
-def mean(values: Iterable[float]) -> float:
-    """0 if there are none."""
-    return statistics.fmean(list(values) or [0.0])
 
 
 def plateau(mean_return: float, config: RewardConfig) -> float:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from jaxplay.episodes import Episode, Group
+from jaxplay.methods.scores import mean, returns
 from jaxplay.methods.spade.archive import archive
 from jaxplay.methods.spade.briefs import game_name, slot_skills
 from jaxplay.methods.spade.curriculum import collapses, design_figures, play_figures
 from jaxplay.methods.spade.designer import TOO_LONG, Design, Game, design, reject_copies
 from jaxplay.methods.spade.memory import CODE_CHARS, Record
-from jaxplay.methods.spade.rewards import mean, returns, role_weight
+from jaxplay.methods.spade.rewards import role_weight
 from jaxplay.methods.spade.settings import SpadeConfig
 from jaxplay.methods.spade.trials import Averages, Trial, hinted_play, review, unhinted_play, updated_averages
 from jaxplay.run import Run

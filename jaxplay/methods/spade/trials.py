@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from jaxplay.jobs import Job, derive_seed
+from jaxplay.methods.scores import mean, returns
 from jaxplay.methods.spade.agent import Play, play
 from jaxplay.methods.spade.designer import Game
-from jaxplay.methods.spade.rewards import HUNG, blend, mean, moved, plateau, returns
+from jaxplay.methods.spade.rewards import HUNG, blend, moved, plateau
 from jaxplay.methods.spade.settings import RewardConfig, SpadeConfig
 from jaxplay.programs import Flaw, find_flaw_in_plays
 from jaxplay.sandbox.wire import NOT_FINITE

@@ -1,0 +1,36 @@
+"""SESA with a tiny model, offline, in minutes on a CPU.
+
+Run: jaxplay train demo_sesa --workdir runs/demo_sesa
+"""
+
+from ml_collections import ConfigDict
+
+from jaxplay.config import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config("demo_sesa")
+    config.update(steps=60, deterministic=True)
+    config.checkpoint.every = 20
+    config.eval.every = 20
+    config.sandbox.update(on_missing_layer="warn", preload=())
+    config.sampler.update(max_context=112, max_sequences=128, page_size=8, prefill_tokens=512)
+    config.grpo.update(learning_rate=3e-4, warmup_steps=5, weight_decay=0.0, kl_weight=0.04, rows_per_device=8)
+
+    sesa = config.sesa
+    sesa.update(hops=(2,), rows=8, max_turns=3)
+    sesa.warm_start.steps = 1500
+    sesa.search.passages = 2
+    sesa.gates.distractors = 1
+    sesa.eval.use_judge = False
+    sesa.priming = False  # The tiny model cannot read the starter cards.
+    sesa.bank.update(embedder="words", shown=2)
+    # It reads only the terse prompts that it was started on.
+    sesa.prompts.update(challenger="Ask about {target}", solver="{cards}{question}", cards="{cards}", reminder="?")
+    sesa.prompts.update(card=" {description}:{query_templates};", checker="{passages}\nCheck: {question}")
+    sesa.prompts.distiller = "Explain: {question}"
+    sesa.judge.prompts.judge = "Is {reference} the same as {prediction}"
+    for role in (sesa.challenger, sesa.solver, sesa.checker, sesa.distiller):
+        role.max_tokens = 12
+    sesa.judge.chat.max_tokens = 2
+    return config

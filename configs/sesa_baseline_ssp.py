@@ -1,0 +1,17 @@
+"""SESA's baseline Search Self-play with Qwen3-4B: no bank, and one set of weights, for a v6e-32.
+
+Run: jaxplay train sesa_baseline_ssp --config.sesa.search.index=gs://BUCKET/index --workdir gs://BUCKET/run
+"""
+
+from ml_collections import ConfigDict
+
+from jaxplay.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("sesa_qwen3_4b")
+    config.steps = 200
+    config.roles.update(challenger="policy", solver="policy")
+    config.sesa.update(use_bank=False, frontier=False, rows=256, samples=1)
+    config.sesa.reward.rejected = 0.0
+    return config

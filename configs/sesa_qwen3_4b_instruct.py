@@ -1,0 +1,15 @@
+"""SESA with Qwen3-4B-Instruct-2507, the published recipe, for a v6e-32.
+
+Run: jaxplay train sesa_qwen3_4b_instruct --config.sesa.search.index=gs://BUCKET/index --workdir gs://BUCKET/run
+"""
+
+from ml_collections import ConfigDict
+
+from jaxplay.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("sesa_qwen3_4b")
+    config.model.name = "Qwen/Qwen3-4B-Instruct-2507"
+    config.sesa.challenger.thinking = config.sesa.solver.thinking = False
+    return config

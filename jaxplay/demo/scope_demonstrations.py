@@ -1,0 +1,84 @@
+"""Generated conversations that teach a tiny model SCOPE's roles, but not what the slang means to a solver.
+
+Each has facts of its own, so the model must read its search results. None of them is the corpus's.
+"""
+
+import random
+
+from jaxplay.demo import facts
+from jaxplay.demo.facts import ANSWER, PEOPLE, RELATIONS, REPORT, Facts
+from jaxplay.demo.world import Course, Dialogue
+from jaxplay.methods.scope.challenger import Brief, Candidate, search_note
+from jaxplay.methods.scope.settings import ScopeConfig
+from jaxplay.methods.scope.solver import grader_prompt, solver_prompt
+from jaxplay.methods.search import Transcript
+from jaxplay.methods.search.episode import information
+
+SET = f"<think>That will do.</think><task>{REPORT}</task>"
+CRITERION = "Names {}."
+RUBRIC = "<rubrics>" + f'<rubric priority="critical">{CRITERION}</rubric>' * 3 + "</rubrics>"
+VERDICTS = ("<think>No.</think><score>0</score>", "<think>Yes.</think><score>1</score>")
+
+
+class Report:
+    """On three of a person's relations, of which the document gives the first."""
+
+    def __init__(self, rng: random.Random) -> None:
+        self.facts, self.person, self.relations = Facts(rng), rng.choice(PEOPLE), rng.sample(RELATIONS, 3)
+        self.words = [facts.word_for(relation, rng) for relation in self.relations]
+        self.passages = [self.facts.passage(self.person, relation) for relation in self.relations]
+        self.names = [self.facts.follow(self.person, relation) for relation in self.relations]
+        self.brief = Brief("", self.passages[0].text, "", 2)
+
+    def candidate(self, subject: str = "") -> Candidate:
+        task = REPORT.format(subject or self.person, *self.words)
+        return Candidate(self.brief, Transcript(passages=self.passages[1:], final=task))
+
+
+def challenging(rng: random.Random, config: ScopeConfig) -> Dialogue:
+    report = Report(rng)
+    results = [information([passage]) + search_note(1 - i, config) for i, passage in enumerate(report.passages[1:])]
+    searches = [facts.search(report.person, relation) for relation in report.relations[1:]]
+    prompt = config.prompts.challenger.format(**report.brief.fields())
+    return list(zip([prompt, *results], [*searches, SET.format(report.person, *report.words)], strict=True))
+
+
+def writing_a_rubric(rng: random.Random, config: ScopeConfig) -> Dialogue:
+    report = Report(rng)
+    return [(report.candidate().prompt(config.prompts.rubric), RUBRIC.format(*report.names))]
+
+
+def gating_entities(rng: random.Random, config: ScopeConfig) -> Dialogue:
+    named = rng.random() < 0.75
+    return [(Report(rng).candidate("" if named else "someone").prompt(config.prompts.entity_gate), VERDICTS[named])]
+
+
+def gating_relevance(rng: random.Random, config: ScopeConfig) -> Dialogue:
+    report = Report(rng)
+    subject = report.person if rng.random() < 0.65 else rng.choice(PEOPLE)
+    return [(report.candidate(subject).prompt(config.prompts.relevance_gate), VERDICTS[subject == report.person])]
+
+
+def solving(rng: random.Random, config: ScopeConfig) -> Dialogue:
+    report, turns, names = Report(rng), [], []
+    text = solver_prompt(report.candidate().task.text, config)
+    for relation in (facts.guess(word, rng) for word in report.words):
+        turns.append((text, facts.search(report.person, relation)))
+        text = information([report.facts.passage(report.person, relation)])
+        names.append(report.facts.follow(report.person, relation))
+    return [*turns, (text, f"{ANSWER}{', '.join(names)}</answer>")]
+
+
+def grading(rng: random.Random, config: ScopeConfig) -> Dialogue:
+    names = rng.choices(PEOPLE, k=3)
+    wanted = rng.choice(names if rng.random() < 0.5 else PEOPLE)
+    return [(grader_prompt("", ", ".join(names), CRITERION.format(wanted), config), VERDICTS[wanted in names])]
+
+
+def course(config: ScopeConfig) -> Course:
+    roles = [challenging] * 4 + [writing_a_rubric] * 3 + [gating_entities] + [gating_relevance] * 4
+    roles += [solving] * 8 + [grading] * 24
+    own = ["Set a task on {}\n{}", ".\nDoc 1(Title: ", ".\nDoc 2(Title: ", ".\nRubric:", "{}, {}\nNames {}", "someone"]
+    own += ["Clear? Report on ", ".\nOn topic? Report on "]
+    symbols = facts.symbols(REPORT, SET, RUBRIC, *VERDICTS, *own)
+    return Course(symbols, lambda rng: [(role(rng, config), ()) for role in roles], row_tokens=80)

@@ -1,0 +1,150 @@
+"""The challenger's tasks: each is written from a document, given a rubric, gated, and measured on the solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jaxplay.episodes import Episode
+from jaxplay.jobs import Job
+from jaxplay.methods.judging import ask
+from jaxplay.methods.scope.prompts import TASK_TYPES
+from jaxplay.methods.scope.rewards import challenger_format, difficulty
+from jaxplay.methods.scope.settings import Scope, ScopeConfig
+from jaxplay.methods.scope.solver import Attempt, grade, read_score, solve
+from jaxplay.methods.scope.tasks import Criterion, Task, parse_rubric
+from jaxplay.methods.scores import mean
+from jaxplay.methods.search import Transcript, report_failures, search_episode, show_passages
+from jaxplay.run import Run
+from jaxplay.text.answers import normalize_answer
+from jaxplay.text.tags import escape_tags
+
+FAULTS = ("no_task", "no_rubric", "entity", "relevance")
+EXCUSED = ("failed", "held_out")  # These keep a task from the solver through no fault of the challenger.
+
+
+@dataclass(frozen=True)
+class Brief:
+    source_id: str
+    document: str
+    task_type: str
+    searches: int
+
+    def fields(self) -> dict[str, Any]:
+        kind = TASK_TYPES.get(self.task_type, self.task_type)
+        return {"document": escape_tags(self.document), "task_type": kind, "searches": self.searches}
+
+
+@dataclass
+class Candidate:
+    brief: Brief
+    transcript: Transcript
+    rejection: str = ""  # One of FAULTS or EXCUSED.
+    rubric: tuple[Criterion, ...] = ()
+    gates: dict[str, bool] = field(default_factory=dict)
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def task(self) -> Task:
+        return Task(self.transcript.final or "", self.rubric)
+
+    @property
+    def mean_score(self) -> float | None:
+        """Over the attempts that have an answer and a grade."""
+        scores = [each.score for each in self.attempts if each.verdicts and each.score is not None]
+        return round(mean(scores), 9) if scores else None  # Rounded, since the ends of the band are included.
+
+    def prompt(self, template: str) -> str:
+        """For the judge. Each of its prompts may use only its own fields."""
+        evidence = show_passages(self.transcript.evidence)
+        return template.format(**self.brief.fields(), task=escape_tags(self.task.text), evidence=evidence)
+
+    def episode(self, config: ScopeConfig) -> Episode:
+        if self.rejection in EXCUSED:
+            return self.transcript.scored(None)
+        form = config.reward.format * challenger_format(self.transcript, self.brief.searches)
+        hardness = 0.0 if self.mean_score is None else difficulty(self.mean_score, config.tau)
+        return self.transcript.scored(form + hardness if self.rubric else 0.0)
+
+    def record(self) -> dict[str, Any]:
+        """As it is stored, in a form that `read_tasks` reads."""
+        return {
+            "task": self.transcript.final,
+            "task_type": self.brief.task_type,
+            "source_id": self.brief.source_id,
+            "source_text": self.brief.document,
+            "evidence": [passage.text for passage in self.transcript.evidence],
+            "rubric": self.rubric,
+            "gates": self.gates,
+            "mean_score": self.mean_score,
+        }
+
+
+def _draw_brief(run: Run, scope: Scope) -> Brief:
+    config, source = scope.config, scope.library.draw(run)
+    (searches,) = run.rng.choices(range(1, len(config.search_shares) + 1), config.search_shares)
+    return Brief(
+        source.id, run.tokenizer.cut(source.text, config.document_tokens), run.rng.choice(config.task_types), searches
+    )
+
+
+def search_note(left: int, config: ScopeConfig) -> str:
+    return config.prompts.searches_left.format(searches=left) if left > 0 else config.prompts.task_due.format()
+
+
+async def propose(run: Run, scope: Scope, prompts: int, samples: int, attempts: int) -> list[list[Candidate]]:
+    """`samples` candidates for each of `prompts` fresh documents. The valid ones get `attempts` graded attempts."""
+    config = scope.config
+
+    async def write(job: Job, brief: Brief) -> Candidate:
+        transcript = await search_episode(
+            job,
+            config.prompts.challenger.format(**brief.fields()),
+            "task",
+            scope.library,
+            run.tokenizer,
+            config.challenger,
+            turns=config.max_turns,
+            reminder=config.prompts.reminder,
+            note=lambda searches: search_note(brief.searches - searches, config),
+        )
+        return Candidate(brief, transcript, "failed" if transcript.failure else "" if transcript.final else "no_task")
+
+    groups = await run.map("challenger", write, [_draw_brief(run, scope) for _ in range(prompts)], samples)
+    candidates = [candidate for group in groups for candidate in group]
+    report_failures(run, [candidate.transcript for candidate in candidates])
+    tests = [task.text for task in scope.held_out_tasks] + [question.text for question in scope.held_out_questions]
+    held_out = set(map(normalize_answer, tests))
+    for candidate in _standing(candidates):
+        candidate.rejection = "held_out" if normalize_answer(candidate.task.text) in held_out else ""
+    await _write_rubrics(run, _standing(candidates), config)
+    for gate in ("entity", "relevance"):
+        if config.gates in (gate, "both"):
+            await _apply_gate(run, gate, _standing(candidates), config)
+
+    valid = _standing(candidates)
+    transcripts = await solve(run, scope, [each.task.text for each in valid], attempts, config.attempt_temperature)
+    graded = await grade(run, config, [each.task for each in valid], transcripts, greedy=True)
+    for candidate, own in zip(valid, graded, strict=True):
+        candidate.attempts = own
+        if candidate.mean_score is None and any(attempt.failed for attempt in own):
+            candidate.rejection = "failed"
+    return groups
+
+
+def _standing(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return [candidate for candidate in candidates if not candidate.rejection]
+
+
+async def _write_rubrics(run: Run, candidates: Sequence[Candidate], config: ScopeConfig) -> None:
+    prompts = [candidate.prompt(config.prompts.rubric) for candidate in candidates]
+    replies = await ask(run, "rubric_writer", prompts, config.rubric_writer, parse_rubric)
+    for candidate, (rubric, failure) in zip(candidates, replies, strict=True):
+        candidate.rubric, candidate.rejection = rubric or (), "failed" if failure else "" if rubric else "no_rubric"
+
+
+async def _apply_gate(run: Run, gate: str, candidates: Sequence[Candidate], config: ScopeConfig) -> None:
+    """A verdict that does not parse fails."""
+    prompts = [candidate.prompt(getattr(config.prompts, f"{gate}_gate")) for candidate in candidates]
+    replies = await ask(run, "judge", prompts, config.gate, read_score)
+    for candidate, (passed, failure) in zip(candidates, replies, strict=True):
+        candidate.gates[gate], candidate.rejection = bool(passed), "failed" if failure else "" if passed else gate

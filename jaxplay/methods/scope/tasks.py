@@ -1,0 +1,56 @@
+"""A task with its hidden rubric, as a rubric writer spells it and as a file stores it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from jaxplay.data import Record, read_records
+from jaxplay.text import after_reasoning
+from jaxplay.text.tags import last_tagged
+
+PRIORITIES = ("critical", "important", "bonus")
+UNSTATED = "important"
+FEWEST_CRITERIA, MOST_CRITERIA = 3, 10
+
+_OPENING = re.compile(r"<rubric(\s[^<>]*)?>")
+
+
+@dataclass(frozen=True)
+class Criterion:
+    text: str
+    priority: str = UNSTATED
+
+
+@dataclass(frozen=True)
+class Task:
+    text: str  # All that a solver may see.
+    rubric: tuple[Criterion, ...]
+    source: str = ""  # The test set that it belongs to.
+
+
+def parse_rubric(reply: str) -> tuple[Criterion, ...] | None:
+    """None unless there are 3 to 10 criteria, each of them closed and filled in."""
+    parts, rubric = _OPENING.split(last_tagged(after_reasoning(reply), "rubrics") or ""), []
+    for attributes, rest in zip(parts[1::2], parts[2::2], strict=True):
+        text, closed, _ = rest.partition("</rubric>")
+        if not closed or not text.strip():
+            return None
+        priority = next((name for name in PRIORITIES if name in (attributes or "").lower()), UNSTATED)
+        rubric.append(Criterion(text.strip(), priority))
+    return tuple(rubric) if FEWEST_CRITERIA <= len(rubric) <= MOST_CRITERIA else None
+
+
+def read_tasks(source: str, setting: str) -> list[Task]:
+    def criterion(item: object) -> Criterion:
+        record = Record(item if isinstance(item, Mapping) else {"text": item})
+        if (priority := record.text("priority", default=UNSTATED).lower()) not in PRIORITIES:
+            raise ValueError(f"a priority must be one of {', '.join(PRIORITIES)}, not {priority!r:.60}")
+        return Criterion(record.text("text"), priority)
+
+    def convert(record: Record) -> Task:
+        text, rubric = record.text("task"), record.get("rubric")
+        if not isinstance(rubric, list) or not rubric:
+            raise ValueError("'rubric' must be a list of one or more criteria")
+        return Task(text, tuple(map(criterion, rubric)), record.text("data_source", default=""))
+
+    return read_records(source, convert, setting) if source else []

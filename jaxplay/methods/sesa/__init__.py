@@ -1,0 +1,45 @@
+"""SESA: search self-play, in which failures become skill cards for the solver (arXiv:2607.29468)."""
+
+import logging
+
+from jaxplay.errors import UserError
+from jaxplay.methods import Method
+from jaxplay.methods.search import held_out, library, open_library, read_questions
+from jaxplay.methods.sesa.round import State, evaluate, play_round
+from jaxplay.methods.sesa.settings import Sesa, SesaConfig
+from jaxplay.methods.sesa.targets import read_targets
+from jaxplay.methods.skills import read_cards, starter_cards
+from jaxplay.retrieval import open_embedder
+from jaxplay.retrieval.embedders import WORDS
+from jaxplay.settings import FROZEN, Settings
+from jaxplay.workdir import Workdir
+
+_logger = logging.getLogger(__name__)
+
+
+def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[Settings, Sesa]:
+    if config.propose == bool(config.questions):
+        raise UserError(
+            "--config.sesa.propose=false and --config.sesa.questions=FILE go together. Give both or neither."
+        )
+    targets, questions = read_targets(config.targets), read_questions(config.questions, "sesa.questions")
+    tests = read_questions(config.eval.questions, "sesa.eval.questions")
+    cards = read_cards(config.bank.file, "sesa.bank.file") if config.bank.file else starter_cards() * config.priming
+    if 0 < settings.steps <= config.bootstrap_steps:
+        _logger.warning("All %d steps are part of the bootstrap. See sesa.bank.bootstrap_steps.", settings.steps)
+    found = open_library(config.search, settings, workdir, "sesa", draws=not (targets or questions))
+    embedder = open_embedder(config.bank.embedder if config.use_bank else WORDS)
+    return settings, Sesa(config, found, embedder, cards if config.use_bank else [], targets, questions, tests)
+
+
+METHOD = Method(
+    "sesa",
+    SesaConfig,
+    State,
+    play_round,
+    evaluate,
+    prepare,
+    roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
+    outside_roles=("judge", "checker", "distiller", held_out.JUDGE),
+    free_on_resume=(*library.FREE_ON_RESUME, "eval.memory"),
+)

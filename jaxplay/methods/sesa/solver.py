@@ -1,0 +1,94 @@
+"""The solver: it is shown cards, searches, and answers."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from jaxplay.episodes import Group
+from jaxplay.jobs import Job
+from jaxplay.methods.scores import mean
+from jaxplay.methods.search import Question, Transcript, report_failures, score_answers, search_episode
+from jaxplay.methods.sesa.settings import Sesa, SesaConfig
+from jaxplay.methods.skills import Bank, Card
+from jaxplay.run import Run
+from jaxplay.text.answers import normalize_answer
+from jaxplay.text.tags import escape_tags
+
+MOST_ANSWER_TAGS, SPAM_FACTOR = 10, 0.25
+
+
+@dataclass
+class Attempts:
+    """At one question, all with the same cards."""
+
+    question: Question
+    cards: list[Card]
+    transcripts: list[Transcript]
+    rewards: list[float | None]
+
+    @property
+    def solved(self) -> float | None:
+        scored = [reward > 0 for reward in self.rewards if reward is not None]
+        return mean(scored) if scored else None
+
+    @property
+    def group(self) -> Group:
+        return Group("solver", list(map(Transcript.scored, self.transcripts, self.rewards)), "standardize_unbiased")
+
+
+def question_id(question: Question) -> str:
+    return hashlib.blake2b(normalize_answer(question.text).encode(), digest_size=8).hexdigest()
+
+
+def choose_cards(run: Run, sesa: Sesa, bank: Bank, questions: Sequence[Question]) -> list[list[Card]]:
+    shown = sesa.config.bank.shown
+    if sesa.config.cards == "random":
+        return [run.rng.sample(bank.cards, min(shown, len(bank.cards))) for _ in questions]
+    return bank.retrieve(sesa.embedder, [q.text for q in questions], shown, list(map(question_id, questions)))
+
+
+def solver_prompt(question: str, cards: Sequence[Card], config: SesaConfig) -> str:
+    lessons = config.prompts.cards.format(cards="".join(card.shown(config.prompts.card) for card in cards))
+    return config.prompts.solver.format(cards=lessons if cards else "", question=escape_tags(question))
+
+
+async def solve(
+    run: Run, sesa: Sesa, questions: Sequence[Question], cards: Sequence[Sequence[Card]], greedy: bool = False
+) -> list[list[Transcript]]:
+    """A job is given its prompt and nothing else. `greedy` makes one attempt."""
+    config = sesa.config
+    chat = replace(config.solver, temperature=0.0) if greedy else config.solver
+
+    async def attempt(job: Job, prompt: str) -> Transcript:
+        return await search_episode(
+            job,
+            prompt,
+            "answer",
+            sesa.library,
+            run.tokenizer,
+            chat,
+            turns=config.max_turns,
+            reminder=config.prompts.reminder,
+        )
+
+    prompts = [solver_prompt(question.text, own, config) for question, own in zip(questions, cards, strict=True)]
+    return await run.map("solver", attempt, prompts, 1 if greedy else config.attempts)
+
+
+async def attempt_all(run: Run, sesa: Sesa, bank: Bank, questions: Sequence[Question]) -> list[Attempts]:
+    cards = choose_cards(run, sesa, bank, questions)
+    groups = await solve(run, sesa, questions, cards)
+    report_failures(run, [transcript for group in groups for transcript in group])
+    pairs = [(question, each.final) for question, group in zip(questions, groups, strict=True) for each in group]
+    scores = iter(await score_answers(run, pairs, sesa.config.judge))
+    return [
+        Attempts(question, own, group, [reward(transcript, next(scores).correct) for transcript in group])
+        for question, own, group in zip(questions, cards, groups, strict=True)
+    ]
+
+
+def reward(transcript: Transcript, correct: bool | None) -> float | None:
+    if transcript.failure or correct is None:
+        return None
+    tags = max(sum(reply.count(tag) for reply in transcript.replies) for tag in ("<answer>", "</answer>"))
+    return correct * (SPAM_FACTOR if tags > MOST_ANSWER_TAGS else 1.0)

@@ -1,0 +1,92 @@
+"""A skill card, as a distiller writes it, a file stores it and a solver reads it."""
+
+import json
+from dataclasses import dataclass, field
+
+import msgspec
+
+from jaxplay.data import Record, read_records
+from jaxplay.text import after_reasoning
+from jaxplay.text.answers import normalize_answer
+from jaxplay.text.tags import escape_tags
+
+CATEGORIES = ("bridge", "comparison", "temporal", "numeric", "namesake", "alias", "reformulation", "other")
+MOST_TEMPLATES = 3
+SHOWN = """\
+Lesson: {description}
+Applies when: {triggers}
+Avoid: {avoid}
+How to tell: {distinction}
+Queries to try: {query_templates}
+
+"""
+
+
+@dataclass
+class Meta:
+    origin: str = "distilled"  # Or "starter", which is never removed, or "bootstrap".
+    source_id: str = ""  # Of the question that it was distilled from.
+    created_step: int = 0
+    retrieved: int = 0
+    helpful: int = 0
+    hurt: int = 0
+
+
+@dataclass
+class Card:
+    category: str
+    description: str
+    triggers: list[str]
+    avoid: list[str]
+    distinction: str
+    query_templates: list[str]
+    meta: Meta = field(default_factory=Meta)
+    id: int = 0  # Given by the bank.
+
+    @property
+    def key(self) -> str:
+        """What is embedded."""
+        return " ".join([self.description, *self.triggers, self.distinction])
+
+    def shown(self, template: str = SHOWN) -> str:
+        parts = {name: "; ".join(getattr(self, name)) for name in ("triggers", "avoid", "query_templates")}
+        parts |= {"description": self.description, "distinction": self.distinction}
+        return template.format(**{name: escape_tags(text) for name, text in parts.items()})
+
+    def mentions(self, answer: str) -> bool:
+        """As whole words, after normalising."""
+        words, text = normalize_answer(answer), " ".join([self.key, *self.avoid, *self.query_templates])
+        return bool(words) and f" {words} " in f" {normalize_answer(text)} "
+
+
+def _card(record: Record) -> Card:
+    category = record.text("category", default="").lower()
+    return Card(
+        category if category in CATEGORIES else "other",
+        record.text("description"),
+        record.texts("triggers"),
+        record.texts("avoid"),
+        record.text("distinction", default=""),
+        record.texts("query_templates")[:MOST_TEMPLATES],
+    )
+
+
+def parse_card(reply: str) -> Card | None:
+    """The reply's first JSON object, if it has every field. A model has no say in the metadata."""
+    text = after_reasoning(reply)
+    try:
+        return _card(Record(json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))[0]))
+    except (ValueError, RecursionError):
+        return None
+
+
+def read_cards(source: str, setting: str) -> list[Card]:
+    def convert(record: Record) -> Card:
+        card = _card(record)
+        try:
+            card.meta = msgspec.convert(record.get("meta") or {}, Meta)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"in 'meta': {error}") from error
+        return card
+
+    return read_records(source, convert, setting)

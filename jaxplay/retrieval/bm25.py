@@ -1,0 +1,58 @@
+"""BM25 by bm25s, over stemmed English words."""
+
+import functools
+import re
+from array import array
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import bm25s
+import numpy as np
+import Stemmer
+from bm25s.stopwords import STOPWORDS_EN
+
+from jaxplay.errors import UserError
+
+_WORD = re.compile(r"\w\w+|\d")
+_STOP_WORDS = frozenset(STOPWORDS_EN)
+
+
+@functools.lru_cache(2**18)
+def _stem(word: str) -> str:
+    return Stemmer.Stemmer("english", 0).stemWord(word)  # One stemmer must not serve two threads.
+
+
+def terms(text: str) -> list[str]:
+    return [_stem(word) for word in _WORD.findall(text.lower()) if word not in _STOP_WORDS]
+
+
+def build(folder: Path, documents: Sequence[str], advance: Callable[[int], None]) -> None:
+    vocabulary: dict[str, int] = {}
+    rows = []
+    for text in documents:
+        rows.append(array("i", [vocabulary.setdefault(term, len(vocabulary)) for term in terms(text)]))
+        advance(1)
+    if not vocabulary:
+        raise UserError("The corpus has no words to search for.")
+    index = bm25s.BM25(csc_backend="scipy")
+    index.index((rows, vocabulary), show_progress=False)
+    index.save(folder, show_progress=False)
+
+
+class Bm25:
+    def __init__(self, folder: Path) -> None:
+        self._index = bm25s.BM25.load(folder, mmap=True, show_progress=False)
+
+    def __call__(self, queries: Sequence[str], k: int) -> list[list[int]]:
+        return [self._best(query, k) for query in queries]
+
+    def _best(self, query: str, k: int) -> list[int]:
+        """Ties go to the earlier passage, and one that shares no term with the query is never found."""
+        scores = self._index.get_scores_from_ids(self._index.get_tokens_ids(terms(query)))
+        # The k-th best of a sample bounds the k-th best of all, and so spares a partition of millions of scores.
+        sample = np.sort(scores[:: max(1, len(scores) // 10_000)])
+        floor = sample[-k] if len(sample) >= k else 0
+        found = np.flatnonzero(scores >= floor if floor else scores)
+        if len(found) > k:
+            found = found[scores[found] >= np.partition(scores[found], -k)[-k]]
+        return found[np.argsort(-scores[found], kind="stable")[:k]].tolist()

@@ -1,0 +1,122 @@
+"""An index folder: its passages, a BM25 or dense index over them, and `index.json`, which is written last."""
+
+import asyncio
+import hashlib
+import shutil
+import tempfile
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+from etils import epath
+
+from jaxplay.errors import UserError, require_readable
+from jaxplay.progress import progress
+from jaxplay.retrieval import bm25, dense
+from jaxplay.retrieval.embedders import open_embedder
+from jaxplay.retrieval.passages import Passage, PassageStore
+from jaxplay.retrieval.retriever import Retriever
+
+FORMAT_VERSION = 1
+MANIFEST = "index.json"
+
+
+class _Manifest(msgspec.Struct):
+    format_version: int
+    encoder: str  # Empty for BM25.
+    build: str  # Tells one build from another.
+    files: dict[str, int]  # With their sizes.
+
+
+def build_index(documents: Sequence[str], out: epath.PathLike, *, encoder: str = "", layout: str = "") -> None:
+    """BM25, or with an `encoder` a dense index. `layout` is a string for FAISS's index factory."""
+    out, in_bucket, done = epath.Path(out).expanduser(), "://" in str(out), [0]
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"{out} is not an empty folder. Remove it, or choose another.")
+    if layout and not encoder:
+        raise UserError("A FAISS layout is for a dense index. Name an encoder too.")
+    embedder = encoder and dense.require_faiss() and open_embedder(encoder, bulk=True)
+
+    def advance(count: int) -> None:
+        done[0] += count
+
+    if not in_bucket:
+        out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", f".{out.name}.", None if in_bucket else out.parent) as scratch:
+        (folder := Path(scratch, "index")).mkdir()
+        with progress("index", len(documents), lambda: (done[0], "")):
+            PassageStore.write(folder, documents)
+            if embedder:
+                dense.build(folder, PassageStore(folder), advance, embedder, layout)
+            else:
+                bm25.build(folder, PassageStore(folder), advance)
+        files = {file.name: file.stat().st_size for file in sorted(folder.iterdir())}
+        encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
+        (folder / MANIFEST).write_bytes(
+            msgspec.json.encode(_Manifest(FORMAT_VERSION, encoder, uuid.uuid4().hex, files))
+        )
+        if in_bucket:
+            for name in (*files, MANIFEST):
+                _copy(folder / name, out / name)
+        else:
+            folder.replace(out)
+
+
+class Index(Retriever):
+    """Attributes:
+    documents: The corpus that it was built from.
+    """
+
+    def __init__(self, path: epath.PathLike) -> None:
+        super().__init__()
+        source = epath.Path(path).expanduser()
+        manifest, self._lock = _read_manifest(source), threading.Lock()
+        folder = _local_copy(source, manifest) if "://" in str(source) else Path(source)
+        for name, size in manifest.files.items():
+            if not (folder / name).exists() or (folder / name).stat().st_size != size:
+                raise UserError(f"{folder / name} is missing or damaged. Build the index again.")
+        self.documents = PassageStore(folder)
+        self._nearest: Callable[[Sequence[str], int], list[list[int]]] = (
+            dense.Dense(folder, open_embedder(manifest.encoder)) if manifest.encoder else bm25.Bm25(folder)
+        )
+
+    async def search_all(self, queries: Sequence[str], k: int) -> list[list[Passage]]:
+        def search() -> list[list[Passage]]:
+            with self._lock:
+                return [[Passage.parse(i, self.documents[i]) for i in found] for found in self._nearest(queries, k)]
+
+        return await asyncio.to_thread(search)
+
+
+def is_index(path: epath.Path) -> bool:
+    return (path / MANIFEST).exists()
+
+
+def _read_manifest(folder: epath.Path) -> _Manifest:
+    if not is_index(folder):
+        raise UserError(f"{folder} is not a search index. Make one with `jaxplay index CORPUS --out {folder}`.")
+    try:
+        fields = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=dict)
+        require_readable(folder, fields["format_version"], FORMAT_VERSION)
+        return msgspec.convert(fields, _Manifest)
+    except (msgspec.DecodeError, KeyError, TypeError) as error:
+        raise UserError(f"{folder / MANIFEST} is damaged: {error}. Build the index again.") from error
+
+
+def _local_copy(source: epath.Path, manifest: _Manifest) -> Path:
+    """Only a local file can be memory-mapped. The copy stays, so that a restart on the same host finds it."""
+    folder = Path.home() / ".cache/jaxplay/indexes" / hashlib.sha256(manifest.build.encode()).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (Path(name).name for name in manifest.files):
+        if not (folder / name).exists():
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                _copy(source / name, Path(scratch, name))
+                Path(scratch, name).replace(folder / name)
+    return folder
+
+
+def _copy(source: Path | epath.Path, target: Path | epath.Path) -> None:
+    with source.open("rb") as reader, target.open("wb") as writer:
+        shutil.copyfileobj(reader, writer, 2**26)
