@@ -1,4 +1,4 @@
-"""Runs the demo on several seeds and prints a table. With --ablations, it runs each of those at half the size instead.
+"""Runs the demo on several seeds and prints a table. With --ablations, it makes a smaller run of each of those instead.
 
 Run: python benchmarks/demo_learning.py --seeds 11 12 13 --workdir runs/learning [--ablations]
 """
@@ -17,7 +17,8 @@ from jaxplay.config import default_config, load_config
 Rows = list[dict[str, float]]
 
 EARLY_ROUNDS = 3  # Compared with the second half of the run.
-HALF_SIZE = ("spade.games=12", "spade.batch=96", "eval.every=0")
+SHORT = ("steps=80", "eval.every=0")
+HALF_SIZE = ("spade.games=12", "spade.batch=96")
 ABLATIONS = {
     "full": (),
     "no_corpus": ("spade.use_corpus=false",),
@@ -33,7 +34,7 @@ ABLATIONS = {
 def get_config() -> object:
     """The demo's agent alone, on a pool: this file is also the config of that baseline."""
     config, demo = default_config("fixed"), load_config("demo")
-    config.update({key: demo[key] for key in ("steps", "deterministic", "sandbox", "sampler", "grpo", "checkpoint")})
+    config.update({key: demo[key] for key in ("deterministic", "sandbox", "sampler", "grpo", "checkpoint")})
     config.fixed.update(problems=12, max_turns=demo.spade.max_turns, agent=demo.spade.agent)
     config.fixed.prompts.agent = demo.spade.prompts.agent
     return config
@@ -78,7 +79,7 @@ def ablate(workdir: Path, seed: int) -> dict[str, Rows]:
     start = workdir / f"demo_{seed}"
     if not (start / "metrics.jsonl").exists():
         train(start, f"seed={seed}", "steps=0")
-    common = f"seed={seed}", f"model.name={start}/warm_start", f"compilation_cache={start}/compilation_cache"
+    common = *SHORT, f"seed={seed}", f"model.name={start}/warm_start", f"compilation_cache={start}/compilation_cache"
     runs = {name: train(workdir / f"{name}_{seed}", *common, *HALF_SIZE, *own) for name, own in ABLATIONS.items()}
     pool = f"fixed.programs={workdir}/frozen_model_as_designer_{seed}", f"fixed.eval_programs={start}/demo/held_out"
     return runs | {"fixed_pool": train(workdir / f"fixed_pool_{seed}", *common, *pool, config=__file__)}
@@ -99,6 +100,11 @@ def ablation_table(seeds: list[dict[str, Rows]]) -> Iterator[Sequence[object]]:
         yield name, f"{statistics.fmean(scores):.1f}{spread}", ", ".join(f"{score:.1f}" for score in scores), *means
 
 
+def print_table(header: Sequence[object], *rows: Sequence[object]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, cells)), "|")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", required=True)
@@ -111,8 +117,7 @@ def main() -> None:
         else:
             runs = pool.map(lambda seed: train(args.workdir / f"demo_{seed}", f"seed={seed}"), args.seeds)
             header, *rows = demo_table(dict(zip(args.seeds, runs, strict=True)))
-    for cells in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, cells)), "|")
+    print_table(header, *rows)
 
 
 if __name__ == "__main__":

@@ -66,7 +66,13 @@ def speed(args: argparse.Namespace) -> dict[str, float]:
 
     median, slow = np.percentile(asyncio.run(one_by_one()), (50, 99))
     disk = sum(file.stat().st_size for file in Path(args.folder).iterdir()) / 1e9
-    return {"passages": len(index.documents), "median_ms": median, "p99_ms": slow, "peak_gb": peak_gb(), "disk_gb": disk}
+    return {
+        "passages": len(index.documents),
+        "median_ms": median,
+        "p99_ms": slow,
+        "peak_gb": peak_gb(),
+        "disk_gb": disk,
+    }
 
 
 def main() -> None:

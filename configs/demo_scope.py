@@ -10,7 +10,7 @@ from jaxplay.config import default_config
 
 def get_config() -> ConfigDict:
     config = default_config("demo_scope")
-    config.update(steps=60, deterministic=True)
+    config.update(steps=40, deterministic=True)
     config.checkpoint.every = 20
     config.eval.every = 20
     config.sandbox.update(on_missing_layer="warn", preload=())

@@ -1,5 +1,6 @@
 """Roles with weights of their own, on eight devices, and their way out to one."""
 
+import asyncio
 import json
 import shutil
 
@@ -9,12 +10,16 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.errors import UserError
 from jaxplay.export import export
+from jaxplay.grpo import GrpoConfig
 from jaxplay.models import load_model, tensor_files
 from jaxplay.models.lora import abstract_adapter, adapted, initialize_adapter
+from jaxplay.policy import Policy
 from jaxplay.roles import Roles
-from jaxplay.settings import LoraSettings, Settings
+from jaxplay.sampling import SamplerConfig, Sampling
+from jaxplay.settings import LoraSettings, ModelSettings, Outside, Settings
 from jaxplay.text import Tokenizer
 from jaxplay.trained import Trained, open_model
 from tests.models.whole_row import row_logits
@@ -56,6 +61,36 @@ def test_several_sets_of_weights_resume_bit_for_bit(run, tiny_folder):
     train_on(tiny_folder, again, **MIXED)
     for role in ("designer", "agent"):
         chex.assert_trees_all_equal(*(Trained.find(w, role, 3).weights(one_device()) for w in (run, again)))
+
+
+def test_weights_that_start_over_train_as_they_first_did(tiny_folder):
+    settings = Settings(roles={"a": "a"}, steps=10, grpo=GrpoConfig(learning_rate=1e-2, warmup_steps=4, row_tokens=8))
+    roles = Roles(settings, tiny_folder, one_device(), np.float32, 300)
+    segments = [Segment([5, 6, token], [False, True, True], [0.0, -5.0, -5.0]) for token in (7, 8)]
+    groups = [Group("a", [Episode([segment], float(i)) for i, segment in enumerate(segments)])]
+
+    def after_two_updates():
+        for _ in range(2):
+            roles.update(groups)
+        return logits(roles.model("a"))
+
+    first = after_two_updates()
+    roles.restart()
+    np.testing.assert_array_equal(logits(roles.model("a")), logits(tiny_model()))
+    np.testing.assert_array_equal(after_two_updates(), first)
+    assert roles.step == 4 and np.abs(first - logits(tiny_model())).max() > 1e-3
+
+
+def test_another_checkpoint_speaks_with_its_own_weights_and_shape(tiny_folder, tmp_path):
+    guest = str(write_checkpoint(tmp_path, seed=1, layers=1))
+    sampler = SamplerConfig(max_context=32, max_sequences=1, prefill_tokens=8)
+    outside = {"judge": Outside(checkpoint=guest)}
+    policy = Policy(Settings(model=ModelSettings(str(tiny_folder)), sampler=sampler, outside=outside))
+    for name, model in ((guest, tiny_model(1, layers=1)), ("", tiny_model())):
+        with policy.sampling("policy", guest=name):
+            reply = asyncio.run(policy.engines[0].generate([5, 6, 7], Sampling(1), 0))
+        expected = jax.nn.log_softmax(row_logits(model, [5, 6, 7])[-1, : policy.engines[0].vocab_size])
+        assert reply.logprobs[0] == pytest.approx(float(expected[reply.tokens[0]]), abs=1e-4)
 
 
 def test_adapters_and_the_frozen_role_share_one_copy_of_the_base(tiny_folder):

@@ -193,5 +193,6 @@ def test_a_run_killed_in_any_stage_resumes_with_its_pool(scope, tmp_path, role, 
         scope(100, {role: dying(SCOPE[role], calls)}, **settings)
     killed, resumed = scope.policy, scope(100, **settings)
     assert killed.batches + resumed.batches == unbroken.batches
-    assert len(prompts_of(killed, role)) + len(prompts_of(resumed, role)) <= len(prompts_of(unbroken, role)) + 8
+    repeated = len(prompts_of(killed, role)) + len(prompts_of(resumed, role)) - len(prompts_of(unbroken, role))
+    assert 0 < repeated <= {"challenger": 8, "solver": 16}[role]  # The calls of one round.
     assert [row["step"] for row in read_metrics(tmp_path / "run")] == list(range(1, len(unbroken.batches) + 1))

@@ -39,7 +39,7 @@ def context(policy, role):
 
 
 def test_each_role_has_its_own_weights_and_sees_only_what_it_should(sesa, tmp_path):
-    policy = sesa(4)
+    policy = sesa(4, bank={"evict_after": 100})
     assert all("LESSON" not in text and "SECRET" in text for text in context(policy, "challenger"))
     assert all("SECRET" not in text and "place" not in text for text in context(policy, "solver"))
     assert ["LESSON" in text for text in context(policy, "solver")] == [False] * 32 + [True] * 32

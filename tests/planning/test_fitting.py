@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +33,13 @@ def test_the_other_presets_fit_the_slices_that_they_name(family, size, tpu):
     settings = validate(load_config(f"{family}_{size}"))[0]
     assert tpu in list_presets()[f"{family}_{size}"]
     assert fit(settings, SHAPES[settings.model.name], Slice.parse(tpu).hardware).fits
+
+
+@pytest.mark.parametrize("preset", [name for name in list_presets() if "v6e" in list_presets()[name]])
+def test_every_preset_that_names_a_slice_fits_it(preset):
+    settings, tpu = validate(load_config(preset))[0], re.search(r"v6e-\d+", list_presets()[preset])[0]
+    guests = tuple(SHAPES[name] for name in settings.guests)
+    assert fit(settings, SHAPES[settings.model.name], Slice.parse(tpu).hardware, guests).fits
 
 
 def on_one_device(tree):

@@ -20,6 +20,7 @@ from jaxplay.export import export
 from jaxplay.mesh import make_mesh, placed
 from jaxplay.models import Transformer, load_model, read_config
 from jaxplay.workdir import Workdir
+from tests.methods.searching import write_lines
 
 SMALL = {
     "checkpoint.every": 1,
@@ -115,10 +116,10 @@ def life_of_a_run(scratch, path):
     with Pod(scratch, [train(scratch, alone.path, steps=1)], devices=1) as pod:
         assert pod.wait() == [0]
     if workdir.in_bucket:  # The weights, the corpus and the compilation cache come from the bucket too.
-        bucket = workdir.path.parent
+        root = workdir.path.parent
         for file in [*(alone.path / "warm_start").iterdir(), alone.path / "demo/corpus.jsonl"]:
-            (bucket / "given" / file.name).write_bytes(file.read_bytes())
-        given = {"model.name": bucket / "given", "data.corpus": bucket / "given/corpus.jsonl", "compilation_cache": ""}
+            (root / "given" / file.name).write_bytes(file.read_bytes())
+        given = {"model.name": root / "given", "data.corpus": root / "given/corpus.jsonl", "compilation_cache": ""}
 
     with Pod(scratch, [train(scratch, path, steps=1, **given)] * 2) as pod:
         assert pod.wait() == [0, 0]
@@ -160,7 +161,8 @@ def in_a_folder(scratch):
     life_of_a_run(scratch, scratch / "run")
 
 
-def in_a_bucket(scratch):
+@contextlib.contextmanager
+def bucket(scratch):
     address = "http://127.0.0.1:9023"
     os.environ.update(
         STORAGE_EMULATOR_HOST=address,
@@ -173,8 +175,33 @@ def in_a_bucket(scratch):
     emulator = ["-m", "gcp_storage_emulator", "start", "-H", "127.0.0.1", "--port", 9023, "--in-memory"]
     with Pod(scratch, [[*emulator, "--default-bucket", "bucket"]]) as server:
         server.until(lambda: socket.socket().connect_ex(("127.0.0.1", 9023)) == 0)
-        life_of_a_run(scratch, "gs://bucket/run")
-        assert any(files(Workdir("gs://bucket/run"), "compilation_cache"))
+        yield "gs://bucket"
+
+
+def in_a_bucket(scratch):
+    with bucket(scratch) as root:
+        life_of_a_run(scratch, f"{root}/run")
+        assert any(files(Workdir(f"{root}/run"), "compilation_cache"))
+
+
+def search_methods(scratch):
+    """Two hosts that stop and resume, with their index in a bucket, write what one unbroken host does."""
+    documents = [f'"SECRET{i}x"\nIt lies at place{i}.' for i in range(20)] + ['"SECRET20x"\nThe weather at place20.']
+    command = [
+        "-m",
+        "tests.pods.search_methods",
+        write_lines(scratch / "corpus.jsonl", [{"text": d} for d in documents]),
+    ]
+    with bucket(scratch) as root:
+        for workdir, hosts, steps in ((scratch / "alone", 1, 4), (root, 2, 3), (root, 2, 4)):
+            with Pod(scratch, [[*command, workdir, steps]] * hosts) as pod:
+                assert pod.wait(200) == [0] * hosts
+                assert all("played sesa: True" in text and "played scope: True" in text for text in pod.texts)
+        for method, file in (("sesa", "skill_bank.jsonl"), ("scope", "task_pools/iteration_001/round_000.jsonl")):
+            ours, theirs = Workdir(f"{root}/{method}"), Workdir(scratch / "alone" / method)
+            assert (ours.path / file).read_text() == (theirs.path / file).read_text() != ""
+            rewards = [[row.get("solver/reward") for row in each.read_metrics()] for each in (ours, theirs)]
+            assert rewards[0] == rewards[1] and rewards[0][-1] > 0
 
 
 def failures(scratch):

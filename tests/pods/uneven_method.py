@@ -2,24 +2,18 @@
 
 import asyncio
 import sys
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 from unittest import mock
 
 import jax
-import numpy as np
 import pytest
-from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxplay import hosts
 from jaxplay.config import METHODS, default_config
 from jaxplay.episodes import Episode, Group
-from jaxplay.mesh import make_mesh
 from jaxplay.methods import Method
 from jaxplay.train import train
-from tests.scripted import ScriptedPolicy
-from tests.tiny import write_checkpoint
+from tests.pods.scripted_host import HostPolicy, local_checkpoint
 from tests.two_steps import Nothing, evaluate
 
 workdir, fault = sys.argv[1:]
@@ -60,12 +54,5 @@ METHODS["toy"] = Method("toy", Nothing, State, play_round, evaluate, lambda *giv
 config = default_config("toy")
 config.checkpoint.every = 1
 config.sandbox.update(on_missing_layer="warn", preload=())
-with tempfile.TemporaryDirectory() as folder:
-    with mock.patch("jax.devices", jax.local_devices):
-        policy = ScriptedPolicy(write_checkpoint(Path(folder)))
-    spread = NamedSharding(make_mesh(), PartitionSpec("fsdp"))
-    policy.arrays = lambda value: {"w": jax.device_put(np.zeros(4, np.float32), spread)}
-    policy.learner.weights, policy.learner.optimizer_state = policy.arrays(0), policy.arrays(0)
-    policy.update = lambda groups: setattr(policy.roles, "step", policy.roles.step + 1) or {"skipped_steps": 0}
-    with mock.patch("jaxplay.train.Policy", lambda settings: policy):
-        train(config, workdir)
+with mock.patch("jaxplay.train.Policy", lambda settings: HostPolicy(local_checkpoint())):
+    train(config, workdir)
