@@ -16,7 +16,7 @@ MEANING = {relation: relation for relation in RELATIONS} | SLANG
 SLANG_SHARE = 0.6  # Of the words that a demonstrated challenger chooses.
 
 QUESTION = "Start from {}, go to the {}, and then to the {}. Who is that?"
-REPORT = "Report on {}: the {}, the {} and the {}."
+REPORT = "Report on {} and the people on the way, by the {}, the {} and the {}."
 SEARCH, ANSWER = "<think>Look it up.</think><search>", "<think>That will do.</think><answer>"
 
 
@@ -29,6 +29,9 @@ class Facts:
     def follow(self, person: str, relation: str, steps: int = 1) -> str:
         ring = self._rings[relation]
         return ring[(ring.index(person) + steps) % len(ring)]
+
+    def path(self, person: str, relations: Sequence[str]) -> list[str]:
+        return list(itertools.accumulate(relations, self.follow, initial=person))
 
     def passage(self, person: str, relation: str) -> Passage:
         return Passage("", person, f"{person}'s {relation} is {self.follow(person, relation)}.")
@@ -55,10 +58,10 @@ def held_out_questions(count: int) -> list[tuple[str, str]]:
 
 
 def held_out_reports(count: int) -> list[tuple[str, str]]:
-    triples = [words for words in itertools.permutations(MEANING, 3) if len({MEANING[word] for word in words}) == 3]
+    everything = list(itertools.product(PEOPLE, MEANING, MEANING, MEANING))
     return [
-        (REPORT.format(person, *words), ", ".join(TRUTH.follow(person, MEANING[word]) for word in words))
-        for person, *words in _sample([(person, *words) for person in PEOPLE for words in triples], count)
+        (REPORT.format(person, *words), ", ".join(TRUTH.path(person, [MEANING[word] for word in words])[1:]))
+        for person, *words in _sample(everything, count)
     ]
 
 

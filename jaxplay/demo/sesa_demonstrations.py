@@ -8,7 +8,7 @@ import random
 from jaxplay.demo import facts
 from jaxplay.demo.facts import ANSWER, PEOPLE, QUESTION, RELATIONS, SLANG, Facts
 from jaxplay.demo.world import Course, Dialogue
-from jaxplay.methods.search import Question, show_passages
+from jaxplay.methods.search import Question
 from jaxplay.methods.search.answers import judge_prompt
 from jaxplay.methods.search.episode import information
 from jaxplay.methods.sesa.challenger import challenger_prompt, checker_prompt
@@ -57,15 +57,6 @@ def checking(rng: random.Random, config: SesaConfig) -> Dialogue:
     return [(prompt, f"<think>{steps}</think><answer>{chain.end}</answer>")]
 
 
-def reciting(rng: random.Random, config: SesaConfig) -> Dialogue:
-    """A drill in looking facts up, which the checker's two hops alone teach too slowly."""
-    known = Facts(rng)
-    chains = Chain(rng, known), Chain(rng, known)
-    passages = list(dict.fromkeys(passage for each in chains for found in each.results for passage in found))
-    recited = "".join(passage.body.removesuffix(".") for passage in rng.choices(passages, k=10))
-    return [(show_passages(rng.sample(passages, len(passages))), recited)]
-
-
 def solving(rng: random.Random, config: SesaConfig) -> Dialogue:
     """Its cards give the slang any meaning, so that they are read and not learned by heart."""
     chain = Chain(rng)
@@ -96,7 +87,7 @@ def distilling(rng: random.Random, config: SesaConfig) -> Dialogue:
 
 
 def course(config: SesaConfig) -> Course:
-    roles = [challenging] * 5 + [checking] * 7 + [reciting] * 6 + [solving] * 12 + [judging] * 2 + [distilling] * 2
+    roles = [challenging] * 5 + [checking] * 12 + [solving] * 14 + [judging] * 2 + [distilling] * 2
     lines = [f".\nDoc {number}(Title: " for number in range(2, 9)]
     own = ["Doc 1(Title: ", ".\nCheck: Start from ", "<think>", "</think><answer>", "correct", "incorrect"]
     card = [part.removesuffix(" ") for part in CARD.split("{}")]
