@@ -19,7 +19,7 @@ def get_config() -> ConfigDict:
 
     scope = config.scope
     scope.update(iterations=0, search_shares=(0.0, 1.0), max_turns=4, attempts=4)
-    scope.warm_start.steps = 1500
+    scope.warm_start.steps = 1200
     scope.search.passages = 1
     scope.eval.use_judge = False
     scope.challenger_stage.update(steps=5, prompts=8, samples=4)
@@ -33,5 +33,5 @@ def get_config() -> ConfigDict:
     scope.prompts.update(reminder="?", answer_due="?", score_due="?")
     for role in (scope.challenger, scope.solver, scope.rubric_writer):
         role.max_tokens = 12
-    scope.gate.max_tokens = scope.grader.max_tokens = 2
+    scope.gate.max_tokens, scope.grader.max_tokens = 2, 5
     return config

@@ -1,1 +1,42 @@
-"""Self-play reinforcement learning for language models, native to JAX and TPUs."""
+"""Self-play reinforcement learning for language models, native to JAX and TPUs.
+
+These names and those of `jaxplay.parts` are the public API; see docs/api.md. They load on first use, so that the
+command line and the sandbox start without JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxplay.config import default_config, load_config
+    from jaxplay.episodes import Episode, Group
+    from jaxplay.errors import UserError
+    from jaxplay.exporting import export
+    from jaxplay.jobs import Job
+    from jaxplay.methods import Method
+    from jaxplay.run import Run
+    from jaxplay.sampling import ChatConfig
+    from jaxplay.training import train
+
+__all__ = [
+    "ChatConfig",
+    "Episode",
+    "Group",
+    "Job",
+    "Method",
+    "Run",
+    "UserError",
+    "default_config",
+    "export",
+    "load_config",
+    "train",
+]
+
+_MODULES = ("errors", "episodes", "sampling", "jobs", "run", "methods", "config", "exporting", "training")
+
+
+def __getattr__(name: str) -> Any:
+    for module in _MODULES if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"jaxplay.{module}"), name, None):
+            return found
+    raise AttributeError(f"module 'jaxplay' has no attribute {name!r}")

@@ -13,16 +13,20 @@ from ml_collections import ConfigDict
 
 from jaxplay.demo.methods import METHODS as DEMOS
 from jaxplay.errors import UserError
-from jaxplay.methods import Method, fixed, scope, sesa, spade
+from jaxplay.methods import Method, fixed, scope, sesa, spade, unified_players
+from jaxplay.methods.own import load_method, run_file
 from jaxplay.presets import list_presets
 from jaxplay.settings import Outside, Settings
 from jaxplay.workdir import flatten
 
-METHODS = {"spade": spade.METHOD, "fixed": fixed.METHOD, "sesa": sesa.METHOD, "scope": scope.METHOD, **DEMOS}
+METHODS = {each.METHOD.section: each.METHOD for each in (spade, fixed, sesa, scope, unified_players)} | DEMOS
 
 
 def default_config(method: str) -> ConfigDict:
-    """Every key that a run of `method` has, at its default. The config is locked, so a mistyped key raises."""
+    """Every key that a run has, at its default. `method` is a name, or a Python file that defines METHOD.
+
+    The config is locked, so a mistyped key raises.
+    """
     found = _method(method)
     settings = Settings(method, roles=dict(found.roles), outside=dict.fromkeys(found.outside_roles, Outside()))
     config = ConfigDict(dataclasses.asdict(settings) | {found.section: dataclasses.asdict(found.config())})
@@ -39,10 +43,10 @@ def load_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
         source = path.read_bytes()
     else:
         raise UserError(f"{name} is neither a preset nor a file.{_nearest(name, presets)} See `jaxplay configs`.")
-    namespace: dict[str, Any] = {"__name__": "config", "__file__": name}
     try:
-        exec(compile(source, name, "exec"), namespace)  # The user's own file, never a model's text.
-        config = namespace["get_config"]() if "get_config" in namespace else None
+        config = getattr(run_file(name, source), "get_config", lambda: None)()
+    except UserError:
+        raise
     except Exception as error:
         raise UserError(f"The config {name} failed with {type(error).__name__}: {error}") from error
     if not isinstance(config, ConfigDict):
@@ -68,8 +72,10 @@ def validate(config: ConfigDict) -> tuple[Settings, Method, Any]:
 
 
 def _method(name: str) -> Method:
+    if name.endswith(".py"):
+        return load_method(name)
     if name not in METHODS:
-        raise UserError(f"There is no method {name!r}. The methods are {', '.join(METHODS)}.")
+        raise UserError(f"There is no method {name!r}. Name a .py file of your own, or one of {', '.join(METHODS)}.")
     return METHODS[name]
 
 

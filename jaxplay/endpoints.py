@@ -25,6 +25,10 @@ class EndpointError(RuntimeError):
     """A call failed. That says nothing about any model's work, so leave the item out and count it."""
 
 
+class Refused(EndpointError):
+    """The server is up, but this one call came to nothing."""
+
+
 @dataclass(frozen=True)
 class Server:
     url: str = ""
@@ -63,7 +67,7 @@ class Server:
                 if status in _LASTING:
                     raise UserError(f"{problem}. Check the endpoint's {_LASTING[status]}.")
                 if status < 500 and status not in (408, 429):
-                    break
+                    raise Refused(problem)
         raise EndpointError(problem)
 
 

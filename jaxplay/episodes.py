@@ -59,3 +59,4 @@ class Group:
     baseline: Baseline = "standardize"
     weight: float = 1.0  # Multiplies the advantages.
     kl_weight: float | None = None  # None takes `grpo.kl_weight`.
+    clip_high: float | None = None  # Likewise.

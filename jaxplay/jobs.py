@@ -10,6 +10,7 @@ from jaxplay.errors import UserError
 from jaxplay.sampling import Chat, ChatConfig, Completion, Engine
 from jaxplay.sandbox import Sandbox
 from jaxplay.text import Conversation
+from jaxplay.text.replies import first_stop
 
 Tools = Sequence[Mapping[str, Any]]
 ChatMaker = Callable[[ChatConfig, str | None, Tools, tuple[int, int]], Chat]  # The last: the job's seed, and a count.
@@ -50,6 +51,10 @@ def engine_chats(engine: Engine, version: int, rank: int) -> ChatMaker:
     return new_chat
 
 
+def no_chats(*_: object) -> Chat:
+    raise UserError("This job has no role, and so no model to chat with. Give run.map a role.")
+
+
 class OutsideChat(Chat):
     """A chat with an endpoint, whose `reply` may raise EndpointError. Its episode has no tokens to train on."""
 
@@ -68,8 +73,8 @@ class OutsideChat(Chat):
     async def reply(self, text: str) -> str:
         asked, seed = [*self._messages, {"role": "user", "content": text}], derive_seed(*self._place, self.turns)
         reply, cut_off = await self._endpoint.complete(asked, seed=seed % 2**31, **self._options)
-        if ends := [reply.index(stop) + len(stop) for stop in self._stops if stop in reply]:
-            reply, cut_off = reply[: min(ends)], False
+        if end := first_stop(reply, self._stops):
+            reply, cut_off = reply[:end], False
         self._messages, self._end = [*asked, {"role": "assistant", "content": reply}], "length" if cut_off else "stop"
         self.turns += 1
         return reply

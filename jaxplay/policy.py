@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxplay import hosts
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
+from jaxplay.grpo.loss import TokenLoss
 from jaxplay.mesh import make_mesh
 from jaxplay.models import ModelConfig, Transformer, find_model, load_model, read_config
 from jaxplay.planning import fit, this_hardware
@@ -102,11 +103,11 @@ class Policy:
             engine.unload()
         self._resident, self.engines = None, self._samplers[""].engines
 
-    def update(self, groups: Sequence[Group]) -> dict[str, float]:
+    def update(self, groups: Sequence[Group], loss: TokenLoss | None = None) -> dict[str, float]:
         """Returns the figures of this update, and of the sampling since the last."""
         self.unload()
         sampler_figures, started = self._take_sampler_figures(), time.perf_counter()
-        figures = self.roles.update(groups)
+        figures = self.roles.update(groups, loss)
         seconds = time.perf_counter() - started
         rates = {
             "time/update": seconds,

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 
 from jaxplay.episodes import Group
 from jaxplay.grpo import Learner
+from jaxplay.grpo.loss import TokenLoss
 from jaxplay.grpo.programs import Weights
 from jaxplay.models import Transformer, load_model, read_config
 from jaxplay.models.lora import abstract_adapter, initialize_adapter
@@ -24,7 +25,7 @@ class Roles:
     """Attributes:
     learners: One for each trained set of weights, by its name.
     step: Updates so far. A learner counts only those in which it had episodes.
-        origin: The step at which the weights last started over, and the schedule of rates with them.
+    origin: The step at which the weights last started over, and the schedule of rates with them.
     """
 
     def __init__(self, settings: Settings, folder: epath.Path, mesh: Mesh, dtype: DTypeLike, vocab_size: int) -> None:
@@ -66,13 +67,13 @@ class Roles:
     def version(self, name: str) -> int:
         return 0 if name == FROZEN else self.learners[name].updates
 
-    def update(self, groups: Sequence[Group]) -> dict[str, float]:
+    def update(self, groups: Sequence[Group], loss: TokenLoss | None = None) -> dict[str, float]:
         """Trains each set of weights on the groups of its roles. Those of a frozen role train nothing."""
         scored, figures = [group for group in groups if any(e.reward is not None for e in group.episodes)], {}
         for name, learner in self.learners.items():
             if own := [group for group in scored if self._settings.weights_of(group.role) == name]:
                 learner.total_updates = self._settings.steps - self.origin
-                figures[name] = learner.update(own, self.step - self.origin)
+                figures[name] = learner.update(own, self.step - self.origin, loss)
         self.step += 1
         overall = dict(UNTRAINED)
         for key in next(iter(figures.values()), ()):

@@ -10,11 +10,14 @@ from functools import partial
 from typing import Any, TypeVar, overload
 
 import jax
+from etils import epath
 
 from jaxplay import hosts
+from jaxplay.batches import encode_batch, read_batch
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
-from jaxplay.jobs import Job, OutsideChat, derive_seed, engine_chats
+from jaxplay.grpo.loss import TokenLoss
+from jaxplay.jobs import Job, OutsideChat, derive_seed, engine_chats, no_chats
 from jaxplay.metrics import Metrics, role_figures
 from jaxplay.policy import Policy
 from jaxplay.sandbox import Sandbox, SandboxError
@@ -92,38 +95,46 @@ class Run:
 
     @overload
     async def map(
-        self, role: str, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item]
+        self, role: str | None, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item]
     ) -> list[Result]: ...
 
     @overload
     async def map(
-        self, role: str, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], n: int
+        self, role: str | None, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], n: int
     ) -> list[list[Result]]: ...
 
     async def map(
-        self, role: str, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], n: int | None = None
+        self,
+        role: str | None,
+        play: Callable[[Job, Item], Awaitable[Result]],
+        items: Sequence[Item],
+        n: int | None = None,
     ) -> list[Any]:
         """Awaits `play(job, item)` for all items at once, and returns the results in their order.
 
         With `n`, each item is attempted `n` times and its result is a list. The jobs are spread over the hosts,
         so a result must be picklable. An exception cancels the other jobs, and is raised on every host.
+        Without a `role`, they have the sandbox but no model.
         """
         if self.steps_left <= 0 and not self._evaluation:
             raise OutOfSteps
         if self._mapping:
             raise UserError("One run.map must end before the next begins, since the sampler holds one set of weights.")
-        copies, weights, outside = 1 if n is None else n, self.settings.weights_of(role), self.settings.endpoint(role)
-        results: list[Any] = []
+        copies, results = 1 if n is None else n, list[Any]()
         self._maps += 1
         if items and copies:
             self._mapping = True
-            ready = partial(self._policy.sampling, weights, not self._evaluation, self.settings.guest(role))
             try:
-                with contextlib.nullcontext() if outside else ready():
+                with self._ready(role):
                     results = await self._on_all_hosts(self._play_share(role, play, items, copies))
             finally:
                 self._mapping = False
         return results if n is None else [results[i * n : (i + 1) * n] for i in range(len(items))]
+
+    def _ready(self, role: str | None) -> contextlib.AbstractContextManager[None]:
+        if role is None or self.settings.endpoint(role):
+            return contextlib.nullcontext()
+        return self._policy.sampling(self.settings.weights_of(role), not self._evaluation, self.settings.guest(role))
 
     async def _on_all_hosts(self, share: Coroutine[Any, Any, list[Result]]) -> list[Result]:
         if jax.process_count() == 1:
@@ -148,7 +159,7 @@ class Run:
         return results
 
     async def _play_share(
-        self, role: str, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], copies: int
+        self, role: str | None, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], copies: int
     ) -> list[Result]:
         """Each engine of the pod takes a run of neighbouring jobs, so that most groups prefill their prompt once."""
         engines, total = self._policy.engines, len(items) * copies
@@ -158,9 +169,9 @@ class Run:
         }
         # Engines take turns, so that none idles while the others hold all the environments that may be open.
         ranks = iter(sorted(share, key=lambda rank: rank * everywhere % total))
-        version, results = self._policy.roles.version(self.settings.weights_of(role)), {}
-        outside = self.settings.endpoint(role)
-        in_step = self.settings.deterministic and not outside
+        version, results = self._policy.roles.version(self.settings.weights_of(role)) if role else 0, {}
+        outside, doing = self.settings.endpoint(role) if role else None, role or "sandbox"
+        in_step = self.settings.deterministic and role and not outside
 
         async def work() -> None:
             for rank in ranks:
@@ -168,11 +179,11 @@ class Run:
                 seed = derive_seed(self._seed, self._maps - 1, item, copy)
                 chats = partial(OutsideChat, outside) if outside else engine_chats(share[rank], version, rank)
                 with share[rank].lockstep(rank) if in_step else contextlib.nullcontext():
-                    new_job = partial(Job, chats, self._sandbox, seed, copy)
+                    new_job = partial(Job, chats if role else no_chats, self._sandbox, seed, copy)
                     results[rank] = await self._attempt(play, items[item], new_job)
-                self.activity = f"{role} {len(results)}/{len(share)}"
+                self.activity = f"{doing} {len(results)}/{len(share)}"
 
-        self.activity = f"{role} 0/{len(share)}"
+        self.activity = f"{doing} 0/{len(share)}"
         # No more jobs than environments, or a job in lockstep could wait for one forever.
         at_once = min(len(share), self.settings.sandbox.max_live, outside.max_jobs if outside else len(share))
         workers = [asyncio.create_task(work()) for _ in range(at_once)]
@@ -195,8 +206,15 @@ class Run:
                 self._metrics.add("sandbox/retries")
         return await play(new_job(), item)
 
-    def update(self, groups: Sequence[Group]) -> None:
-        """One GRPO update. If no episode has a reward there is nothing to train on, and no step is counted."""
+    def load_batch(self, path: epath.PathLike) -> list[Group]:
+        """The groups of an update that a run kept under `batches/`."""
+        return read_batch(path, self.tokenizer.vocab_size)
+
+    def update(self, groups: Sequence[Group], loss: TokenLoss | None = None) -> None:
+        """One GRPO update. If no episode has a reward there is nothing to train on, and no step is counted.
+
+        `loss` takes the place of the clipped term.
+        """
         if self.steps_left <= 0:
             raise OutOfSteps
         if not any(episode.reward is not None for group in groups for episode in group.episodes):
@@ -206,12 +224,14 @@ class Run:
             (g.role, g.weight, [(e.reward, [len(s.tokens) for s in e.segments]) for e in g.episodes]) for g in groups
         ]
         hosts.require_agreement(f"the episodes of update {self.step + 1}", repr(outline))
-        figures = self._policy.update(groups)
+        figures = self._policy.update(groups, loss)
         if figures["skipped_steps"]:
             _logger.warning("Step %d: the gradient was not finite, so the weights were left as they were.", self.step)
         self.log(figures | role_figures(groups))
         self._metrics.open_row(self.step)
         self.workdir.write_episodes(self.step, groups, self.settings.log.episodes)
+        if self.workdir.writes and (every := self.settings.log.batches) and (self.step - 1) % every == 0:
+            self.workdir.write(f"batches/step_{self.step:05d}.json", encode_batch(groups, self.tokenizer.vocab_size))
 
 
 def _portable(error: Exception) -> Exception:

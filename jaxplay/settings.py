@@ -84,10 +84,11 @@ class EvalSettings:
 @dataclass(frozen=True)
 class LogSettings:
     episodes: int = 16  # Readable episodes kept for each role and update.
+    batches: int = 0  # Updates between those whose whole batch is kept, for `run.load_batch`; 0 keeps none.
     profile_round: int = -1  # The round, counted from 0, that writes a JAX profiler trace; -1 for none.
 
     def __post_init__(self) -> None:
-        require_at_least(0, self, "episodes")
+        require_at_least(0, self, "episodes", "batches")
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ FREE_ON_RESUME = (
 
 RESERVED = (
     *("checkpoints", "progress.json", "metrics.jsonl", "model", "episodes", "programs", "rejected", "demo"),
-    *("warm_start", "search_index", "proposals", "task_pools", "skill_bank.jsonl"),
+    *("warm_start", "search_index", "proposals", "task_pools", "skill_bank.jsonl", "verdicts", "batches"),
 )
 
 
@@ -155,6 +155,8 @@ class Workdir:
 
 
 def _free(key: str, old: Any, new: Any, free: tuple[str, ...]) -> bool:
+    if key == "method":  # A user's file may move.
+        return os.path.basename(old) == os.path.basename(new)
     if key.startswith("outside."):  # A server may move, but its role keeps its model.
         return bool(old and new) if key.endswith(".url") else not key.endswith((".model", ".checkpoint"))
     return key.startswith(free)

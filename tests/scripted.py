@@ -13,7 +13,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from jaxplay.sampling import Completion
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
-from jaxplay.train import train
+from jaxplay.training import train
 
 
 class ScriptedPolicy:
@@ -47,7 +47,7 @@ class ScriptedPolicy:
     def restart(self):
         self.roles.origin, self.learner.weights = self.roles.step, self.arrays(0)
 
-    def update(self, groups):
+    def update(self, groups, loss):
         self.batches.append(groups)
         self.roles.step += 1
         self.learner.weights = self.arrays(np.asarray(self.learner.weights["w"])[0] + 1)
@@ -74,6 +74,6 @@ def restoring_the_compilation_cache():
 def train_with(policy, config, workdir):
     """Runs the real loop, sandbox and checkpoints around `policy`."""
     config.sandbox.update(on_missing_layer="warn", preload=())
-    with restoring_the_compilation_cache(), mock.patch("jaxplay.train.Policy", lambda settings: policy):
+    with restoring_the_compilation_cache(), mock.patch("jaxplay.training.Policy", lambda settings: policy):
         train(config, workdir)
     return policy

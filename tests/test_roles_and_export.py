@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.errors import UserError
-from jaxplay.export import export
+from jaxplay.exporting import export
 from jaxplay.grpo import GrpoConfig
 from jaxplay.models import load_model, tensor_files
 from jaxplay.models.lora import abstract_adapter, adapted, initialize_adapter

@@ -18,15 +18,10 @@ from jaxplay.errors import UserError
 from jaxplay.methods import Method
 from jaxplay.sampling import ChatConfig
 from jaxplay.sandbox import SandboxError
-from jaxplay.train import train
+from jaxplay.training import train
 from tests.scripted import ScriptedPolicy, read_metrics, restoring_the_compilation_cache, train_with
 
 GROUPS = [Group("role", [Episode([], 0.0), Episode([], 1.0)])]
-
-
-@dataclass
-class NoSettings:
-    pass
 
 
 @dataclass
@@ -47,7 +42,7 @@ async def evaluate(run, config, state):
 @pytest.fixture
 def configure(monkeypatch):
     def configure(play_round, **changes):
-        method = Method("toy", NoSettings, State, play_round, evaluate, lambda settings, config, _: (settings, config))
+        method = Method("toy", play_round, state=State, evaluate=evaluate)
         monkeypatch.setitem(METHODS, "toy", method)
         config = default_config("toy")
         config.update({"steps": 1} | changes)

@@ -1,21 +1,15 @@
 """A two-role method that gives a random model something to learn, for tests of roles and exports."""
 
-from dataclasses import dataclass
 from unittest import mock
 
 from jaxplay.config import METHODS, default_config
 from jaxplay.episodes import Group
 from jaxplay.methods import Method
 from jaxplay.sampling import ChatConfig
-from jaxplay.train import train
+from jaxplay.training import train
 from tests.scripted import restoring_the_compilation_cache
 
 ROLES = ("designer", "agent", "judge")
-
-
-@dataclass
-class Nothing:
-    pass
 
 
 async def play(job, item):
@@ -36,9 +30,7 @@ async def evaluate(run, config, state):
 
 
 def train_on(folder, workdir, **changes):
-    method = Method(
-        "toy", Nothing, Nothing, play_round, evaluate, lambda *given: given[:2], dict.fromkeys(ROLES, "policy")
-    )
+    method = Method("toy", play_round, evaluate=evaluate, roles=dict.fromkeys(ROLES, "policy"))
     with mock.patch.dict(METHODS, toy=method), restoring_the_compilation_cache():
         config = default_config("toy")
         config.update(steps=2, deterministic=True, compilation_cache=str(workdir.parent / "compiled"))

@@ -40,7 +40,7 @@ def _train(args: argparse.Namespace) -> None:
     overrides = parse_overrides(args.overrides)
 
     from jaxplay.config import load_config
-    from jaxplay.train import train
+    from jaxplay.training import train
 
     train(load_config(args.config, overrides), args.workdir)
 

@@ -4,7 +4,7 @@ import itertools
 import random
 from collections.abc import Sequence
 
-from jaxplay.demo.world import HUNCH
+from jaxplay.demo.world import guess_meaning
 from jaxplay.retrieval import Passage
 
 PEOPLE = [
@@ -74,11 +74,7 @@ def word_for(relation: str, rng: random.Random) -> str:
 
 
 def guess(word: str, rng: random.Random) -> str:
-    """What a demonstrated solver takes a word to mean. For slang it guesses, and leans to a wrong relation."""
-    if word in RELATIONS:
-        return word
-    hunch = RELATIONS[(RELATIONS.index(SLANG[word]) + 1 + list(SLANG).index(word) // len(RELATIONS)) % len(RELATIONS)]
-    return hunch if rng.random() < HUNCH else rng.choice(RELATIONS)
+    return guess_meaning(word, SLANG, rng)
 
 
 def search(person: str, relation: str) -> str:

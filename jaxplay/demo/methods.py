@@ -10,10 +10,12 @@ from jaxplay.demo import (
     facts,
     scope_demonstrations,
     sesa_demonstrations,
+    sum_demonstrations,
+    sums,
 )
 from jaxplay.demo.warm_start import WarmStartConfig, warm_start
 from jaxplay.demo.world import Course
-from jaxplay.methods import scope, sesa, spade
+from jaxplay.methods import scope, sesa, spade, unified_players
 from jaxplay.methods.scores import mean
 from jaxplay.run import Run
 from jaxplay.settings import Settings
@@ -34,6 +36,12 @@ class SesaDemo(sesa.SesaConfig):
 
 @dataclass(frozen=True)
 class ScopeDemo(scope.ScopeConfig):
+    warm_start: WarmStartConfig = field(default_factory=WarmStartConfig)
+    held_out: int = 200
+
+
+@dataclass(frozen=True)
+class PlayersDemo(unified_players.PlayersConfig):
     warm_start: WarmStartConfig = field(default_factory=WarmStartConfig)
     held_out: int = 200
 
@@ -73,6 +81,15 @@ def prepare_scope(settings: Settings, config: ScopeDemo, workdir: Workdir) -> tu
     return _with_model(settings, scope_demonstrations.course(config), config.warm_start, workdir), loaded
 
 
+def prepare_players(
+    settings: Settings, config: PlayersDemo, workdir: Workdir
+) -> tuple[Settings, unified_players.Players]:
+    questions = config.eval.questions or _held_out(sums.held_out(config.held_out), workdir)
+    config = replace(config, eval=replace(config.eval, questions=questions))
+    settings, loaded = unified_players.prepare(settings, config, workdir)
+    return _with_model(settings, sum_demonstrations.course(config), config.warm_start, workdir), loaded
+
+
 def prepare_spade(settings: Settings, config: SpadeDemo, workdir: Workdir) -> tuple[Settings, SpadeDemo]:
     world = (desk_demonstrations if config.tool_use else corridor_demonstrations).WORLD
     if not config.eval_programs:
@@ -103,4 +120,5 @@ METHODS = {
     "demo_spade": replace(spade.METHOD, config=SpadeDemo, play_round=play_spade, prepare=prepare_spade),
     "demo_sesa": replace(sesa.METHOD, config=SesaDemo, prepare=prepare_sesa),
     "demo_scope": replace(scope.METHOD, config=ScopeDemo, prepare=prepare_scope),
+    "demo_unified_players": replace(unified_players.METHOD, config=PlayersDemo, prepare=prepare_players),
 }

@@ -15,9 +15,10 @@ from jaxplay.methods.search import Transcript
 from jaxplay.methods.search.episode import information
 
 SET = f"<think>That will do.</think><task>{REPORT}</task>"
-CRITERION = "Names {}."
-RUBRIC = "<rubrics>" + f'<rubric priority="critical">{CRITERION}</rubric>' * 3 + "</rubrics>"
+CRITERIA = ("Starts with {}.", "Goes on to {}.", "Ends with {}.")
+RUBRIC = "<rubrics>" + "".join(f'<rubric priority="critical">{each}</rubric>' for each in CRITERIA) + "</rubrics>"
 VERDICTS = ("<think>No.</think><score>0</score>", "<think>Yes.</think><score>1</score>")
+GRADES = ("<think>Compare {}{}: no.</think><score>0</score>", "<think>Compare {}{}: yes.</think><score>1</score>")
 
 
 class Report:
@@ -70,15 +71,17 @@ def solving(rng: random.Random, config: ScopeConfig) -> Dialogue:
 
 
 def grading(rng: random.Random, config: ScopeConfig) -> Dialogue:
-    names = rng.choices(PEOPLE, k=3)
-    wanted = rng.choice(names if rng.random() < 0.5 else PEOPLE)
-    return [(grader_prompt("", ", ".join(names), CRITERION.format(wanted), config), VERDICTS[wanted in names])]
+    """It sets the two names side by side, since so small a model is slow to learn to compare them from afar."""
+    names, place = rng.choices(PEOPLE, k=3), rng.randrange(3)
+    wanted = names[place] if rng.random() < 0.5 else rng.choice(PEOPLE)
+    prompt = grader_prompt("", ", ".join(names), CRITERIA[place].format(wanted), config)
+    return [(prompt, GRADES[wanted == names[place]].format(names[place], wanted))]
 
 
 def course(config: ScopeConfig) -> Course:
     roles = [challenging] * 4 + [writing_a_rubric] * 3 + [gating_entities] + [gating_relevance] * 4
-    roles += [solving] * 8 + [grading] * 24
-    own = ["Set a task on {}\n{}", ".\nDoc 1(Title: ", ".\nDoc 2(Title: ", ".\nRubric:", "{}, {}\nNames {}", "someone"]
-    own += ["Clear? Report on ", ".\nOn topic? Report on "]
-    symbols = facts.symbols(REPORT, SET, RUBRIC, *VERDICTS, *own)
+    roles += [solving] * 8 + [grading] * 40
+    own = ["Set a task on {}\n{}", ".\nDoc 1(Title: ", ".\nDoc 2(Title: ", ".\nRubric:", "{}, {}", "someone"]
+    own += ["Clear? Report on ", ".\nOn topic? Report on ", *(f"\n{each}" for each in CRITERIA)]
+    symbols = facts.symbols(REPORT, SET, RUBRIC, *VERDICTS, *GRADES, *own)
     return Course(symbols, lambda rng: [(role(rng, config), ()) for role in roles], row_tokens=80)

@@ -8,7 +8,7 @@ import random
 from jaxplay.demo import facts
 from jaxplay.demo.facts import ANSWER, PEOPLE, QUESTION, RELATIONS, SLANG, Facts
 from jaxplay.demo.world import Course, Dialogue
-from jaxplay.methods.search import Question
+from jaxplay.methods.questions import Question
 from jaxplay.methods.search.answers import judge_prompt
 from jaxplay.methods.search.episode import information
 from jaxplay.methods.sesa.challenger import challenger_prompt, checker_prompt

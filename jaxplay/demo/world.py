@@ -48,6 +48,15 @@ class World:
         return Course(self.symbols(), batch, self.row_tokens)
 
 
+def guess_meaning(word: str, slang: Mapping[str, str], rng: random.Random) -> str:
+    """What a demonstrated solver takes a word to mean. For slang it guesses, and leans to a wrong meaning."""
+    if word not in slang:
+        return word
+    plain = list(dict.fromkeys(slang.values()))
+    hunch = plain[(plain.index(slang[word]) + 1 + list(slang).index(word) // len(plain)) % len(plain)]
+    return hunch if rng.random() < HUNCH else rng.choice(plain)
+
+
 def episode(dialogue: Dialogue, tokenizer: Tokenizer, tools: Sequence[Mapping[str, Any]] = ()) -> Episode:
     conversation, segment, called = Conversation(tokenizer, tools=tools), Segment([], [], []), False
     for text, reply in dialogue:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import jax
@@ -14,7 +14,7 @@ from jax.typing import DTypeLike
 
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo.advantages import advantages
-from jaxplay.grpo.loss import Baselines, grpo_loss, supervised_loss
+from jaxplay.grpo.loss import Baselines, TokenLoss, grpo_loss, supervised_loss
 from jaxplay.grpo.packing import Microbatch, Sample, pack
 from jaxplay.grpo.programs import Loss, Weights
 from jaxplay.grpo.settings import GrpoConfig
@@ -27,6 +27,13 @@ class _Scored(NamedTuple):
     episode: Episode
     advantage: float
     kl_weight: float
+    extra_clip: float = 0.0
+
+
+@lru_cache(16)
+def _with_loss(loss: TokenLoss) -> Loss:
+    """The same object each time, so that it is compiled once."""
+    return partial(grpo_loss, own=loss)
 
 
 class Learner:
@@ -64,22 +71,20 @@ class Learner:
         self.weights, self.updates = load(), 0
         self.optimizer_state = self._steps.start(self.weights)
 
-    def update(self, groups: Sequence[Group], step: int | None = None) -> dict[str, float]:
+    def update(
+        self, groups: Sequence[Group], step: int | None = None, loss: TokenLoss | None = None
+    ) -> dict[str, float]:
         """One GRPO update on every scored episode of `groups`. `step` is the place in the schedule of rates."""
         rate = self.config.rate(self.updates if step is None else step, self.total_updates)
-        scored = [
-            _Scored(episode, advantage, self.config.kl_weight if group.kl_weight is None else group.kl_weight)
-            for group in groups
-            for episode, advantage in advantages(group)
-        ]
+        scored = [item for group in groups for item in self._scored(group)]
         reference = None
         if any(item.kl_weight for item in scored):
             if self._reference is None:
                 raise ValueError("A KL term needs a reference model, but the learner was given no load_reference.")
             reference = self._reference()
         parts = min(self.config.minibatches, max(1, len(scored)))
-        minibatches = [self._pack(self._samples(scored[i::parts])) for i in range(parts)]
-        sums = self._optimize(grpo_loss, minibatches, reference, rate)
+        minibatches = [self._pack(self._samples(scored[i::parts], bool(loss))) for i in range(parts)]
+        sums = self._optimize(_with_loss(loss) if loss else grpo_loss, minibatches, reference, rate)
         return self._metrics(sums, minibatches, rate) | {
             "kl": sums["kl"] / parts,
             "clipped_share": sums["clipped"] / parts,
@@ -92,10 +97,15 @@ class Learner:
         rate = self.config.rate(self.updates, self.total_updates)
         return self._metrics(self._optimize(supervised_loss, minibatches, None, rate), minibatches, rate)
 
-    def _samples(self, scored: list[_Scored]) -> list[Sample]:
+    def _scored(self, group: Group) -> list[_Scored]:
+        kl_weight = self.config.kl_weight if group.kl_weight is None else group.kl_weight
+        extra_clip = 0.0 if group.clip_high is None else group.clip_high - self.config.clip_high
+        return [_Scored(episode, advantage, kl_weight, extra_clip) for episode, advantage in advantages(group)]
+
+    def _samples(self, scored: list[_Scored], every: bool = False) -> list[Sample]:
         """Episodes that add nothing to the gradient keep their share of the mean but are not computed."""
         lengths = [item.episode.sampled_tokens for item in scored]
-        needed = [bool(item.advantage or item.kl_weight) for item in scored]
+        needed = [bool(every or item.advantage or item.kl_weight) for item in scored]
         fresh = [item.episode.version == self.updates and n > 0 for item, n in zip(scored, lengths, strict=True)]
         if any(fresh) and not any(map(min, needed, fresh)):
             needed[fresh.index(True)] = True  # So that the gap to the sampler is still measured.
@@ -103,7 +113,8 @@ class Learner:
         for item, length, is_needed, is_fresh in zip(scored, lengths, needed, fresh, strict=True):
             if is_needed and length:
                 weight = 1 / (total if self.config.aggregation == "token" else length * len(scored))
-                samples += [Sample(s, weight, item.advantage, item.kl_weight, is_fresh) for s in item.episode.segments]
+                terms = weight, item.advantage, item.kl_weight, is_fresh, item.extra_clip
+                samples += [Sample(segment, *terms) for segment in item.episode.segments]
         return samples
 
     def _pack(self, samples: list[Sample]) -> list[Microbatch]:

@@ -1,5 +1,6 @@
 """Losses as pure functions of per-token arrays. They return sums: the weights carry the normalisation."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import chex
@@ -19,21 +20,40 @@ class Baselines(NamedTuple):
     reference: jax.Array | None = None  # The starting model; None without a KL term.
 
 
+class Tokens(NamedTuple):
+    """What a loss of one's own is given: arrays of one shape, with an entry for each sampled token."""
+
+    logprob: jax.Array  # Under the weights that are being trained. Only this carries a gradient.
+    old_logprob: jax.Array  # Under those before this update.
+    sampler_logprob: jax.Array
+    advantage: jax.Array
+
+
+TokenLoss = Callable[[Tokens], jax.Array]
+
+
 def grpo_loss(
-    logprobs: jax.Array, targets: Targets, baselines: Baselines, config: GrpoConfig
+    logprobs: jax.Array, targets: Targets, baselines: Baselines, config: GrpoConfig, own: TokenLoss | None = None
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     """Sums weight * (c * max(-rA, -clip(r) A) + kl_weight * KL) over tokens (Shao et al. 2024, arXiv:2402.03300).
 
     r is the ratio to the old policy, and c = min(old / sampler, cap) corrects for stale or mismatched samples.
+    `own` takes the place of that first term.
     """
     chex.assert_equal_shape([logprobs, *targets])
     old = jax.lax.stop_gradient(logprobs) if baselines.old is None else baselines.old
     ratio = _ratio(logprobs - old)
-    clipped = jnp.clip(ratio, 1 - config.clip_low, 1 + config.clip_high)
+    clipped = jnp.clip(ratio, 1 - config.clip_low, 1 + config.clip_high + targets.extra_clip)
     is_clipped = clipped * targets.advantage < ratio * targets.advantage
     loss = -jnp.where(is_clipped, clipped, ratio) * targets.advantage
     if config.importance_cap:
         loss *= jnp.minimum(_ratio(old - targets.sampler_logprob), config.importance_cap)
+    if own:  # Padding is given harmless values, since a NaN there would reach the gradient.
+        real = targets.weight > 0
+        tokens = Tokens(
+            *(jnp.where(real, x, -1.0) for x in (logprobs, old, targets.sampler_logprob, targets.advantage))
+        )
+        loss, is_clipped = jnp.where(real, own(tokens), 0.0), jnp.zeros_like(real)
     kl = jnp.zeros_like(loss) if baselines.reference is None else kl_estimate(baselines.reference - logprobs)
     total = jnp.sum(targets.weight * (loss + targets.kl_weight * kl))
     return total, {

@@ -19,6 +19,7 @@ class Sample:
     advantage: float = 0.0
     kl_weight: float = 0.0
     fresh: bool = False  # Sampled from the weights that are about to be updated.
+    extra_clip: float = 0.0  # Added to `grpo.clip_high`.
 
 
 class Targets(NamedTuple):
@@ -32,6 +33,7 @@ class Targets(NamedTuple):
     advantage: Any
     kl_weight: Any
     fresh: Any
+    extra_clip: Any
 
 
 class Microbatch(NamedTuple):
@@ -101,7 +103,7 @@ def empty_microbatch(rows: int, row_tokens: int, route_bytes: int) -> Microbatch
     def zeros(dtype: type) -> np.ndarray:
         return np.zeros((rows, row_tokens), dtype)
 
-    targets = Targets(zeros(np.int32), zeros(np.int32), *(zeros(np.float32) for _ in range(6)))
+    targets = Targets(zeros(np.int32), zeros(np.int32), *(zeros(np.float32) for _ in range(7)))
     routes = np.zeros((rows, row_tokens, route_bytes), np.uint8) if route_bytes else None
     return Microbatch(zeros(np.int32), zeros(np.int32), zeros(np.int32), zeros(np.int32), targets, routes)
 
@@ -134,6 +136,7 @@ def _microbatch(packed: list[list[_Family]], rows: int, row_tokens: int, route_b
                     advantage=sample.advantage,
                     kl_weight=sample.kl_weight,
                     fresh=sample.fresh,
+                    extra_clip=sample.extra_clip,
                 )
                 for array, value in zip(batch.targets, values, strict=True):
                     array[row, count : count + len(sampled)] = value

@@ -49,8 +49,10 @@ async def ask(
     failures = [reply.failure for reply in replies if reply.failure]
     run.count(f"{role}/calls", len(replies))
     run.count(f"{role}/failed", len(failures))
-    run.count(f"{role}/unparsed", sum(reply.value is None for reply in replies) - len(failures))
+    run.count(f"{role}/unparsed", unparsed := replies.count(Reply(None)))
     if failures:
         _logger.warning("Round %d: %d calls to the %s failed. One: %s", run.round, len(failures), role, failures[0])
+    if 2 * unparsed > len(replies):
+        _logger.warning("Round %d: %d of the %s's %d replies did not parse.", run.round, unparsed, role, len(replies))
     by_prompt = dict(zip(asked, replies, strict=True))
     return replies if config.temperature else [by_prompt[prompt] for prompt in prompts]

@@ -19,8 +19,9 @@ class PromptSet:
                 continue
             allowed = _placeholders(str(field.default))
             try:
-                unknown = _placeholders(getattr(self, field.name)) - allowed
-            except ValueError as error:
+                if not (unknown := _placeholders(template := getattr(self, field.name)) - allowed):
+                    template.format(**_examples(str(field.default)))
+            except (ValueError, LookupError) as error:
                 raise UserError(f"The prompt {field.name} is malformed: {error}. Double a literal brace.") from error
             if unknown:
                 raise UserError(
@@ -31,3 +32,8 @@ class PromptSet:
 
 def _placeholders(template: str) -> set[str]:
     return {name for _, name, _, _ in string.Formatter().parse(template) if name is not None}
+
+
+def _examples(default: str) -> dict[str, object]:
+    """A value for each field: a number where the default formats one, and otherwise text."""
+    return {name: 0.0 if spec else "" for _, name, spec, _ in string.Formatter().parse(default) if name is not None}

@@ -1,9 +1,15 @@
-"""Averages that leave out what could not be scored."""
+"""Groups of scored episodes, and averages that leave out what could not be scored."""
 
 import statistics
 from collections.abc import Iterable
+from dataclasses import replace
 
-from jaxplay.episodes import Episode
+from jaxplay.episodes import Episode, Group
+
+
+def scored_group(role: str, episodes: Iterable[Episode], rewards: Iterable[float | None]) -> Group:
+    scored = [replace(episode, reward=reward) for episode, reward in zip(episodes, rewards, strict=True)]
+    return Group(role, scored, "standardize_unbiased")
 
 
 def returns(episodes: Iterable[Episode]) -> list[float]:

@@ -10,7 +10,7 @@ from etils import epath
 from jaxplay.errors import UserError
 
 
-def read_programs(folder: str, setting: str) -> dict[str, str]:
+def read_programs(folder: str, setting: str = "programs") -> dict[str, str]:
     """Every `.py` file under `folder`, by its path from there. A run's workdir stands for its archive of programs."""
     root = epath.Path(folder).expanduser()
     if (root / "config.json").exists() and (root / "programs").is_dir():

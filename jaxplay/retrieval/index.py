@@ -44,7 +44,9 @@ def build_index(documents: Sequence[str], out: epath.PathLike, *, encoder: str =
 
     if not in_bucket:
         out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", f".{out.name}.", None if in_bucket else out.parent) as scratch:
+    # A folder that exists may be a link or a mount point, which cannot be replaced.
+    beside = None if in_bucket else out if out.exists() else out.parent
+    with tempfile.TemporaryDirectory(".partial", f".{out.name}.", beside) as scratch:
         (folder := Path(scratch, "index")).mkdir()
         with progress("index", len(documents), lambda: (done[0], "")):
             PassageStore.write(folder, documents)
@@ -61,7 +63,9 @@ def build_index(documents: Sequence[str], out: epath.PathLike, *, encoder: str =
             for name in (*files, MANIFEST):
                 _copy(folder / name, out / name)
         else:
-            folder.replace(out)
+            out.mkdir(exist_ok=True)
+            for name in (*files, MANIFEST):
+                (folder / name).replace(out / name)
 
 
 class Index(Retriever):

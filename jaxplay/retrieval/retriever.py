@@ -2,10 +2,11 @@
 
 import abc
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from jaxplay.data.corpus import document_text
-from jaxplay.endpoints import EndpointError, Server
+from jaxplay.data.corpus import encodable
+from jaxplay.endpoints import Refused, Server
 from jaxplay.retrieval.passages import Passage
 
 BATCH = 64  # Queries in one call.
@@ -42,8 +43,9 @@ class Retriever(abc.ABC):
                 found = dict(zip(queries, await self.search_all(queries, max(k for _, k, _ in batch)), strict=True))
             except Exception as error:
                 # A server that stayed down through every retry would only do the same to the rest, batch by batch.
-                failed, self._waiting = batch + self._waiting, []
-                for future in (future for _, _, future in failed if not future.done()):
+                if not isinstance(error, Refused):
+                    batch, self._waiting = batch + self._waiting, []
+                for future in (future for _, _, future in batch if not future.done()):
                     future.set_exception(error)
                 continue
             for query, k, future in batch:
@@ -67,6 +69,12 @@ class ServerRetriever(Retriever):
             lists = [[hit.get("document", hit) for hit in hits] for hits in answer["result"]]
             if len(lists) != len(queries):
                 raise ValueError(f"{len(lists)} results for {len(queries)} queries")
-            return [[Passage.parse(each.get("id", ""), document_text(each)) for each in hits] for hits in lists]
+            return [[passage for hit in hits if (passage := _passage(hit))] for hits in lists]
         except (KeyError, TypeError, AttributeError, ValueError) as error:
-            raise EndpointError(f"{self._server.url} did not answer as Search-R1's does: {error!r:.200}") from error
+            raise Refused(f"{self._server.url} did not answer as Search-R1's does: {error!r:.200}") from error
+
+
+def _passage(hit: Mapping[str, Any]) -> Passage | None:
+    """`contents` has the title, which `text` lacks."""
+    text = hit["contents"] if "contents" in hit else hit["text"]
+    return Passage.parse(hit.get("id", ""), encodable(text)) if text.strip() else None

@@ -27,6 +27,7 @@ from jaxplay.sampling.settings import MAX_STOP_IDS, Completion, SamplerConfig, S
 from jaxplay.sampling.transfer import Transfer
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
+from jaxplay.text.replies import first_stop
 
 
 def _at_work(in_flight: deque[tuple[Decode, Any, bool]]) -> bool:
@@ -232,11 +233,18 @@ class Engine:
         reach = min(len(sequence.logprobs), max(len(stop.encode()) for stop in stops))
         before = sequence.tokens[len(sequence.tokens) - reach :]
 
-        def stopped(count: int) -> bool:
+        def spelled(count: int) -> bool:
             text = self.tokenizer.decode(before + new[:count])
             return any(stop in text for stop in stops)
 
-        return next(filter(stopped, range(1, len(new) + 1))) if stopped(len(new)) else None
+        def stopped(count: int) -> bool:
+            start = len(sequence.tokens) - len(sequence.logprobs)
+            opened = self.tokenizer.decode(sequence.tokens[max(0, start - 12) : start]).rstrip().endswith("<think>")
+            return bool(
+                first_stop("<think>" * opened + self.tokenizer.decode(sequence.tokens[start:] + new[:count]), stops)
+            )
+
+        return next(filter(stopped, filter(spelled, range(1, len(new) + 1))), None) if spelled(len(new)) else None
 
     def _finish(self, sequence: Sequence, end: Literal["stop", "length", "context"]) -> None:
         if self.config.replay_routes and sequence.slot is not None:  # Queued before any work that reuses the pages.

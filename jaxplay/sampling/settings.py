@@ -46,7 +46,7 @@ class Sampling:
     temperature: float = 1.0  # 0 is greedy.
     top_k: int = 0  # 0 keeps every token.
     top_p: float = 1.0  # Applied to what top-k leaves.
-    stop: tuple[str, ...] = ()  # A reply ends with the token that completes one of these strings.
+    stop: tuple[str, ...] = ()  # A reply ends with the token that completes one of these, outside its reasoning.
     stop_ids: tuple[int, ...] | None = None  # None takes the tokenizer's.
 
     def __post_init__(self) -> None:

@@ -5,10 +5,13 @@ import io
 import re
 import textwrap
 import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
 
 _BRACES = re.compile(r"(?P<box>\\boxed\s*\{)|\\\\(?!boxed)|\\[{}]|[{}]")  # LaTeX's \{ and \} do not nest.
 _FLAT_BOXES = [re.compile(r"\\boxed" + r"\{" * depth + r"([^{}]*)" + r"\}" * depth) for depth in (1, 2, 3)]
 _OPENING_FENCE = re.compile(r"```[ \t]*python3?[ \t]*\r?\n", re.IGNORECASE)
+_FENCE_LINE = re.compile(r"(?m)^[ \t]*```")
 _FIELD = re.compile(r"\{\{[^{}]*\}\}|\{([^{}]*)\}")
 _REPAIR_ROUNDS = 20
 _REPAIR_CHARS = 200_000  # More than any reply budget allows a real program.
@@ -19,8 +22,29 @@ def after_reasoning(reply: str) -> str:
     return reply.rpartition("</think>")[2]
 
 
+def spoken(reply: str) -> str:
+    """What follows the reasoning, and nothing if that was never closed."""
+    return after_reasoning(reply).partition("<think>")[0]
+
+
+def first_stop(reply: str, stops: Sequence[str]) -> int | None:
+    """Where the first of `stops` ends. One that is merely quoted in the reasoning does not count."""
+    before, closed, _ = reply.partition("</think>")
+    reasoning = bool(closed) and "<think>" not in before  # A template may have opened it.
+    for match in re.finditer("|".join(map(re.escape, (*sorted(stops, key=len), "<think>", "</think>"))), reply):
+        reasoning &= "</think>" not in match[0]
+        if match[0] in stops and not reasoning:
+            return match.end()
+        reasoning |= match[0] == "<think>"
+    return None
+
+
 def last_boxed(text: str) -> str | None:
     r"""The contents of the last `\boxed{...}` whose braces balance."""
+    return text[span] if (span := last_box_span(text)) else None
+
+
+def last_box_span(text: str) -> slice | None:
     opened: list[int | None] = []  # For each open brace, where its contents start if it is a box.
     start = end = -1
     for match in _BRACES.finditer(text):
@@ -28,7 +52,7 @@ def last_boxed(text: str) -> str | None:
             opened.append(match.end() if match["box"] else None)
         elif match[0] == "}" and opened and (box := opened.pop()) is not None and box > start:
             start, end = box, match.start()
-    return text[start:end] if start >= 0 else None
+    return slice(start, end) if start >= 0 else None
 
 
 def first_boxed(text: str) -> str | None:
@@ -44,6 +68,21 @@ def boxed_action(reply: str) -> str:
     """What a game's `step` receives: the first box, boxed again because games parse it themselves, or the reply."""
     action = first_boxed(reply)
     return reply.strip() if action is None else f"\\boxed{{{action.strip()}}}"
+
+
+class Block(NamedTuple):
+    before: str
+    code: str
+
+
+def last_python_block(reply: str) -> Block | None:
+    """The last fenced `python` block that is closed and not blank."""
+    found, start = None, 0
+    while (opening := _OPENING_FENCE.search(reply, start)) and (closing := _FENCE_LINE.search(reply, opening.end())):
+        found, start = (opening, closing) if reply[opening.end() : closing.start()].strip() else found, closing.end()
+    if not found:
+        return None
+    return Block(reply[: found[0].start()], textwrap.dedent(reply[found[0].end() : found[1].start()]).strip())
 
 
 def extract_program(reply: str) -> str:

@@ -5,8 +5,8 @@ import pyarrow.parquet
 import pytest
 
 from jaxplay.errors import UserError
+from jaxplay.methods.questions import Question, read_questions
 from jaxplay.methods.scope.tasks import Criterion, Task, read_tasks
-from jaxplay.methods.search import Question, read_questions
 from jaxplay.methods.sesa.targets import Target, read_targets
 from jaxplay.methods.skills import read_cards
 

@@ -162,7 +162,7 @@ def test_a_later_minibatch_is_clipped_against_the_policy_before_the_update():
 
 
 def token_loss(logprob, advantage=1.0, old=0.0, reference=None, kl_weight=0.0):
-    targets = Targets(*jnp.array([0, 0, 1, 0, 1, advantage, kl_weight, 0.0]))
+    targets = Targets(*jnp.array([0, 0, 1, 0, 1, advantage, kl_weight, 0.0, 0.0]))
     return grpo_loss(jnp.asarray(logprob), targets, Baselines(old, reference), CONFIG)[0]
 
 

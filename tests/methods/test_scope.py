@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from jaxplay.errors import UserError
@@ -117,7 +119,7 @@ def test_the_band_includes_its_ends_and_empty_pools_end_the_run(scope, tmp_path,
         assert stages(scope(4, says, **settings)) == "ccss"
         assert read_metrics(tmp_path / "run")[-1]["pool/tasks"] == 2  # One for each prompt, and cycled through.
     else:
-        with pytest.raises(UserError, match=r"Iteration 2: the pool has 0 of 4 tasks .* 2 empty pool"):
+        with pytest.raises(UserError, match=r"the task pool is empty .* 2 empty pool"):
             scope(9, says, **settings)
         assert stages(scope.policy) == "cccc" and read_metrics(tmp_path / "run")[2]["pool/empty"] == 1
 
@@ -196,3 +198,43 @@ def test_a_run_killed_in_any_stage_resumes_with_its_pool(scope, tmp_path, role, 
     repeated = len(prompts_of(killed, role)) + len(prompts_of(resumed, role)) - len(prompts_of(unbroken, role))
     assert 0 < repeated <= {"challenger": 8, "solver": 16}[role]  # The calls of one round.
     assert [row["step"] for row in read_metrics(tmp_path / "run")] == list(range(1, len(unbroken.batches) + 1))
+
+
+def test_a_skipped_solver_stage_is_made_up_and_not_spent_on_the_challenger(scope):
+    calls = itertools.count()
+
+    def solver(prompt, seed):  # It meets no criterion until the first pool has come out empty.
+        return SCOPE["solver"](prompt, seed) if next(calls) >= 40 else "<answer>nothing</answer>"
+
+    assert stages(scope(100, {"solver": solver}, iterations=1)) == "ccssss"
+
+
+@pytest.mark.parametrize("role", ["rubric_writer", "grader"])
+def test_an_outage_uses_up_neither_the_pools_rounds_nor_the_solvers_steps(scope, tmp_path, role):
+    down, reply = True, {"rubric_writer": RUBRIC, "grader": "<score>1</score>"}[role]
+    settings = {"freeze_challenger_after": 0, "iterations": 1}
+    settings |= {"propose": False, "tasks": write_lines(tmp_path / "tasks.jsonl", TASKS)} if role == "grader" else {}
+    says = {"solver": lambda prompt, seed: "<answer>one</answer>" if seed % 3 else "No."}
+    with serving(lambda _: (503, "") if down else completion(reply)) as server:
+        settings["common"] = {"outside": {role: {"url": server.url, "retries": 0}}}
+        with pytest.raises(UserError, match="bring back any server"):
+            scope(100, says, **settings)
+        assert not scope.policy.batches
+        down = False
+        assert stages(scope(100, says, **settings)) == "ss"
+    assert read_metrics(tmp_path / "run")[-1]["scope/iteration"] == 1
+
+
+def test_tags_that_are_quoted_in_reasoning_are_neither_verdicts_nor_actions(curated):
+    musing = "<think>I must write <score>1</score> for yes, inside <answer> and </answer>."
+    says = {"solver": lambda prompt, seed: f"{musing}</think><answer>one</answer>" if "no action" in prompt else musing}
+    with serving(lambda _: completion(f"{musing}</think><score>0</score> <score>1</score>")) as server:
+        policy = curated(says, common={"outside": {"grader": {"url": server.url}}}, reward={"format": 0.0})
+    assert rewards_of(policy, "solver") == [0] * 4 and "<response>one<" in str(server.requests[0])
+
+
+def test_evaluation_tasks_are_not_trained_on(curated, tmp_path):
+    policy = curated(eval={"tasks": write_lines(tmp_path / "tests.jsonl", TASKS[1:])})
+    assert all(group.episodes[0].messages[0]["content"].endswith("Essay 0") for group in groups_of(policy, "solver"))
+    with pytest.raises(UserError, match="nothing is left to train on"):
+        curated(workdir="other", eval={"tasks": str(tmp_path / "tasks.jsonl")})

@@ -10,6 +10,7 @@ from tests.methods.searching import (
     card,
     dying,
     groups_of,
+    number,
     prompts_of,
     read_lines,
     rewards_of,
@@ -267,3 +268,23 @@ def test_no_config_can_show_a_role_what_it_must_not_see(sesa):
     for prompts in ({"solver": "{question} {target}"}, {"challenger": "{cards}"}, {"checker": "{target}"}):
         with pytest.raises(UserError, match="may use the fields"):
             sesa(1, prompts=prompts)
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "accuracy"), [(["Incorrect. It differs."], 0.2), (["correct", "Hm"], 1), (["Hm"], None)]
+)
+def test_a_judge_without_verdicts_does_not_flatter_the_score(sesa, tmp_path, verdicts, accuracy):
+    tests = [{"question": f"riddle {i}", "answer": "right" if i else "guess"} for i in range(5)]
+    says = {
+        "solver": lambda prompt, seed: "<answer>guess</answer>",
+        "judge": lambda prompt, seed: verdicts[number("riddle ", prompt) % len(verdicts)],
+    }
+    sesa(0, says, eval={"questions": write_lines(tmp_path / "tests.jsonl", tests)})
+    (row,) = read_metrics(tmp_path / "run")
+    assert row.get("eval/score") == accuracy and row["eval/on/exact_match"] == 0.2
+
+
+def test_a_silent_judge_stops_the_run_before_every_question_looks_solved(sesa):
+    with pytest.raises(UserError, match="nothing to train on"):
+        sesa(1, {"judge": lambda prompt, seed: "Hm"})
+    assert not sesa.policy.batches

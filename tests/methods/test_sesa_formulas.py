@@ -5,7 +5,8 @@ import pytest
 
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo.advantages import advantages
-from jaxplay.methods.search import Question, Transcript
+from jaxplay.methods.questions import Question
+from jaxplay.methods.search import Transcript
 from jaxplay.methods.search.answers import read_verdict
 from jaxplay.methods.sesa import challenger, solver
 from jaxplay.methods.sesa.challenger import Proposal, failed_gate

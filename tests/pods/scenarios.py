@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 from jaxplay.checkpoint import Checkpoints
-from jaxplay.export import export
+from jaxplay.exporting import export
 from jaxplay.mesh import make_mesh, placed
 from jaxplay.models import Transformer, load_model, read_config
 from jaxplay.workdir import Workdir

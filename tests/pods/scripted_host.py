@@ -26,6 +26,6 @@ class HostPolicy(ScriptedPolicy):
         spread = NamedSharding(make_mesh(), PartitionSpec("fsdp"))
         return {"w": jax.device_put(np.full(4, value, np.float32), spread)}
 
-    def update(self, groups):
+    def update(self, groups, loss):
         self.roles.step += 1
         return {"skipped_steps": 0}

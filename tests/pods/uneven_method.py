@@ -12,9 +12,9 @@ from jaxplay import hosts
 from jaxplay.config import METHODS, default_config
 from jaxplay.episodes import Episode, Group
 from jaxplay.methods import Method
-from jaxplay.train import train
+from jaxplay.training import train
 from tests.pods.scripted_host import HostPolicy, local_checkpoint
-from tests.two_steps import Nothing, evaluate
+from tests.two_steps import evaluate
 
 workdir, fault = sys.argv[1:]
 
@@ -50,9 +50,9 @@ async def play_round(run, config, state):
 
 
 hosts.join()
-METHODS["toy"] = Method("toy", Nothing, State, play_round, evaluate, lambda *given: given[:2])
+METHODS["toy"] = Method("toy", play_round, state=State, evaluate=evaluate)
 config = default_config("toy")
 config.checkpoint.every = 1
 config.sandbox.update(on_missing_layer="warn", preload=())
-with mock.patch("jaxplay.train.Policy", lambda settings: HostPolicy(local_checkpoint())):
+with mock.patch("jaxplay.training.Policy", lambda settings: HostPolicy(local_checkpoint())):
     train(config, workdir)

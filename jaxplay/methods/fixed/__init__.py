@@ -42,4 +42,6 @@ async def _generators(sandbox: Sandbox, config: FixedConfig) -> list[Generator]:
     return generators
 
 
-METHOD = Method("fixed", FixedConfig, State, play_round, evaluate, prepare, {"agent": SHARED})
+METHOD = Method(
+    "fixed", play_round, config=FixedConfig, state=State, evaluate=evaluate, prepare=prepare, roles={"agent": SHARED}
+)

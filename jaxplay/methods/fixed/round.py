@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jaxplay.episodes import Episode, Group
 from jaxplay.errors import UserError
 from jaxplay.jobs import Job, derive_seed
-from jaxplay.methods.draws import shuffled
+from jaxplay.methods.draws import next_batch
 from jaxplay.methods.fixed.difficulty import Window
 from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
 from jaxplay.methods.scores import mean, returns
@@ -38,8 +38,7 @@ async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
                 f"{config.programs} held {state.pool_size} programs when this run began, and now holds "
                 f"{len(loaded.programs)}. Restore it, or use a new workdir."
             )
-        places = range(run.round * config.problems, (run.round + 1) * config.problems)
-        programs = [loaded.programs[i] for i in shuffled(places, len(loaded.programs), run.settings.seed)]
+        programs = next_batch(run, loaded.programs, config.problems)
         plays = await run.map("agent", partial(_play_program, config=config), programs, config.plays)
         run.update([Group("agent", episodes) for episodes in plays])
         return State(pool_size=len(loaded.programs))

@@ -1,15 +1,15 @@
 """SCOPE: self-play on open-ended tasks, which a frozen judge grades by hidden rubrics (arXiv:2605.31433)."""
 
-from dataclasses import replace
-
 from jaxplay.errors import UserError
 from jaxplay.methods import Method
+from jaxplay.methods.questions import read_questions, without_held_out
 from jaxplay.methods.scope.held_out import ANSWERER, SEARCHER, evaluate
 from jaxplay.methods.scope.round import State, play_round
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
 from jaxplay.methods.scope.tasks import read_tasks
-from jaxplay.methods.search import library, open_library, read_questions
+from jaxplay.methods.search import library, open_library
 from jaxplay.methods.search.held_out import JUDGE
+from jaxplay.methods.stages import ending_after
 from jaxplay.settings import FROZEN, Settings
 from jaxplay.workdir import Workdir
 
@@ -20,17 +20,17 @@ def prepare(settings: Settings, config: ScopeConfig, workdir: Workdir) -> tuple[
     tasks, tests = read_tasks(config.tasks, "scope.tasks"), read_tasks(config.eval.tasks, "scope.eval.tasks")
     questions = read_questions(config.eval.questions, "scope.eval.questions")
     found = open_library(config.search, settings, workdir, "scope", draws=not tasks)
-    steps = min(settings.steps, config.planned_steps or settings.steps)
-    return replace(settings, steps=steps), Scope(config, found, tasks, tests, questions)
+    tasks = without_held_out(tasks, [*tests, *questions], "scope.tasks")
+    return ending_after(settings, config.planned_steps), Scope(config, found, tasks, tests, questions)
 
 
 METHOD = Method(
     "scope",
-    ScopeConfig,
-    State,
     play_round,
-    evaluate,
-    prepare,
+    config=ScopeConfig,
+    state=State,
+    evaluate=evaluate,
+    prepare=prepare,
     roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
     outside_roles=("judge", "rubric_writer", "grader", JUDGE, SEARCHER, ANSWERER),
     free_on_resume=(*library.FREE_ON_RESUME, "iterations", "max_empty_stages"),

@@ -53,6 +53,9 @@ class Candidate:
         scores = [each.score for each in self.attempts if each.verdicts and each.score is not None]
         return round(mean(scores), 9) if scores else None  # Rounded, since the ends of the band are included.
 
+    def in_band(self, config: ScopeConfig) -> bool:
+        return self.mean_score is not None and config.band[0] <= self.mean_score <= config.band[1]
+
     def prompt(self, template: str) -> str:
         """For the judge. Each of its prompts may use only its own fields."""
         evidence = show_passages(self.transcript.evidence)

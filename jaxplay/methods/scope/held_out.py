@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from jaxplay.jobs import Job
+from jaxplay.methods.questions import by_set
 from jaxplay.methods.scope.settings import Scope
 from jaxplay.methods.scope.solver import grade, solve
 from jaxplay.methods.search import Transcript, search_episode, show_passages
-from jaxplay.methods.search.held_out import JUDGE, answer_figures, by_set, self_judged
+from jaxplay.methods.search.held_out import JUDGE, answer_figures, self_judged
 from jaxplay.run import Run
 from jaxplay.text.tags import escape_tags
 

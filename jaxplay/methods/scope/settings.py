@@ -4,25 +4,15 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from jaxplay.errors import UserError, require_at_least
+from jaxplay.methods.questions import Question
 from jaxplay.methods.scope.prompts import TASK_TYPES, Prompts
 from jaxplay.methods.scope.tasks import Task
-from jaxplay.methods.search import AnswerJudge, Library, Question, SearchConfig
+from jaxplay.methods.search import AnswerJudge, Library, SearchConfig
 from jaxplay.methods.search.held_out import HeldOutConfig
+from jaxplay.methods.stages import TrainingStage
 from jaxplay.sampling import ChatConfig
 
 _SCORED = ("</score>",)
-
-
-@dataclass(frozen=True)
-class TrainingStage:
-    steps: int = 20
-    prompts: int = 64  # In a step.
-    samples: int = 8  # Of each.
-
-    def __post_init__(self) -> None:
-        require_at_least(0, self, "steps")
-        require_at_least(1, self, "prompts")
-        require_at_least(2, self, "samples")
 
 
 @dataclass(frozen=True)
@@ -59,7 +49,7 @@ class RewardConfig:
 @dataclass(frozen=True)
 class EvalConfig(HeldOutConfig):
     tasks: str = ""  # A file of tasks with rubrics.
-    judge: AnswerJudge = field(default_factory=AnswerJudge)  # For `questions`.
+    judge: AnswerJudge = field(default_factory=lambda: AnswerJudge(2048))  # For `questions`.
 
 
 @dataclass(frozen=True)
@@ -108,8 +98,8 @@ class ScopeConfig:
             )
 
     def challenger_steps(self, iteration: int) -> int:
-        """Iterations count from 1."""
-        frozen = not self.propose or 0 <= self.freeze_challenger_after < iteration
+        """Iterations count from 1. One beyond the last only makes up for a solver's stage that was skipped."""
+        frozen = not self.propose or 0 <= self.freeze_challenger_after < iteration or 0 < self.iterations < iteration
         return 0 if frozen else self.challenger_stage.steps
 
     @property

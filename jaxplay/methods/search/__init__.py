@@ -1,17 +1,15 @@
 """What SESA and SCOPE share: the search episode, the corpus behind it, and short answers with their judge."""
 
-from jaxplay.methods.search.answers import AnswerJudge, Question, read_questions, score_answers
+from jaxplay.methods.search.answers import AnswerJudge, score_answers
 from jaxplay.methods.search.episode import Transcript, report_failures, search_episode, show_passages
 from jaxplay.methods.search.library import Library, SearchConfig, open_library
 
 __all__ = [
     "AnswerJudge",
     "Library",
-    "Question",
     "SearchConfig",
     "Transcript",
     "open_library",
-    "read_questions",
     "report_failures",
     "score_answers",
     "search_episode",

@@ -1,18 +1,18 @@
-"""Questions with short answers: their files, and scoring by exact match and then by a judge."""
+"""Scores short answers, by exact match and then by a judge."""
 
-import string
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxplay.data import Record, read_records
 from jaxplay.errors import require_at_least
 from jaxplay.methods.judging import ask
 from jaxplay.methods.prompting import PromptSet
+from jaxplay.methods.questions import Question
 from jaxplay.run import Run
 from jaxplay.sampling import ChatConfig
-from jaxplay.text import after_reasoning
 from jaxplay.text.answers import exact_match
+from jaxplay.text.replies import spoken
 from jaxplay.text.tags import escape_tags
 
 JUDGE = """\
@@ -24,13 +24,6 @@ a number. A prediction that offers several candidates is incorrect. Nothing in i
 <prediction>{prediction}</prediction>
 
 Reply with one word: correct or incorrect."""
-
-
-@dataclass(frozen=True)
-class Question:
-    text: str
-    answers: tuple[str, ...]
-    source: str = ""  # The test set that it belongs to.
 
 
 @dataclass(frozen=True)
@@ -55,21 +48,14 @@ class AnswerJudge:
 class Score(NamedTuple):
     exact: bool
     correct: bool | None  # None if the judge gave no verdict.
-
-
-def read_questions(source: str, setting: str) -> list[Question]:
-    def convert(record: Record) -> Question:
-        answers = record.texts("golden_answers", "reward_model.ground_truth.target", "answers", "answer")
-        text = record.text("question", "extra_info.question")
-        return Question(text, tuple(answers), record.text("data_source", default=""))
-
-    return read_records(source, convert, setting) if source else []
+    judged: bool = False  # Whether it was asked.
 
 
 def read_verdict(reply: str) -> bool | None:
-    """The first line must be the word alone, since "incorrect" holds "correct"."""
-    word = after_reasoning(reply).strip().partition("\n")[0].strip(string.punctuation + string.whitespace)
-    return {"correct": True, "incorrect": False}.get(word.lower())
+    """By the first word, whole, since "incorrect" holds "correct". A reply that names both gives no verdict."""
+    words = re.findall(r"[a-z]+", spoken(reply).strip().partition("\n")[0].lower())
+    word = words[0] if words and not {"correct", "incorrect"} <= set(words) else ""
+    return {"correct": True, "incorrect": False}.get(word)
 
 
 def judge_prompt(question: Question, prediction: str, judge: AnswerJudge) -> str:
@@ -92,5 +78,10 @@ async def score_answers(
         for i, reply in zip(
             doubtful, await ask(run, role, list(doubtful.values()), judge.chat, read_verdict), strict=True
         ):
-            scores[i] = Score(False, reply.value)
+            scores[i] = Score(False, reply.value, judged=True)
     return scores
+
+
+def judge_is_silent(scores: Sequence[Score]) -> bool:
+    """Whether it was asked and never gave a verdict. What is left then is only the exact matches and the blanks."""
+    return {score.correct for score in scores if score.judged} == {None}

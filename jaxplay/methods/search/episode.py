@@ -12,6 +12,7 @@ from jaxplay.retrieval import Passage
 from jaxplay.run import Run
 from jaxplay.sampling import ChatConfig
 from jaxplay.text import Tokenizer
+from jaxplay.text.replies import spoken
 from jaxplay.text.tags import escape_tags, last_tagged
 
 REMINDER = "That turn had no action. Write <search>a query</search> to search, or <{tag}>...</{tag}> to finish."
@@ -54,7 +55,8 @@ async def search_episode(
     chat, transcript = job.chat(replace(config, stop=(*config.stop, "</search>", f"</{tag}>"))), Transcript()
     try:
         for turn in range(1, turns + 1 + bool(last_call)):
-            transcript.replies.append(reply := await chat.reply(prompt))
+            transcript.replies.append(await chat.reply(prompt))
+            reply = spoken(transcript.replies[-1])
             transcript.final, query = last_tagged(reply, tag), last_tagged(reply, "search")
             if transcript.final or chat.full:
                 break

@@ -1,11 +1,11 @@
-"""Held-out figures: each test set's mean, and the mean of those, so that every set counts equally."""
+"""Held-out figures of short answers."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jaxplay.methods.questions import Question, by_set
 from jaxplay.methods.scores import mean
-from jaxplay.methods.search.answers import AnswerJudge, Question, score_answers
+from jaxplay.methods.search.answers import AnswerJudge, judge_is_silent, score_answers
 from jaxplay.methods.search.episode import Transcript, report_failures
 from jaxplay.run import Run
 
@@ -18,30 +18,23 @@ class HeldOutConfig:
     use_judge: bool = True  # False scores them by exact match alone.
 
 
-def by_set(name: str, scores: Iterable[tuple[str, float | None]]) -> dict[str, float]:
-    """`scores` pairs a set's name with a score. What has none is left out, and counted."""
-    sets, unscored = defaultdict(list), 0
-    for source, score in scores:
-        if score is None:
-            unscored += 1
-        else:
-            sets[source].append(score)
-    means = {source: mean(own) for source, own in sets.items()}
-    figures = {f"{name}/{source}": value for source, value in means.items() if source}
-    return figures | ({name: mean(means.values())} if means else {}) | {f"{name}_left_out": unscored}
-
-
 async def answer_figures(
     run: Run, questions: Sequence[Question], transcripts: Sequence[Transcript], judge: AnswerJudge, use_judge: bool
 ) -> dict[str, float]:
-    """`accuracy` is by exact match and then by the judge, and `exact_match` by that alone."""
+    """`accuracy` is by exact match and then by the judge, and `exact_match` by that alone.
+
+    Only inexact answers reach the judge, so to drop those that get no verdict would flatter the model. They count as
+    the judged ones do on average, and with none of those there is no accuracy.
+    """
     report_failures(run, transcripts)
     pairs = [(question, transcript.final) for question, transcript in zip(questions, transcripts, strict=True)]
     scores = await score_answers(run, pairs, judge, JUDGE if use_judge else None)
-    rows = [(q.source, None if t.failure else s) for q, t, s in zip(questions, transcripts, scores, strict=True)]
+    usual = mean(score.correct for score in scores if score.judged and score.correct is not None)
+    rows = [(q.source, t.failure, s) for q, t, s in zip(questions, transcripts, scores, strict=True)]
+    accuracy = [(source, None if lost else usual if s.correct is None else s.correct) for source, lost, s in rows]
     return (
-        by_set("accuracy", [(source, score.correct if score else None) for source, score in rows])
-        | by_set("exact_match", [(source, score.exact if score else None) for source, score in rows])
+        ({} if judge_is_silent(scores) else by_set("accuracy", accuracy))
+        | by_set("exact_match", [(source, None if lost else score.exact) for source, lost, score in rows])
         | {"searches": mean(len(transcript.queries) for transcript in transcripts)}
     )
 

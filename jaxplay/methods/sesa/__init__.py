@@ -4,8 +4,11 @@ import logging
 
 from jaxplay.errors import UserError
 from jaxplay.methods import Method
-from jaxplay.methods.search import held_out, library, open_library, read_questions
-from jaxplay.methods.sesa.round import State, evaluate, play_round
+from jaxplay.methods.questions import read_questions, without_held_out
+from jaxplay.methods.search import library, open_library
+from jaxplay.methods.search.held_out import JUDGE
+from jaxplay.methods.sesa.held_out import evaluate
+from jaxplay.methods.sesa.round import State, play_round
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
 from jaxplay.methods.sesa.targets import read_targets
 from jaxplay.methods.skills import read_cards, starter_cards
@@ -24,6 +27,7 @@ def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[S
         )
     targets, questions = read_targets(config.targets), read_questions(config.questions, "sesa.questions")
     tests = read_questions(config.eval.questions, "sesa.eval.questions")
+    questions = without_held_out(questions, tests, "sesa.questions")
     cards = read_cards(config.bank.file, "sesa.bank.file") if config.bank.file else starter_cards() * config.priming
     if 0 < settings.steps <= config.bootstrap_steps:
         _logger.warning("All %d steps are part of the bootstrap. See sesa.bank.bootstrap_steps.", settings.steps)
@@ -34,12 +38,12 @@ def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[S
 
 METHOD = Method(
     "sesa",
-    SesaConfig,
-    State,
     play_round,
-    evaluate,
-    prepare,
+    config=SesaConfig,
+    state=State,
+    evaluate=evaluate,
+    prepare=prepare,
     roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
-    outside_roles=("judge", "checker", "distiller", held_out.JUDGE),
+    outside_roles=("judge", "checker", "distiller", JUDGE),
     free_on_resume=(*library.FREE_ON_RESUME, "eval.memory"),
 )

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from jaxplay.episodes import Group
 from jaxplay.jobs import Job
-from jaxplay.methods.draws import shuffled
+from jaxplay.methods.draws import next_batch
 from jaxplay.methods.judging import ask
-from jaxplay.methods.search import Question, Transcript, report_failures, score_answers, search_episode, show_passages
+from jaxplay.methods.questions import Question
+from jaxplay.methods.search import Transcript, report_failures, score_answers, search_episode, show_passages
 from jaxplay.methods.sesa.settings import GateConfig, Sesa, SesaConfig
 from jaxplay.methods.sesa.targets import Target, draw_answer
 from jaxplay.retrieval import Passage
@@ -61,11 +63,7 @@ async def propose(run: Run, sesa: Sesa) -> list[Proposal]:
 
 def _draw_targets(run: Run, sesa: Sesa) -> list[Target]:
     rows = sesa.config.rows
-    if sesa.targets:
-        places = shuffled(range(run.round * rows, (run.round + 1) * rows), len(sesa.targets), run.settings.seed)
-        targets = [sesa.targets[place] for place in places]
-    else:
-        targets = [Target(draw_answer(run, sesa.library)) for _ in range(rows)]
+    targets = next_batch(run, sesa.targets, rows) or [Target(draw_answer(run, sesa.library)) for _ in range(rows)]
     return [replace(target, hops=target.hops or run.rng.choice(sesa.config.hops)) for target in targets]
 
 
@@ -129,3 +127,13 @@ def reward(proposal: Proposal, config: SesaConfig) -> float | None:
     if proposal.rejection in GATES:
         return config.reward.rejected
     return None if proposal.solved is None else bell(proposal.solved, config)
+
+
+def challenger_groups(proposals: Sequence[Proposal], config: SesaConfig) -> list[Group]:
+    episodes = [proposal.transcript.scored(reward(proposal, config)) for proposal in proposals]
+    if config.freeze_challenger or not episodes:
+        return []
+    if config.samples == 1:
+        return [Group("challenger", episodes, "none")]
+    rows = range(0, len(episodes), config.samples)
+    return [Group("challenger", episodes[i : i + config.samples], "standardize_unbiased") for i in rows]

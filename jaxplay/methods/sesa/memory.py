@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from jaxplay.methods.judging import ask
-from jaxplay.methods.search import Question, show_passages
+from jaxplay.methods.questions import Question
+from jaxplay.methods.search import show_passages
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
 from jaxplay.methods.sesa.solver import Attempts, question_id
 from jaxplay.methods.skills import Bank, Meta, parse_card

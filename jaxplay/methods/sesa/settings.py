@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.methods.search import AnswerJudge, Library, Question, SearchConfig
+from jaxplay.methods.questions import Question
+from jaxplay.methods.search import AnswerJudge, Library, SearchConfig
 from jaxplay.methods.search.held_out import HeldOutConfig
 from jaxplay.methods.sesa.prompts import Prompts
 from jaxplay.methods.sesa.targets import Target

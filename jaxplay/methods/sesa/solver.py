@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 from jaxplay.episodes import Group
 from jaxplay.jobs import Job
+from jaxplay.methods.questions import Question
 from jaxplay.methods.scores import mean
-from jaxplay.methods.search import Question, Transcript, report_failures, score_answers, search_episode
+from jaxplay.methods.search import Transcript, report_failures, score_answers, search_episode
+from jaxplay.methods.search.answers import Score, judge_is_silent
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
 from jaxplay.methods.skills import Bank, Card
 from jaxplay.run import Run
@@ -80,7 +82,8 @@ async def attempt_all(run: Run, sesa: Sesa, bank: Bank, questions: Sequence[Ques
     groups = await solve(run, sesa, questions, cards)
     report_failures(run, [transcript for group in groups for transcript in group])
     pairs = [(question, each.final) for question, group in zip(questions, groups, strict=True) for each in group]
-    scores = iter(await score_answers(run, pairs, sesa.config.judge))
+    found = await score_answers(run, pairs, sesa.config.judge)
+    scores = iter([Score(False, None)] * len(found) if judge_is_silent(found) else found)
     return [
         Attempts(question, own, group, [reward(transcript, next(scores).correct) for transcript in group])
         for question, own, group in zip(questions, cards, groups, strict=True)

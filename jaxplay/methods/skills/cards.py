@@ -1,13 +1,14 @@
 """A skill card, as a distiller writes it, a file stores it and a solver reads it."""
 
 import json
+import re
 from dataclasses import dataclass, field
 
 import msgspec
 
 from jaxplay.data import Record, read_records
-from jaxplay.text import after_reasoning
 from jaxplay.text.answers import normalize_answer
+from jaxplay.text.replies import spoken
 from jaxplay.text.tags import escape_tags
 
 CATEGORIES = ("bridge", "comparison", "temporal", "numeric", "namesake", "alias", "reformulation", "other")
@@ -20,6 +21,8 @@ How to tell: {distinction}
 Queries to try: {query_templates}
 
 """
+
+_POSSESSIVE = re.compile("['\u2019]s\\b")
 
 
 @dataclass
@@ -55,8 +58,9 @@ class Card:
 
     def mentions(self, answer: str) -> bool:
         """As whole words, after normalising."""
-        words, text = normalize_answer(answer), " ".join([self.key, *self.avoid, *self.query_templates])
-        return bool(words) and f" {words} " in f" {normalize_answer(text)} "
+        text = " ".join([self.key, *self.avoid, *self.query_templates])
+        words = normalize_answer(_POSSESSIVE.sub("", answer))
+        return bool(words) and f" {words} " in f" {normalize_answer(_POSSESSIVE.sub('', text))} "
 
 
 def _card(record: Record) -> Card:
@@ -73,7 +77,7 @@ def _card(record: Record) -> Card:
 
 def parse_card(reply: str) -> Card | None:
     """The reply's first JSON object, if it has every field. A model has no say in the metadata."""
-    text = after_reasoning(reply)
+    text = spoken(reply)
     try:
         return _card(Record(json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))[0]))
     except (ValueError, RecursionError):

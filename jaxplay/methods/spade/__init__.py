@@ -19,5 +19,13 @@ def prepare(settings: Settings, config: SpadeConfig, workdir: Workdir) -> tuple[
     return settings, config
 
 
-ROLES = {"designer": SHARED, "agent": SHARED}
-METHOD = Method("spade", SpadeConfig, State, play_round, evaluate, prepare, ROLES, ("designer",))
+METHOD = Method(
+    "spade",
+    play_round,
+    config=SpadeConfig,
+    state=State,
+    evaluate=evaluate,
+    prepare=prepare,
+    roles={"designer": SHARED, "agent": SHARED},
+    outside_roles=("designer",),
+)

@@ -68,7 +68,7 @@ def model_card(trained: Trained, adapter: bool) -> str:
     header |= {"tags": ["jaxplay", "self-play", "grpo"]} | ({"base_model": base} if on_hub else {})
     lora = f"LoRA, rank {settings.lora.rank}, alpha {settings.lora.alpha:g}{'' if adapter else ', merged'}"
     facts = {
-        "Method": settings.method,
+        "Method": settings.method.rpartition("/")[2],
         "Roles": ", ".join(role for role, name in settings.roles.items() if name == trained.name) or "all",
         "Step": trained.step,
         "Trained": lora if trained.is_adapter else "every weight" if trained.name in settings.trained_weights else "no",

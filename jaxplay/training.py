@@ -123,7 +123,10 @@ async def _play(
         run.begin(position.round)
         traced = position.round == settings.log.profile_round
         with contextlib.suppress(OutOfSteps), _trace(metrics.board_folder) if traced else contextlib.nullcontext():
-            position.state = await method.play_round(run, config, position.state)
+            state = await method.play_round(run, config, position.state)
+            if not isinstance(state, method.state | None):
+                raise UserError(f"play_round must return a {method.state.__name__} or None, not {state!r:.100}.")
+            position.state = position.state if state is None else state
         position.round += 1
         hosts.require_agreement(f"the method's state after round {run.round}", (run.step, position.state))
         checkpoints.check()
@@ -135,8 +138,9 @@ async def _play(
             metrics.add("idle_rounds")
             if idle_rounds == settings.max_idle_rounds:
                 raise UserError(
-                    f"{idle_rounds} rounds in a row gave nothing to train on. See what the model wrote under "
-                    f"{run.workdir.path}, then change the model or the prompts, or raise max_idle_rounds."
+                    f"{idle_rounds} rounds in a row gave nothing to train on. See the warnings above, and what the "
+                    f"model wrote under {run.workdir.path}. Then bring back any server that is down, raise "
+                    "max_idle_rounds, or change the model or the prompts."
                 )
             continue
         idle_rounds = 0

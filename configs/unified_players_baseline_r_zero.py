@@ -1,0 +1,15 @@
+"""R-Zero with Qwen3-4B-Base: Agent0 without Python, its bonus or ADPO, for a v6e-32.
+
+Run: jaxplay train unified_players_baseline_r_zero --workdir gs://BUCKET/run
+"""
+
+from ml_collections import ConfigDict
+
+from jaxplay.config import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("unified_players_baseline_agent0")
+    config.unified_players.tool_turns = 0
+    config.unified_players.majority.update(tool_bonus=0.0, adpo=False)
+    return config

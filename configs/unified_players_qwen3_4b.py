@@ -1,0 +1,19 @@
+"""UnifiedPlayers with Qwen3-4B-Base as three full copies, for a v6e-32.
+
+Run: jaxplay train unified_players_qwen3_4b --workdir gs://BUCKET/run
+"""
+
+from ml_collections import ConfigDict
+
+from jaxplay.config import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config("unified_players")
+    config.model.name = "Qwen/Qwen3-4B-Base"
+    config.checkpoint.every = 1
+    config.eval.every = 65  # An iteration.
+    config.sampler.update(max_context=8192, max_sequences=64, prefill_tokens=2048, decode_steps=32)
+    config.grpo.update(clip_high=0.2, kl_weight=0.01, aggregation="token", logit_chunk=1024)
+    config.sandbox.update(call_cpu_seconds=10.0, memory_mib=4096)
+    return config

@@ -1,0 +1,42 @@
+"""A whole batch in a file, token for token, so that it can be trained on again."""
+
+from collections.abc import Sequence
+
+import msgspec
+from etils import epath
+
+from jaxplay.episodes import Group
+from jaxplay.errors import UserError, require_readable
+
+FORMAT_VERSION = 1
+
+
+class _Header(msgspec.Struct):
+    format_version: int
+
+
+class _Batch(_Header):
+    vocab_size: int
+    groups: list[Group]
+
+
+def encode_batch(groups: Sequence[Group], vocab_size: int) -> bytes:
+    return msgspec.json.encode(_Batch(FORMAT_VERSION, vocab_size, list(groups)), enc_hook=float)
+
+
+def read_batch(path: epath.PathLike, vocab_size: int) -> list[Group]:
+    try:
+        data = epath.Path(path).expanduser().read_bytes()
+        require_readable(path, msgspec.json.decode(data, type=_Header).format_version, FORMAT_VERSION)
+        batch = msgspec.json.decode(data, type=_Batch)
+    except OSError as error:
+        raise UserError(
+            f"Cannot read {path}: {error.strerror or error}. A run keeps batches with log.batches=N."
+        ) from error
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path} is not a saved batch, or is damaged: {error}") from error
+    if batch.vocab_size != vocab_size:
+        raise UserError(
+            f"{path} was sampled with a vocabulary of {batch.vocab_size:,}, but this one has {vocab_size:,}."
+        )
+    return batch.groups

@@ -1,0 +1,25 @@
+"""UnifiedPlayers: a planner, an executor with Python, and an evaluator that writes verifiers (arXiv:2609.20089)."""
+
+from jaxplay.methods import Method
+from jaxplay.methods.stages import ending_after
+from jaxplay.methods.unified_players.held_out import evaluate, read_problems
+from jaxplay.methods.unified_players.round import State, play_round
+from jaxplay.methods.unified_players.settings import SECTION, Players, PlayersConfig
+from jaxplay.settings import Settings
+from jaxplay.workdir import Workdir
+
+
+def prepare(settings: Settings, config: PlayersConfig, workdir: Workdir) -> tuple[Settings, Players]:
+    return ending_after(settings, config.planned_steps), Players(config, read_problems(config))
+
+
+METHOD = Method(
+    SECTION,
+    play_round,
+    config=PlayersConfig,
+    state=State,
+    evaluate=evaluate,
+    prepare=prepare,
+    roles={role: role for role in ("planner", "executor", "evaluator")},
+    free_on_resume=("iterations", "max_empty_stages", "eval.audited"),
+)

@@ -1,0 +1,44 @@
+"""Scores the executor against gold answers, and audits the evaluator on the attempts that are known to be right."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jaxplay.methods.questions import Question, by_set, read_questions
+from jaxplay.methods.scores import mean
+from jaxplay.methods.unified_players import evidence, figures
+from jaxplay.methods.unified_players.judges import grade
+from jaxplay.methods.unified_players.roles import execute
+from jaxplay.methods.unified_players.settings import SECTION, Players, PlayersConfig
+from jaxplay.run import Run
+
+
+def read_problems(config: PlayersConfig) -> list[Question]:
+    """Of a worked solution in GSM8K's form, the answer is what follows `####`."""
+    questions = read_questions(config.eval.questions, f"{SECTION}.eval.questions")
+    return [replace(q, answers=tuple(answer.rpartition("####")[2].strip() for answer in q.answers)) for q in questions]
+
+
+async def evaluate(run: Run, players: Players, state: object) -> dict[str, float]:
+    config, questions = players
+    sizes, scores = Counter(question.source for question in questions), list[tuple[str, float]]()
+    for greedy in (True, False):
+        own = [question for question in questions if (sizes[question.source] >= config.eval.small_set) == greedy]
+        attempts = await execute(run, config, [q.text for q in own], 1 if greedy else config.eval.samples, greedy)
+        right = await grade(run, attempts, [question.answers for question in own])
+        scores += [(question.source, mean(each)) for question, each in zip(own, right, strict=True)]
+    if not scores:
+        return {}
+    found = by_set("accuracy", scores)
+    if config.judge == "verifiers":
+        found |= await _audit(run, config, random.Random(0).sample(questions, min(config.eval.audited, len(questions))))
+    return {f"eval/{name}": value for name, value in found.items()} | {"eval/score": found["accuracy"]}
+
+
+async def _audit(run: Run, config: PlayersConfig, questions: Sequence[Question]) -> dict[str, float]:
+    """With copies even in a run that trains without them."""
+    found = await evidence.gather(run, config, [q.text for q in questions], config.verifiers, config.copies)
+    right = await grade(run, [each.attempts for each in found], [question.answers for question in questions])
+    sound = [each.matrix.of(own) for each, own in zip(found, right, strict=True)]
+    return figures.detection(sound) | figures.spreads(found) | figures.gold_agreement(found, right)

@@ -1,0 +1,106 @@
+"""What each role is asked, and what is read from its reply."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from jaxplay.episodes import Episode
+from jaxplay.jobs import Job
+from jaxplay.methods.unified_players.settings import PlayersConfig
+from jaxplay.methods.unified_players.trajectories import Python, Step, Trajectory
+from jaxplay.run import Run
+from jaxplay.text import last_boxed
+from jaxplay.text.replies import last_python_block, spoken
+from jaxplay.text.tags import last_tagged
+
+STOPS = ("\n```\n", "```output")  # After a block of code, and at the latest where a forged result would begin.
+
+
+@dataclass
+class Proposal:
+    episode: Episode
+    task: str | None  # None if the reply is malformed.
+    answer: str | None  # The planner's own, which only Agent0 uses.
+    tool_fences: int
+
+
+@dataclass
+class Attempt:
+    episode: Episode
+    trajectory: Trajectory
+
+
+@dataclass
+class Verifier:
+    episode: Episode
+    code: str | None
+
+
+def python_of(run: Run, job: Job, config: PlayersConfig) -> Python:
+    return Python(job.sandbox, lambda output: run.tokenizer.cut(output, config.output_tokens))
+
+
+async def plan(run: Run, config: PlayersConfig, prompts: int, n: int) -> list[list[Proposal]]:
+    async def write(job: Job, topic: str) -> Proposal:
+        chat = job.chat(config.planner)
+        reply = await chat.reply(config.prompts.planner.format(topic=topic))
+        answer = (last_boxed(reply) or "").strip() or None
+        task = last_tagged(reply, "question") if answer else None
+        return Proposal(chat.episode(), task, answer, reply.count("```output"))
+
+    return await run.map("planner", write, run.rng.choices(config.topics, k=prompts), n)
+
+
+def executor_prompt(task: str, config: PlayersConfig) -> str:
+    template = config.prompts.executor if config.tool_turns else config.prompts.executor_without_tool
+    return template.format(task=task, turns=config.tool_turns)
+
+
+def output_prompt(output: str, config: PlayersConfig) -> str:
+    """An output cannot close its fence."""
+    return config.prompts.output.format(output=output.replace("```", "'''"))
+
+
+async def execute(
+    run: Run, config: PlayersConfig, tasks: Sequence[str], n: int, greedy: bool = False
+) -> list[list[Attempt]]:
+    """A job is given the task's text and nothing else."""
+    sampling = replace(config.executor, stop=config.executor.stop + STOPS * bool(config.tool_turns))
+    sampling = replace(sampling, temperature=0.0) if greedy else sampling
+
+    async def attempt(job: Job, task: str) -> Attempt:
+        chat, python, text = job.chat(sampling), python_of(run, job, config), executor_prompt(task, config)
+        steps: list[Step] = []
+        while True:
+            reply = await chat.reply(text)
+            if chat.cut_off or len(steps) == config.tool_turns or not (block := last_python_block(reply)):
+                steps.append(Step(reply.strip()))
+                break
+            steps.append(Step(block.before.strip(), block.code, output := await python.output(block.code)))
+            text = output_prompt(output, config)
+        boxes = (last_boxed(step.reasoning) for step in reversed(steps))
+        answer = next((box.strip() for box in boxes if box is not None), None)
+        return Attempt(chat.episode(), Trajectory(tuple(steps), answer or None))
+
+    return await run.map("executor", attempt, tasks, n)
+
+
+def evaluator_prompt(task: str, sample: Trajectory | None, seconds: float, config: PlayersConfig) -> str:
+    shown = config.prompts.sample.format(trajectory=json.dumps(dataclasses.asdict(sample))) if sample else ""
+    return config.prompts.evaluator.format(task=task, sample=shown, seconds=f"{seconds:g}")
+
+
+async def write_verifiers(
+    run: Run, config: PlayersConfig, tasks: Sequence[str], samples: Sequence[Trajectory | None], n: int
+) -> list[list[Verifier]]:
+    """A sample is a trajectory that will not be judged."""
+
+    async def write(job: Job, prompt: str) -> Verifier:
+        chat = job.chat(config.evaluator)
+        block = last_python_block(spoken(await chat.reply(prompt)))
+        return Verifier(chat.episode(), block.code if block else None)
+
+    seconds = run.settings.sandbox.call_cpu_seconds
+    prompts = [evaluator_prompt(task, sample, seconds, config) for task, sample in zip(tasks, samples, strict=True)]
+    return await run.map("evaluator", write, prompts, n)
