@@ -174,6 +174,24 @@ def test_the_clip_is_wider_above_than_below(ratio, advantage, loss, slope):
     assert jax.value_and_grad(token_loss)(math.log(ratio), advantage) == pytest.approx((loss, slope), abs=1e-6)
 
 
+def test_a_group_can_widen_its_upper_clip():
+    def clipped_share(**changes):
+        groups = [dataclasses.replace(group, **changes) for group in make_groups()]
+        return make_learner(minibatches=2, learning_rate=5e-3, weight_decay=0.0, remat="always").update(groups)["clipped_share"]
+
+    assert clipped_share(clip_high=CONFIG.clip_high) == clipped_share() > clipped_share(clip_high=100.0)
+
+
+def test_a_loss_of_ones_own_replaces_the_clipped_term_and_never_sees_padding():
+    def own(tokens):
+        return tokens.advantage * jnp.log(-tokens.logprob)
+
+    zeros, weight = jnp.zeros(2), jnp.array([0.5, 0])
+    targets = Targets(zeros, zeros, zeros, zeros, weight, jnp.array([3.0, 0]), zeros, zeros, zeros)
+    loss, slope = jax.value_and_grad(lambda x: grpo_loss(x, targets, Baselines(), CONFIG, own)[0])(jnp.array([-2.0, 0]))
+    assert (float(loss), *slope.tolist()) == pytest.approx((1.5 * math.log(2), -0.75, 0))
+
+
 @pytest.mark.parametrize("log_ratio", [-100.0, 100.0])
 @pytest.mark.parametrize("advantage", [-1.0, 1.0])
 def test_extreme_log_ratios_give_a_finite_loss_and_gradient(log_ratio, advantage):

@@ -8,10 +8,10 @@ from tests.scripted import ScriptedPolicy, train_with
 OPENINGS = {"Invent an": "planner", "Solve this": "executor", "Write a Python": "evaluator"}
 TRUE = """
 def verify(task, trajectory):
-    call, last = trajectory["steps"]
+    call, last = trajectory["steps"][0], trajectory["steps"][-1]
     answer = str(2 * int(task.split()[-1]))
     agreed = last["reasoning"] == "It is %s: \\\\boxed{%s}" % (answer, answer)
-    return agreed and run_python(call["code"]) == call["output"] == trajectory["final_answer"] == answer
+    return agreed and run_python(call["code"] or "") == call["output"] == trajectory["final_answer"] == answer
 """
 LAX = "def verify(task, trajectory):\n    return True"
 

@@ -200,13 +200,14 @@ def test_a_run_killed_in_any_stage_resumes_with_its_pool(scope, tmp_path, role, 
     assert [row["step"] for row in read_metrics(tmp_path / "run")] == list(range(1, len(unbroken.batches) + 1))
 
 
-def test_a_skipped_solver_stage_is_made_up_and_not_spent_on_the_challenger(scope):
+def test_a_skipped_solver_stage_is_made_up_and_not_spent_on_the_challenger(scope, tmp_path):
     calls = itertools.count()
 
     def solver(prompt, seed):  # It meets no criterion until the first pool has come out empty.
         return SCOPE["solver"](prompt, seed) if next(calls) >= 40 else "<answer>nothing</answer>"
 
-    assert stages(scope(100, {"solver": solver}, iterations=1)) == "ccssss"
+    assert stages(scope(100, {"solver": solver}, iterations=1)) == "ccss"
+    assert read_metrics(tmp_path / "run")[-1]["scope/iteration"] == 2
 
 
 @pytest.mark.parametrize("role", ["rubric_writer", "grader"])

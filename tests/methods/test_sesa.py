@@ -107,12 +107,13 @@ def test_the_judge_rescues_a_paraphrase_but_not_a_list(sesa):
     assert {("many" in e.messages[-1]["content"], e.reward) for e in episodes} == {(False, 1), (True, 0)}
 
 
-def test_a_judge_that_is_down_leaves_its_episodes_out(sesa, tmp_path):
-    with serving(lambda _: (500, "down")) as server:
-        policy = sesa(1, common={"outside": {"judge": {"url": server.url, "retries": 0}}}, gates={"evidence": False})
-    assert set(rewards_of(policy, "solver")) == {1, None}
+def test_a_judge_that_goes_down_leaves_its_episodes_out(sesa, tmp_path):
+    judge = {"retries": 0, "max_jobs": 1}
+    with serving(lambda _: (500, "down") if len(server.requests) > 1 else completion("incorrect")) as server:
+        policy = sesa(1, common={"outside": {"judge": judge | {"url": server.url}}}, gates={"evidence": False})
+    assert set(rewards_of(policy, "solver")) == {0, 1, None}
     (row,) = read_metrics(tmp_path / "run")
-    assert row["judge/failed"] == len(server.requests) > 0 and row["solver/failed"] == rewards_of(
+    assert row["judge/failed"] == len(server.requests) - 1 > 0 and row["solver/failed"] == rewards_of(
         policy, "solver"
     ).count(None)
 

@@ -184,24 +184,25 @@ def in_a_bucket(scratch):
         assert any(files(Workdir(f"{root}/run"), "compilation_cache"))
 
 
-def search_methods(scratch):
+def scripted_methods(scratch):
     """Two hosts that stop and resume, with their index in a bucket, write what one unbroken host does."""
     documents = [f'"SECRET{i}x"\nIt lies at place{i}.' for i in range(20)] + ['"SECRET20x"\nThe weather at place20.']
     command = [
         "-m",
-        "tests.pods.search_methods",
+        "tests.pods.scripted_methods",
         write_lines(scratch / "corpus.jsonl", [{"text": d} for d in documents]),
     ]
     with bucket(scratch) as root:
         for workdir, hosts, steps in ((scratch / "alone", 1, 4), (root, 2, 3), (root, 2, 4)):
             with Pod(scratch, [[*command, workdir, steps]] * hosts) as pod:
                 assert pod.wait(200) == [0] * hosts
-                assert all("played sesa: True" in text and "played scope: True" in text for text in pod.texts)
-        for method, file in (("sesa", "skill_bank.jsonl"), ("scope", "task_pools/iteration_001/round_000.jsonl")):
+        pool = "task_pools/iteration_001/round_000.jsonl"
+        for method, file in (("sesa", "skill_bank.jsonl"), ("scope", pool), ("unified_players", pool)):
             ours, theirs = Workdir(f"{root}/{method}"), Workdir(scratch / "alone" / method)
             assert (ours.path / file).read_text() == (theirs.path / file).read_text() != ""
-            rewards = [[row.get("solver/reward") for row in each.read_metrics()] for each in (ours, theirs)]
-            assert rewards[0] == rewards[1] and rewards[0][-1] > 0
+            for role in ("challenger", "solver", "planner", "executor", "evaluator"):
+                rewards = [[row.get(f"{role}/reward") for row in each.read_metrics()] for each in (ours, theirs)]
+                assert rewards[0] == rewards[1] and len(rewards[0]) == 4
 
 
 def failures(scratch):

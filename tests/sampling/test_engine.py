@@ -190,6 +190,13 @@ def test_a_stop_string_ends_a_reply_with_the_token_that_completes_it(engine, tok
         assert_follows(model, engine, prompt, together(engine, [prompt])[0])
 
 
+def test_a_stop_string_stops_nothing_while_the_reasoning_is_open(engine, tokenizer):
+    prompt = tokenizer.encode("the fox<think>\n")
+    (free,) = together(engine, [prompt], GREEDY)
+    (completion,) = together(engine, [prompt], replace(GREEDY, stop=(tokenizer.decode(free.tokens[:3]),)))
+    assert (completion.tokens, completion.end) == (free.tokens, "length")
+
+
 def test_a_stop_string_in_the_prompt_stops_nothing(engine, tokenizer):
     (completion,) = together(engine, [tokenizer.encode("lazy dog")], replace(GREEDY, stop=("lazy dog",)))
     assert completion.end == "length"

@@ -3,6 +3,8 @@ import warnings
 
 import pytest
 
+from jaxplay.text.replies import first_stop, last_python_block
+
 from jaxplay.text import after_reasoning, boxed_action, extract_program, last_boxed
 
 
@@ -108,3 +110,23 @@ def test_repetition_takes_linear_time(unit):
     for parse in (last_boxed, boxed_action, extract_program, after_reasoning):
         parse(reply)
     assert time.process_time() - start < 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        ("a</s>b</s>", "a</s>"),
+        ("<think></s></think>a</s><think>b</think></s>", "<think></s></think>a</s>"),
+        ("</s></think></s>b", "</s></think></s>"),
+        ("<think></s>", None),
+    ],
+)
+def test_a_stop_string_counts_only_outside_the_reasoning(reply, kept):
+    assert first_stop(reply, ["</s>"]) == (kept and len(kept))
+    assert first_stop("<think>a</think>b", ["</think>"]) == 16 and first_stop(reply, []) is None
+
+
+def test_the_last_closed_python_block_is_taken():
+    reply = "```python\nfirst\n```\nSo:\n  ```Python\n  a = '```'\n  b\n  ```\n```python\n \n```\n```python\nopen"
+    assert last_python_block(reply) == ("```python\nfirst\n```\nSo:\n  ", "a = '```'\nb")
+    assert last_python_block("```python\nx") is None

@@ -52,10 +52,9 @@ class Score(NamedTuple):
 
 
 def read_verdict(reply: str) -> bool | None:
-    """By the first word, whole, since "incorrect" holds "correct". A reply that names both gives no verdict."""
-    words = re.findall(r"[a-z]+", spoken(reply).strip().partition("\n")[0].lower())
-    word = words[0] if words and not {"correct", "incorrect"} <= set(words) else ""
-    return {"correct": True, "incorrect": False}.get(word)
+    """The reply must open with the word as a sentence of its own, since "incorrect" holds "correct"."""
+    match = re.match(r"[^\w]*(in)?correct *([.,:;!*\n]|$)", spoken(reply).lower())
+    return not match[1] if match else None
 
 
 def judge_prompt(question: Question, prediction: str, judge: AnswerJudge) -> str:

@@ -33,11 +33,9 @@ def spell(number: Fraction, like: str) -> str:
 
 def nudge(numeral: str, rng: random.Random, flip: bool = False) -> str:
     """One more or less, twice as much, or two digits swapped. Only with `flip` may the sign change."""
-    number, places = value(numeral), len(numeral.partition(".")[2])
-    digits = list(re.sub(r"\D", "", numeral))
-    i = rng.randrange(len(digits))
-    digits[i - 1], digits[i] = digits[i], digits[i - 1]
-    swapped = Fraction(int("".join(digits)), 10**places) * (-1 if number < 0 else 1)
+    plain = spell(number := value(numeral), "")
+    pairs = [match.start() for match in re.finditer(r"\d(?=\d)", plain)]
+    swapped = value(plain[: (i := rng.choice(pairs))] + plain[i + 1] + plain[i] + plain[i + 2 :]) if pairs else number
     choices = [each for each in (number + 1, number - 1, 2 * number, swapped) if (each < 0) == (number < 0)]
     return spell(rng.choice([each for each in choices + [-number] * flip if each != number]), numeral)
 
