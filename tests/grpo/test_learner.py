@@ -177,7 +177,9 @@ def test_the_clip_is_wider_above_than_below(ratio, advantage, loss, slope):
 def test_a_group_can_widen_its_upper_clip():
     def clipped_share(**changes):
         groups = [dataclasses.replace(group, **changes) for group in make_groups()]
-        return make_learner(minibatches=2, learning_rate=5e-3, weight_decay=0.0, remat="always").update(groups)["clipped_share"]
+        return make_learner(minibatches=2, learning_rate=5e-3, weight_decay=0.0, remat="always").update(groups)[
+            "clipped_share"
+        ]
 
     assert clipped_share(clip_high=CONFIG.clip_high) == clipped_share() > clipped_share(clip_high=100.0)
 

@@ -3,9 +3,8 @@ import warnings
 
 import pytest
 
-from jaxplay.text.replies import first_stop, last_python_block
-
 from jaxplay.text import after_reasoning, boxed_action, extract_program, last_boxed
+from jaxplay.text.replies import first_stop, last_python_block
 
 
 @pytest.mark.parametrize(
