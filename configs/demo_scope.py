@@ -10,12 +10,12 @@ from jaxplay.config import default_config
 
 def get_config() -> ConfigDict:
     config = default_config("demo_scope")
-    config.update(steps=40, deterministic=True)
+    config.update(steps=60, deterministic=True)
     config.checkpoint.every = 20
     config.eval.every = 20
     config.sandbox.update(on_missing_layer="warn", preload=())
     config.sampler.update(max_context=80, max_sequences=128, page_size=8, prefill_tokens=512)
-    config.grpo.update(learning_rate=3e-4, warmup_steps=5, weight_decay=0.0, kl_weight=0.04, rows_per_device=8)
+    config.grpo.update(learning_rate=5e-4, warmup_steps=5, weight_decay=0.0, kl_weight=0.02, rows_per_device=8)
 
     scope = config.scope
     scope.update(iterations=0, search_shares=(0.0, 1.0), max_turns=4, attempts=4)
