@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config.eval.every = 20
     config.sandbox.update(on_missing_layer="warn", preload=())
     config.sampler.update(max_context=80, max_sequences=128, page_size=8, prefill_tokens=512)
-    config.grpo.update(learning_rate=5e-4, warmup_steps=5, weight_decay=0.0, kl_weight=0.02, rows_per_device=8)
+    config.grpo.update(learning_rate=4e-4, warmup_steps=5, weight_decay=0.0, kl_weight=0.04, rows_per_device=8)
 
     scope = config.scope
     scope.update(iterations=0, search_shares=(0.0, 1.0), max_turns=4, attempts=4)

@@ -16,7 +16,7 @@ MEANING = {relation: relation for relation in RELATIONS} | SLANG
 SLANG_SHARE = 0.6  # Of the words that a demonstrated challenger chooses.
 
 QUESTION = "Start from {}, go to the {}, and then to the {}. Who is that?"
-REPORT = "Report on {} and the people on the way, by the {}, the {} and the {}."
+REPORT = "Report on {}: the {}, the {} and the {}."
 SEARCH, ANSWER = "<think>Look it up.</think><search>", "<think>That will do.</think><answer>"
 
 
@@ -29,9 +29,6 @@ class Facts:
     def follow(self, person: str, relation: str, steps: int = 1) -> str:
         ring = self._rings[relation]
         return ring[(ring.index(person) + steps) % len(ring)]
-
-    def path(self, person: str, relations: Sequence[str]) -> list[str]:
-        return list(itertools.accumulate(relations, self.follow, initial=person))
 
     def passage(self, person: str, relation: str) -> Passage:
         return Passage("", person, f"{person}'s {relation} is {self.follow(person, relation)}.")
@@ -60,8 +57,8 @@ def held_out_questions(count: int) -> list[tuple[str, str]]:
 def held_out_reports(count: int) -> list[tuple[str, str]]:
     everything = list(itertools.product(PEOPLE, MEANING, MEANING, MEANING))
     return [
-        (REPORT.format(person, *words), ", ".join(TRUTH.path(person, [MEANING[word] for word in words])[1:]))
-        for person, *words in _sample(everything, count)
+        (REPORT.format(person, *words), ", ".join(TRUTH.follow(person, MEANING[word]) for word in words))
+        for person, *words in _sample([each for each in everything if len({*map(MEANING.get, each[1:])}) == 3], count)
     ]
 
 

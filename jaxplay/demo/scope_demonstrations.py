@@ -22,13 +22,13 @@ GRADES = ("<think>Compare {}{}: no.</think><score>0</score>", "<think>Compare {}
 
 
 class Report:
-    """On a path of three hops, of which the document gives the first."""
+    """On three of a person's relations, of which the document gives the first."""
 
     def __init__(self, rng: random.Random) -> None:
-        self.facts, self.person, self.relations = Facts(rng), rng.choice(PEOPLE), rng.choices(RELATIONS, k=3)
+        self.facts, self.person, self.relations = Facts(rng), rng.choice(PEOPLE), rng.sample(RELATIONS, 3)
         self.words = [facts.word_for(relation, rng) for relation in self.relations]
-        self.names = self.facts.path(self.person, self.relations)[1:]
-        self.passages = list(map(self.facts.passage, [self.person, *self.names], self.relations))
+        self.passages = [self.facts.passage(self.person, relation) for relation in self.relations]
+        self.names = [self.facts.follow(self.person, relation) for relation in self.relations]
         self.brief = Brief("", self.passages[0].text, "", 2)
 
     def candidate(self, subject: str = "") -> Candidate:
@@ -39,7 +39,7 @@ class Report:
 def challenging(rng: random.Random, config: ScopeConfig) -> Dialogue:
     report = Report(rng)
     results = [information([passage]) + search_note(1 - i, config) for i, passage in enumerate(report.passages[1:])]
-    searches = map(facts.search, report.names, report.relations[1:])
+    searches = [facts.search(report.person, relation) for relation in report.relations[1:]]
     prompt = config.prompts.challenger.format(**report.brief.fields())
     return list(zip([prompt, *results], [*searches, SET.format(report.person, *report.words)], strict=True))
 
@@ -61,13 +61,13 @@ def gating_relevance(rng: random.Random, config: ScopeConfig) -> Dialogue:
 
 
 def solving(rng: random.Random, config: ScopeConfig) -> Dialogue:
-    report, turns = Report(rng), []
-    text, relations = solver_prompt(report.candidate().task.text, config), [facts.guess(w, rng) for w in report.words]
-    path = report.facts.path(report.person, relations)
-    for person, relation in zip(path, relations, strict=False):
-        turns.append((text, facts.search(person, relation)))
-        text = information([report.facts.passage(person, relation)])
-    return [*turns, (text, f"{ANSWER}{', '.join(path[1:])}</answer>")]
+    report, turns, names = Report(rng), [], []
+    text = solver_prompt(report.candidate().task.text, config)
+    for relation in (facts.guess(word, rng) for word in report.words):
+        turns.append((text, facts.search(report.person, relation)))
+        text = information([report.facts.passage(report.person, relation)])
+        names.append(report.facts.follow(report.person, relation))
+    return [*turns, (text, f"{ANSWER}{', '.join(names)}</answer>")]
 
 
 def grading(rng: random.Random, config: ScopeConfig) -> Dialogue:
