@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from jaxplay.demo.methods import METHODS as DEMOS
 from jaxplay.errors import UserError
 from jaxplay.methods import Method, fixed, scope, sesa, spade, unified_players
-from jaxplay.methods.own import load_method, run_file
+from jaxplay.methods.own import described, load_method, run_file
 from jaxplay.presets import list_presets
 from jaxplay.settings import Outside, Settings
 from jaxplay.workdir import flatten
@@ -48,7 +48,7 @@ def load_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
     except UserError:
         raise
     except Exception as error:
-        raise UserError(f"The config {name} failed with {type(error).__name__}: {error}") from error
+        raise UserError(f"The config {name} failed with {described(error, name)}") from error
     if not isinstance(config, ConfigDict):
         raise UserError(f"The config {name} must define get_config(), which returns an ml_collections.ConfigDict.")
     values = dict(flatten(config.to_dict()))

@@ -1,7 +1,9 @@
 """What rollouts produce and updates consume. Plain data: it can be stored in a checkpoint as JSON."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
+
+from jaxplay.errors import UserError
 
 Baseline = Literal["standardize", "standardize_unbiased", "center", "none"]
 
@@ -60,3 +62,7 @@ class Group:
     weight: float = 1.0  # Multiplies the advantages.
     kl_weight: float | None = None  # None takes `grpo.kl_weight`.
     clip_high: float | None = None  # Likewise.
+
+    def __post_init__(self) -> None:
+        if self.baseline not in get_args(Baseline):
+            raise UserError(f"A group's baseline is one of {', '.join(get_args(Baseline))}, not {self.baseline!r}.")

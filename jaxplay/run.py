@@ -219,6 +219,8 @@ class Run:
             raise OutOfSteps
         if not any(episode.reward is not None for group in groups for episode in group.episodes):
             return
+        for episode in (episode for group in groups for episode in group.episodes):
+            episode.reward = None if episode.reward is None else float(episode.reward)  # It may be NumPy's, or a bool.
         self.activity = "update"
         outline = [
             (g.role, g.weight, [(e.reward, [len(s.tokens) for s in e.segments]) for e in g.episodes]) for g in groups

@@ -47,7 +47,9 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
                 folder.claim(config.to_dict(), [f"{method.section}.{key}" for key in method.free_on_resume])
             )
             _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
-            settings, method_config = method.prepare(settings, method_config, folder)
+            if not isinstance(prepared := method.prepare(settings, method_config, folder), tuple):
+                raise UserError(f"prepare must return (settings, config), not {prepared!r:.100}.")
+            settings, method_config = prepared
         if settings.sandbox != sandbox.config:
             sandbox.close()
             sandbox = stack.enter_context(Sandbox(settings.sandbox))
@@ -96,7 +98,7 @@ async def _play(
     async def evaluate() -> None:
         run.begin(position.round, evaluation=True)
         with metrics.timed("eval"):
-            figures = await method.evaluate(run, config, position.state)
+            figures = await method.evaluate(run, config, position.state) or {}
         metrics.log(figures)
         if figures and not run.step:
             metrics.open_row(0)
@@ -124,9 +126,7 @@ async def _play(
         traced = position.round == settings.log.profile_round
         with contextlib.suppress(OutOfSteps), _trace(metrics.board_folder) if traced else contextlib.nullcontext():
             state = await method.play_round(run, config, position.state)
-            if not isinstance(state, method.state | None):
-                raise UserError(f"play_round must return a {method.state.__name__} or None, not {state!r:.100}.")
-            position.state = position.state if state is None else state
+            position.state = method.checked(position.state if state is None else state)
         position.round += 1
         hosts.require_agreement(f"the method's state after round {run.round}", (run.step, position.state))
         checkpoints.check()

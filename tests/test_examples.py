@@ -17,6 +17,7 @@ from tests.scripted import ScriptedPolicy, read_metrics, restoring_the_compilati
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
+COUNTING = "@dataclass\nclass S:\n  x: int = 0\nasync def play(*_): return S(0.5)\n"
 
 
 def example(name, **overrides):
@@ -96,7 +97,9 @@ def test_a_saved_batch_is_replayed_with_another_reward_and_loss(tiny_folder, tmp
     [
         (None, "Cannot read the method"),
         ("x = 1", "must define METHOD"),
-        ("import missing_module", "failed with ModuleNotFoundError"),
+        ("import missing_module", r"failed with ModuleNotFoundError.*\(line 3\)"),
+        ("METHOD = Method('mine', print)", "must be `async def`"),
+        (f"{COUNTING}METHOD = Method('mine', play, state=S)", r"cannot be saved.*\$\.x"),
         ("METHOD = Method('grpo', print)", "section must be a lower-case name other than"),
         ("METHOD = Method('mine', print, config=dict)", "config of the method mine must be a dataclass"),
         ("@dataclass\nclass S:\n  x: int\nMETHOD = Method('mine', print, state=S)", "state .* default for every field"),

@@ -21,7 +21,7 @@ class Baselines(NamedTuple):
 
 
 class Tokens(NamedTuple):
-    """What a loss of one's own is given: arrays of one shape, with an entry for each sampled token."""
+    """What a loss of one's own is given: arrays of one shape. They hold padding too, so treat each entry alone."""
 
     logprob: jax.Array  # Under the weights that are being trained. Only this carries a gradient.
     old_logprob: jax.Array  # Under those before this update.

@@ -1,6 +1,7 @@
 """The self-play methods, and what the training loop needs to know about one."""
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -58,3 +59,15 @@ class Method:
                     f"The {part} of the method {self.section} must be a dataclass with a default for every field, "
                     f"made of JSON's types and other dataclasses: {error}"
                 ) from error
+        if not (inspect.iscoroutinefunction(self.play_round) and inspect.iscoroutinefunction(self.evaluate)):
+            raise UserError(f"The play_round and evaluate of the method {self.section} must be `async def`.")
+
+    def checked(self, state: Any) -> Any:
+        """A state that could not be saved, or not be read back, should not wait for a checkpoint to say so."""
+        if not isinstance(state, self.state):
+            raise UserError(f"play_round must return a {self.state.__name__} or None, not {state!r:.100}.")
+        try:
+            msgspec.convert(msgspec.to_builtins(state), self.state)
+        except (TypeError, msgspec.ValidationError) as error:
+            raise UserError(f"The state of the method {self.section} cannot be saved: {error}") from error
+        return state

@@ -7,9 +7,10 @@ from jaxplay.sandbox import Sandbox
 
 _WRAPPED = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
 _DECORATION = re.compile(r"\\(?:left|right)\b|\\[!,;: $%]|[\s$%]")
+_GAP = re.compile(r"(\d,?) +(?=\d)")  # It parts two numbers.
 _FRACTION = re.compile(r"(-?)\\[dt]?frac\{(\d+)\}\{(\d+)\}")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
-_NUMBER = re.compile(r"[-+]?(?:\d{1,300}(?:\.\d{1,300}|/0*[1-9]\d{0,300})?|\.\d{1,300})", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:\d{1,300}(?:\.\d{1,300}|/0{0,300}[1-9]\d{0,300})?|\.\d{1,300})", re.ASCII)
 _CHOICE = re.compile(r"\(?([A-J])\)?")
 _SYMBOLIC = """
 from math_verify import parse, verify
@@ -22,7 +23,8 @@ def same(gold, answer):
 
 def canonical(answer: str) -> Fraction | str:
     """A number's value, a choice's letter, or else the text without spaces and decoration. Evaluates nothing."""
-    text = _DECORATION.sub("", _WRAPPED.sub(r"\1", answer)).replace("{,}", ",").removesuffix(".")
+    text = _GAP.sub(r"\1~", _WRAPPED.sub(r"\1", answer))
+    text = _DECORATION.sub("", text).replace("{,}", ",").removesuffix(".")
     if match := _FRACTION.fullmatch(text):
         text = f"{match[1]}{match[2]}/{match[3]}"
     text = text.replace(",", "") if _GROUPED.fullmatch(text) else text

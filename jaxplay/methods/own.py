@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import sys
+import traceback
 import types
 
 from etils import epath
@@ -30,7 +31,13 @@ def load_method(name: str) -> Method:
     except UserError:
         raise
     except Exception as error:
-        raise UserError(f"The method {name} failed with {type(error).__name__}: {error}") from error
+        raise UserError(f"The method {name} failed with {described(error, name)}") from error
     if not isinstance(method, Method):
         raise UserError(f"{name} must define METHOD = jaxplay.Method(...).")
     return method
+
+
+def described(error: Exception, name: str) -> str:
+    """With the line of the file `name` at which it arose."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == name]
+    return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")

@@ -22,7 +22,7 @@ _MEMBERS = {
     "heapq": "heappush heappop",
     "typing": "Tuple Dict List Optional Union Any Set FrozenSet Callable Iterable Sequence Mapping",
 }
-_NUMPY = re.compile(r"\b(?:np|numpy)\b")
+NUMPY = re.compile(r"\b(?:np|numpy)\b")
 
 
 def _prebound() -> dict[str, Any]:
@@ -41,7 +41,7 @@ vars(_MODULE).update(_prebound())
 def compile_source(source: str) -> tuple[types.CodeType, bool]:
     """Returns the code and whether it needs NumPy, which is too slow to import for programs that never name it."""
     try:
-        return compile(source, FILENAME, "exec", dont_inherit=True), bool(_NUMPY.search(source))
+        return compile(source, FILENAME, "exec", dont_inherit=True), bool(NUMPY.search(source))
     except (SyntaxError, ValueError, RecursionError) as error:
         raise ProgramError(FaultKind.LOAD, describe(error)) from None
 

@@ -150,3 +150,15 @@ def test_a_run_killed_in_any_stage_resumes_with_its_pool(players, role, calls):
     assert (
         len(prompts_of(killed, "planner") + prompts_of(resumed, "planner")) <= len(prompts_of(unbroken, "planner")) + 3
     )
+
+
+def test_code_in_the_reasoning_is_not_run_and_a_varying_output_still_matches_its_rerun(players, tmp_path):
+    def executor(prompt, seed):
+        scratch = f"<think>{fenced('print(0)')}</think>"
+        return scratch + ("\\boxed{1}" if "```output" in prompt else fenced(f"import time\nprint(time.time(), {seed})"))
+
+    rerun = "def verify(task, t):\n    return run_python(t['steps'][0]['code']) == t['steps'][0]['output']"
+    players(1, {"executor": executor, "evaluator": saying(fenced(rerun))}, evaluator_warmup_steps=1)
+    record = read_lines(tmp_path / "run/verdicts/round_00000.jsonl")[0]
+    assert all(len(each["steps"]) == 2 and each["final_answer"] == "1" for each in record["trajectories"])
+    assert [versions[0] for versions in record["verdicts"][0]] == [1, 1, 1]

@@ -139,6 +139,14 @@ def test_a_verifier_can_run_code_of_its_own_a_few_times(sandbox):
     )
 
 
+def test_a_verifier_has_its_tools_from_the_first_line():
+    code = (
+        "from __future__ import annotations\nE = np.sqrt(int(run_python('print(4)')))\nverify = lambda *_: bool(E == 2)"
+    )
+    with Sandbox(SandboxConfig(on_missing_layer="warn")) as preloaded:
+        assert asyncio.run(verdict(Python(preloaded), code, "", CHAIN)) == ACCEPTED
+
+
 def test_nothing_but_content_tells_a_copy_from_an_original(sandbox):
     originals = [doubling(n, 2) for n in range(20)]
     copies = [[Copy("answer", doubling(n, 3))] for n in range(100, 120)]
@@ -163,6 +171,8 @@ def test_answers_are_compared_as_text_then_as_numbers_then_symbolically():
     same = [("\\$1{,}000.", "1000"), ("\\dfrac{1}{2}", "0.5"), ("\\text{(B)}", "B"), ("2\\sqrt{2}", "\\sqrt{8}")]
     different = [
         ("0.33", "1/3"),
+        ("1 1/2", "11/2"),
+        ("1/" + "0" * 5000 + "2", "A"),
         ("1,2", "12"),
         ("A", "B"),
         (None, "1"),

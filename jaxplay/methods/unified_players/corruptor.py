@@ -100,10 +100,12 @@ class Corruptor:
         if not (numerals_of_answer := IN_PROSE.findall(answer := original.final_answer or "")):
             return None
         steps, printers = list(original.steps), _printers(original)
-        if not printers:  # The answer rests on the prose alone.
+        if not any(step.code for step in steps):
             changes = {value(old := self.rng.choice(numerals_of_answer)): value(nudge(old, self.rng))}
             steps = [replace(step, reasoning=carry(step.reasoning, changes)) for step in steps]
             return Trajectory(tuple(steps), carry(answer, changes))
+        if not printers:
+            return None
         first = self.rng.choice([i for i in range(printers[-1] + 1) if steps[i].code])
         changes = {}
         for i in range(first, len(steps)):
@@ -130,6 +132,8 @@ class Corruptor:
     async def _edit(self, step: Step, fits: Callable[[str], bool]) -> Step | None:
         """The step with one constant or operator changed, so that it still runs but prints something else."""
         code = step.code or ""
+        if not (await self.python.run(code))[1]:
+            return None
         places = [*IN_CODE.finditer(code), *_SIGN.finditer(code)]
         for match in self.rng.sample(places, min(EDITS, len(places))):
             edited = replaced(code, match, _OTHER_SIGN.get(match[0]) or nudge(match[0], self.rng))

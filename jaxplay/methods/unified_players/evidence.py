@@ -76,6 +76,8 @@ async def judge(
 ) -> list[Evidence]:
     async def fill(job: Job, i: int) -> Matrix:
         python, rng, group = python_of(run, job, config), random.Random(job.seed), [a.trajectory for a in attempts[i]]
+        for attempt in attempts[i]:  # Or an output that varies would match in the copies, and not in the originals.
+            python.runs |= attempt.runs
         others = [own for task, own in zip(tasks, attempts, strict=True) if task != tasks[i]]
         strangers = [rng.choice(own).trajectory for own in rng.choices(others, k=STRANGERS * bool(others))]
         corruptor = Corruptor(python, rng, [each for each in strangers if each.final_answer])

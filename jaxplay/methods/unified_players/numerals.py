@@ -25,10 +25,15 @@ def decimals(number: Fraction) -> int:
 
 
 def spell(number: Fraction, like: str) -> str:
-    """With the thousands separators of `like`, and at least its decimals."""
+    """With the thousands separators or leading zeros of `like`, and at least its decimals."""
     places = max(len(like.partition(".")[2]), decimals(number))
     whole, part = divmod(round(abs(number) * 10**places), 10**places)
-    return "-" * (number < 0) + format(whole, "," if "," in like else "") + (f".{part:0{places}d}" if places else "")
+    width = len(padded[0]) if (padded := re.match(r"0\d+", like.removeprefix("-"))) else 1
+    return (
+        "-" * (number < 0)
+        + format(whole, "," if "," in like else f"0{width}")
+        + (f".{part:0{places}d}" if places else "")
+    )
 
 
 def nudge(numeral: str, rng: random.Random, flip: bool = False) -> str:

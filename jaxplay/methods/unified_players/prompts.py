@@ -39,8 +39,8 @@ and answer agree with each other. Allow equivalent forms of the answer, and any 
 have been damaged, so a constant verdict is useless.
 
 You may use the standard library, sympy and numpy. `run_python(code)` is there already: it runs code as the attempt's
-tool did, and returns the output. You have {seconds} seconds, and no files or network. Put the whole program in one
-fenced python block.{sample}
+tool did, and returns the output. Never exec that code yourself. You have {seconds} seconds, and no files or network.
+Put the whole program in one fenced python block.{sample}
 
 The problem:
 {task}"""

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from jaxplay.episodes import Episode
 from jaxplay.jobs import Job
 from jaxplay.methods.unified_players.settings import PlayersConfig
-from jaxplay.methods.unified_players.trajectories import Python, Step, Trajectory
+from jaxplay.methods.unified_players.trajectories import Python, Runs, Step, Trajectory
 from jaxplay.run import Run
-from jaxplay.text import last_boxed
+from jaxplay.text import after_reasoning, last_boxed
 from jaxplay.text.replies import last_python_block, spoken
 from jaxplay.text.tags import last_tagged
 
@@ -29,6 +29,7 @@ class Proposal:
 class Attempt:
     episode: Episode
     trajectory: Trajectory
+    runs: Runs  # Of its tool.
 
 
 @dataclass
@@ -74,14 +75,15 @@ async def execute(
         steps: list[Step] = []
         while True:
             reply = await chat.reply(text)
-            if chat.cut_off or len(steps) == config.tool_turns or not (block := last_python_block(reply)):
+            if chat.cut_off or len(steps) == config.tool_turns or not (block := last_python_block(spoken(reply))):
                 steps.append(Step(reply.strip()))
                 break
-            steps.append(Step(block.before.strip(), block.code, output := await python.output(block.code)))
+            prose = reply[: len(reply) - len(after_reasoning(reply))] + block.before
+            steps.append(Step(prose.strip(), block.code, output := await python.output(block.code)))
             text = output_prompt(output, config)
         boxes = (last_boxed(step.reasoning) for step in reversed(steps))
         answer = next((box.strip() for box in boxes if box is not None), None)
-        return Attempt(chat.episode(), Trajectory(tuple(steps), answer or None))
+        return Attempt(chat.episode(), Trajectory(tuple(steps), answer or None), python.runs)
 
     return await run.map("executor", attempt, tasks, n)
 

@@ -21,7 +21,7 @@ RECENT_VERIFIERS = 256
 @dataclass
 class State:
     iteration: int = 1
-    stage: int = 0  # A place in `config.stages`.
+    stage: str = "warmup"
     done: int = 0  # Steps, or rounds, of the stage.
     pool: list[Task] = field(default_factory=list)
     written: list[str] = field(default_factory=list)  # Every well-formed task of the pool's stage, kept or not.
@@ -31,15 +31,15 @@ class State:
 
 
 async def play_round(run: Run, players: Players, state: State) -> State:
-    stages, step = players.config.stages(state.iteration), run.step
-    stage = list(stages)[state.stage]
+    config, step = players.config, run.step
+    while state.stage != "pool" and state.done >= config.updates(state.iteration)[state.stage]:
+        state = _next_stage(config, state)
     run.log({"players/iteration": state.iteration})
-    if stage == "pool":
+    if state.stage == "pool":
         return await gather_tasks(run, players, state)
     train = {"warmup": warm_up, "planner": train_planner, "executor": train_executor, "evaluator": train_evaluator}
-    state = await train[stage](run, players, state)
-    state = replace(state, done=state.done + run.step - step)
-    return state if state.done < stages[stage] else _next_stage(players.config, state)
+    state = await train[state.stage](run, players, state)
+    return replace(state, done=state.done + run.step - step)
 
 
 async def train_planner(run: Run, players: Players, state: State) -> State:
@@ -102,9 +102,9 @@ async def warm_up(run: Run, players: Players, state: State) -> State:
 
 def _next_stage(config: PlayersConfig, state: State) -> State:
     """Without a pool, the two stages that follow from it are skipped."""
-    for place, stage in enumerate(config.stages(state.iteration)):
-        if place > state.stage and (state.pool or stage not in ("executor", "evaluator")):
-            return replace(state, stage=place, done=0)
+    for stage in config.order[config.order.index(state.stage) + 1 :]:
+        if state.pool or stage not in ("executor", "evaluator"):
+            return replace(state, stage=stage, done=0)
     return State(state.iteration + 1, empty_pools=state.empty_pools, recent=state.recent)
 
 

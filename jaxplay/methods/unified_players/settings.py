@@ -91,26 +91,27 @@ class PlayersConfig:
         if not self.operators or not set(self.operators) <= set(OPERATORS):
             raise UserError(f"operators must be some of {', '.join(OPERATORS)}, but they are {self.operators}.")
 
-    def stages(self, iteration: int) -> dict[str, int]:
-        """The updates of each stage, in their order. Iterations count from 1.
+    @property
+    def order(self) -> tuple[str, ...]:
+        """Delayed feedback needs no copies of weights: in its order, no role is met after its own update."""
+        if self.feedback == "delayed":
+            return "warmup", "pool", "planner", "evaluator", "executor"
+        return "warmup", "planner", "pool", "executor", "evaluator"
 
-        Delayed feedback needs no copies of weights: in its order, no role is used by another after its own update.
-        """
+    def updates(self, iteration: int) -> dict[str, int]:
+        """Of each stage that trains. Iterations count from 1."""
         making_up = 0 < self.iterations < iteration  # For stages that were skipped.
         evaluated = self.judge == "verifiers" and not self.freeze_evaluator
-        steps = {
+        return {
             "warmup": self.evaluator_warmup_steps * (evaluated and iteration == 1),
             "planner": self.planner_stage.steps * (not self.freeze_planner and not making_up),
-            "pool": 0,
             "executor": self.executor_stage.steps,
             "evaluator": self.evaluator_stage.steps * evaluated,
         }
-        order = steps if self.feedback == "fresh" else ("warmup", "pool", "planner", "evaluator", "executor")
-        return {stage: steps[stage] for stage in order if steps[stage] or stage == "pool"}
 
     @property
     def planned_steps(self) -> int:
-        return sum(sum(self.stages(i + 1).values()) for i in range(self.iterations))
+        return sum(sum(self.updates(i + 1).values()) for i in range(self.iterations))
 
 
 class Players(NamedTuple):

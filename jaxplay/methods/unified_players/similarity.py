@@ -68,7 +68,7 @@ def novelty(group: Sequence[str], recent: Sequence[set[tuple[str, ...]]]) -> lis
     """1 less the highest Jaccard similarity with another verifier of the group, or with a recent one's template."""
     templates = list(map(template, group))
     return [
-        1 - max((len(own & other) / max(1, len(own | other)) for other in others), default=0)
+        1 - max((len(own & other) / max(1, len(own | other)) for other in others), default=0) if own else 0.0
         for i, own in enumerate(templates)
         for others in [(*templates[:i], *templates[i + 1 :], *recent)]
     ]

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from jaxplay.methods.maths import canonical
 from jaxplay.sandbox import Sandbox
 
+Runs = dict[str, tuple[str, bool]]  # By code: its output, and whether it ended well.
+
 
 @dataclass(frozen=True)
 class Step:
@@ -40,7 +42,7 @@ class Python:
 
     def __init__(self, sandbox: Sandbox, cut: Callable[[str], str] = str) -> None:
         self.sandbox, self._cut = sandbox, cut
-        self._runs: dict[str, tuple[str, bool]] = {}
+        self.runs: Runs = {}
         self._locks: dict[str, asyncio.Lock] = {}
 
     async def output(self, code: str) -> str:
@@ -48,10 +50,9 @@ class Python:
         return (await self.run(code))[0]
 
     async def run(self, code: str) -> tuple[str, bool]:
-        """The output, and whether the code ended well."""
         async with self._locks.setdefault(code, asyncio.Lock()):
-            if code not in self._runs:
+            if code not in self.runs:
                 result = await self.sandbox.run(code)
                 error = result.fault.message if result.fault else ""
-                self._runs[code] = f"{self._cut(result.output).strip()}\n{error}".strip(), not result.fault
-        return self._runs[code]
+                self.runs[code] = f"{self._cut(result.output).strip()}\n{error}".strip(), not result.fault
+        return self.runs[code]

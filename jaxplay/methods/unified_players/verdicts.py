@@ -11,6 +11,7 @@ import numpy as np
 from jaxplay.methods.unified_players.corruptor import Copy
 from jaxplay.methods.unified_players.trajectories import Python, Trajectory
 from jaxplay.sandbox import SandboxError
+from jaxplay.sandbox.program import NUMPY
 
 MOST_RERUNS = 8  # Calls of run_python with code that is not the trajectory's own.
 REJECTED, ACCEPTED, CRASHED, MASKED = range(4)
@@ -18,24 +19,25 @@ REJECTED, ACCEPTED, CRASHED, MASKED = range(4)
 # A verifier has no way to start a process. When it asks for an output that it was not given, it is stopped, the code
 # is run as a job apart, and the verifier starts over with that output too.
 _HARNESS = """
+def _jaxplay_verdict(source, task, trajectory, outputs):
+    wanted = []
 
-_jaxplay_wanted = []
-
-def _jaxplay_verdict(task, trajectory, outputs):
     def run_python(code):
         if not isinstance(code, str):
             raise TypeError("run_python takes a string")
         if code not in outputs:
-            _jaxplay_wanted.append(code)
+            wanted.append(code)
             raise SystemExit
         return outputs[code]
 
-    globals()["run_python"] = run_python
     try:
+        globals()["run_python"] = run_python
+        exec(source, globals())
+        globals()["run_python"] = run_python
         verdict = verify(task, trajectory)
     except BaseException:
         verdict = None
-    return _jaxplay_wanted[0] if _jaxplay_wanted else verdict if verdict is True or verdict is False else None
+    return wanted[0] if wanted else verdict if verdict is True or verdict is False else None
 """
 
 
@@ -66,12 +68,13 @@ async def verdict(python: Python, verifier: str | None, task: str, trajectory: T
     """Only a literal True accepts. It travels apart from whatever is printed."""
     if not verifier:
         return CRASHED
+    harness = _HARNESS + "# numpy" * bool(NUMPY.search(verifier))  # The sandbox binds `np` only for code that names it.
     try:
         own = [step.code for step in trajectory.steps if step.code] if "run_python" in verifier else []
         outputs = {code: await python.output(code) for code in own}
         for _ in range(1 + MOST_RERUNS):
-            args = task, dataclasses.asdict(trajectory), outputs
-            value = (await python.sandbox.run(verifier + _HARNESS, call="_jaxplay_verdict", args=args)).value
+            args = verifier, task, dataclasses.asdict(trajectory), outputs
+            value = (await python.sandbox.run(harness, call="_jaxplay_verdict", args=args)).value
             if not isinstance(value, str):
                 return ACCEPTED if value is True else REJECTED if value is False else CRASHED
             outputs[value] = await python.output(value.encode(errors="replace").decode())
