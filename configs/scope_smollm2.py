@@ -60,7 +60,7 @@ PROMPTS = {
 def get_config() -> ConfigDict:
     config = default_config("scope")
     config.model.name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    config.max_idle_rounds = 3
+    config.update(steps=1, max_idle_rounds=3)
     config.sampler.update(max_context=384, max_sequences=16)
 
     scope = config.scope

@@ -1,6 +1,7 @@
 """BM25 by bm25s, over stemmed English words."""
 
 import functools
+import logging
 import re
 from array import array
 from collections.abc import Callable, Sequence
@@ -15,6 +16,8 @@ from jaxplay.errors import UserError
 
 _WORD = re.compile(r"\w\w+|\d")
 _STOP_WORDS = frozenset(STOPWORDS_EN)
+
+logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
 
 
 @functools.lru_cache(2**18)
