@@ -6,18 +6,28 @@ import re
 from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-import bm25s
 import numpy as np
 import Stemmer
-from bm25s.stopwords import STOPWORDS_EN
 
 from jaxplay.errors import UserError
 
 _WORD = re.compile(r"\w\w+|\d")
-_STOP_WORDS = frozenset(STOPWORDS_EN)
 
-logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
+
+@functools.cache
+def _bm25s() -> Any:
+    """Importing it starts JAX's backend, which must wait until the hosts have joined."""
+    import bm25s
+
+    logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
+    return bm25s
+
+
+@functools.cache
+def _stop_words() -> frozenset[str]:
+    return frozenset(_bm25s().stopwords.STOPWORDS_EN)
 
 
 @functools.lru_cache(2**18)
@@ -26,7 +36,8 @@ def _stem(word: str) -> str:
 
 
 def terms(text: str) -> list[str]:
-    return [_stem(word) for word in _WORD.findall(text.lower()) if word not in _STOP_WORDS]
+    skipped = _stop_words()
+    return [_stem(word) for word in _WORD.findall(text.lower()) if word not in skipped]
 
 
 def build(folder: Path, documents: Sequence[str], advance: Callable[[int], None]) -> None:
@@ -37,14 +48,14 @@ def build(folder: Path, documents: Sequence[str], advance: Callable[[int], None]
         advance(1)
     if not vocabulary:
         raise UserError("The corpus has no words to search for.")
-    index = bm25s.BM25(csc_backend="scipy")
+    index = _bm25s().BM25(csc_backend="scipy")
     index.index((rows, vocabulary), show_progress=False)
     index.save(folder, show_progress=False)
 
 
 class Bm25:
     def __init__(self, folder: Path) -> None:
-        self._index = bm25s.BM25.load(folder, mmap=True, show_progress=False)
+        self._index = _bm25s().BM25.load(folder, mmap=True, show_progress=False)
 
     def __call__(self, queries: Sequence[str], k: int) -> list[list[int]]:
         return [self._best(query, k) for query in queries]
