@@ -125,5 +125,5 @@ def test_every_public_name_loads_and_is_documented():
 
 
 def test_importing_starts_no_backend_so_that_hosts_can_still_join():
-    check = "from jaxplay import train, parts; from jax._src import xla_bridge as x; assert not x.backends_are_initialized()"
+    check = "from jaxplay import train, parts; import jax; assert not jax._src.xla_bridge.backends_are_initialized()"
     subprocess.run([sys.executable, "-c", check], check=True)

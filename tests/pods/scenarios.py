@@ -196,7 +196,7 @@ def scripted_methods(scratch):
         for workdir, hosts, steps in ((scratch / "alone", 1, 4), (root, 2, 3), (root, 2, 4)):
             with Pod(scratch, [[*command, workdir, steps]] * hosts) as pod:
                 assert pod.wait(200) == [0] * hosts
-        pool = "task_pools/iteration_001/round_000.jsonl"
+        pool = "task_pools/iteration_001/round_001.jsonl"
         for method, file in (("sesa", "skill_bank.jsonl"), ("scope", pool), ("unified_players", pool)):
             ours, theirs = Workdir(f"{root}/{method}"), Workdir(scratch / "alone" / method)
             assert (ours.path / file).read_text() == (theirs.path / file).read_text() != ""
