@@ -11,12 +11,13 @@ from jaxplay.config import default_config
 def get_config() -> ConfigDict:
     config = default_config("demo_unified_players")
     config.deterministic = True
+    config.eval.every = 52  # An iteration.
     config.sandbox.update(on_missing_layer="warn", preload=())
     config.sampler.update(max_context=64, max_sequences=128, page_size=8, prefill_tokens=512)
     config.grpo.update(learning_rate=3e-4, warmup_steps=3, weight_decay=0.0, kl_weight=0.02, rows_per_device=8)
 
     players = config.unified_players
-    players.update(iterations=1, topics=("sums",), trajectories=4, verifiers=3, copies=2, tool_turns=1)
+    players.update(iterations=2, topics=("sums",), trajectories=4, verifiers=3, copies=2, tool_turns=1)
     players.planner_stage.update(steps=2, prompts=6, samples=4)
     players.pool_stage.update(prompts=144, rounds=1)
     # While the executor is mostly wrong, the evaluator earns more by checking consistency alone.
