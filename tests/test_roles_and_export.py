@@ -64,7 +64,8 @@ def test_several_sets_of_weights_resume_bit_for_bit(run, tiny_folder):
 
 
 def test_weights_that_start_over_train_as_they_first_did(tiny_folder):
-    settings = Settings(roles={"a": "a"}, steps=10, grpo=GrpoConfig(learning_rate=1e-2, warmup_steps=4, row_tokens=8))
+    grpo = GrpoConfig(learning_rate=1e-2, warmup_steps=4, row_tokens=8)
+    settings = Settings(roles={"a": "a"}, steps=10, grpo=grpo, sampler=SamplerConfig(max_context=8))
     roles = Roles(settings, tiny_folder, one_device(), np.float32, 300)
     segments = [Segment([5, 6, token], [False, True, True], [0.0, -5.0, -5.0]) for token in (7, 8)]
     groups = [Group("a", [Episode([segment], float(i)) for i, segment in enumerate(segments)])]

@@ -94,7 +94,7 @@ def _storage(path: str) -> str:
         values = np.arange(128 * jax.device_count(), dtype=np.int32)
         array = jax.device_put(values, NamedSharding(make_mesh(), PartitionSpec("fsdp")))
         learner = SimpleNamespace(weights={"values": array}, optimizer_state={"values": array + 1}, updates=0)
-        roles: Any = SimpleNamespace(learners={"probe": learner}, step=0)
+        roles: Any = SimpleNamespace(learners={"probe": learner}, step=0, origin=0)
         with contextlib.closing(Checkpoints(workdir.path / name / "checkpoints", keep=1)) as checkpoints:
             checkpoints.save(roles, Position(0, None))
         with contextlib.closing(Checkpoints(workdir.path / name / "checkpoints")) as checkpoints:

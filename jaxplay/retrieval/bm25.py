@@ -3,6 +3,7 @@
 import functools
 import logging
 import re
+import threading
 from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -30,14 +31,19 @@ def _stop_words() -> frozenset[str]:
     return frozenset(_bm25s().stopwords.STOPWORDS_EN)
 
 
-@functools.lru_cache(2**18)
-def _stem(word: str) -> str:
-    return Stemmer.Stemmer("english", 0).stemWord(word)  # One stemmer must not serve two threads.
+class _Stemmers(threading.local):
+    """One stemmer must not serve two threads."""
+
+    def __init__(self) -> None:
+        self.stem = Stemmer.Stemmer("english", 0).stemWords
+
+
+_stemmers = _Stemmers()
 
 
 def terms(text: str) -> list[str]:
     skipped = _stop_words()
-    return [_stem(word) for word in _WORD.findall(text.lower()) if word not in skipped]
+    return _stemmers.stem([word for word in _WORD.findall(text.lower()) if word not in skipped])
 
 
 def build(folder: Path, documents: Sequence[str], advance: Callable[[int], None]) -> None:

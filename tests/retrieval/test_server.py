@@ -55,6 +55,6 @@ def test_a_lasting_failure_reaches_every_caller_and_the_next_search_tries_again(
     answers = [broken]
     with serving(lambda request: answers[-1](request), "/retrieve") as server:
         retriever = ServerRetriever(Server(server.url, timeout_seconds=0.5, retries=0))
-        assert [type(result) for result in search(retriever, ["a", "b"])] == [EndpointError] * 2
+        assert [isinstance(result, EndpointError) for result in search(retriever, ["a", "b"])] == [True] * 2
         answers.append(echo)
         assert search(retriever, ["c"]) == [[Passage("7", "c", "body")]]

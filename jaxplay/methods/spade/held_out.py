@@ -11,8 +11,8 @@ from jaxplay.programs import read_programs
 from jaxplay.run import Run
 
 
-def held_out_programs(config: AgentConfig) -> dict[str, str]:
-    return read_programs(config.eval_programs, "eval_programs") if config.eval_programs else {}
+def held_out_programs(config: AgentConfig, setting: str = "eval_programs") -> dict[str, str]:
+    return read_programs(config.eval_programs, setting) if config.eval_programs else {}
 
 
 async def evaluate(run: Run, config: AgentConfig, state: object) -> dict[str, float]:
