@@ -8,6 +8,7 @@ POD_TESTS := tests/pods tests/planning tests/tpu_scripts
 
 demo: install
 	$(BIN)/jaxplay train demo --workdir runs/demo
+	@$(BIN)/jaxplay report runs/demo --out runs/demo/report.html
 
 test: install
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile

@@ -25,7 +25,9 @@ VOCABULARY, PASSAGE_WORDS, QUERY_WORDS, QUERIES = 500_000, 100, 8, 500
 
 
 def recall(args: argparse.Namespace) -> dict[str, float]:
-    rows = read_records(args.questions, lambda row: (row.text("question"), row.text("passage_id")), "--questions")
+    rows = read_records(
+        args.questions, lambda row: (row.text("question"), row.text("passage_id")), "--questions", ["question"]
+    )
     with tempfile.TemporaryDirectory() as folder, open_corpus(args.corpus) as corpus:
         build_index(corpus, Path(folder, "index"), encoder=args.encoder, layout=args.layout)
         found = asyncio.run(Index(Path(folder, "index")).search_all([question for question, _ in rows], 3))

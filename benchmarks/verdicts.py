@@ -90,7 +90,7 @@ def main() -> None:
         if args.what == "speed":
             print(json.dumps(asyncio.run(speed(sandbox))))
             return
-        solutions = read_records(args.solutions, lambda record: record.text("answer"), "--solutions")
+        solutions = read_records(args.solutions, lambda record: record.text("answer"), "--solutions", ["answer"])
         forms = {"prose": False, "tool_calls": True}
         print(json.dumps({name: asyncio.run(corruptor(sandbox, solutions, tools)) for name, tools in forms.items()}))
 

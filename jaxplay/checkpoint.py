@@ -1,11 +1,13 @@
 """Orbax checkpoints: weights, optimiser and method state in one step, so that they are whole together or absent."""
 
+import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import msgspec
 import orbax.checkpoint as ocp
 from etils import epath
@@ -111,11 +113,12 @@ class Checkpoints:
         updates = {name: learner.updates for name, learner in roles.learners.items()}
         run = {"format_version": FORMAT_VERSION, "updates": updates, "origin": roles.origin}
         run |= msgspec.to_builtins(position)
-        items: dict[str, Any] = {"run": ocp.args.JsonSave(run)}
-        for name, learner in roles.learners.items():
-            items[f"weights_{name}"] = ocp.args.StandardSave(_by_name(learner.weights))
-            items[f"optimizer_{name}"] = ocp.args.StandardSave(_by_name(learner.optimizer_state))
-        self._manager.save(roles.step, args=ocp.args.Composite(**items), force=True)
+        trees = {f"weights_{name}": _by_name(learner.weights) for name, learner in roles.learners.items()}
+        trees |= {f"optimizer_{name}": _by_name(learner.optimizer_state) for name, learner in roles.learners.items()}
+        run["checksums"] = {item: int(_checksum(arrays)) for item, arrays in trees.items()}
+        items = {item: ocp.args.StandardSave(arrays) for item, arrays in trees.items()}
+        with self._saving():
+            self._manager.save(roles.step, args=ocp.args.Composite(run=ocp.args.JsonSave(run), **items), force=True)
 
     def restore(self, step: int, roles: Roles, state_type: type) -> Position:
         run = self._read_run(step)
@@ -124,45 +127,78 @@ class Checkpoints:
             learner.weights = self._read_arrays(step, f"weights_{name}", learner.weights)
             learner.optimizer_state = self._read_arrays(step, f"optimizer_{name}", learner.optimizer_state)
             learner.updates = run["updates"][name]
-        return Position(run["round"], msgspec.convert(run["state"], state_type))
+        try:
+            return Position(run["round"], msgspec.convert(run["state"], state_type))
+        except msgspec.ValidationError as error:
+            raise UserError(f"The state in {self._folder / str(step)} is not that of this method: {error}.") from error
 
     def restore_weights(self, step: int, name: str, abstract: Any) -> Any:
-        self._read_run(step)
         return self._read_arrays(step, f"weights_{name}", abstract)
 
     def check(self) -> None:
         """Raises the error of a save that failed in the background."""
         # Not check_for_errors(): that competes for the error with the thread that goes on to delete older steps.
         if not self._manager.is_saving_in_progress():
-            self._manager.wait_until_finished()
+            with self._saving():
+                self._manager.wait_until_finished()
 
     def close(self) -> None:
         """Waits for the save in progress."""
-        self._manager.close()
+        with self._saving():
+            self._manager.close()
+
+    @contextlib.contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:  # TensorStore raises the second.
+            raise UserError(
+                f"Cannot save a checkpoint in {self._folder}: {_cause(error)}. The earlier ones are whole, and the "
+                "same command resumes from them."
+            ) from error
 
     def _read_run(self, step: int) -> dict[str, Any]:
         run = self._read(step, "run", ocp.args.JsonRestore())
+        if not (isinstance(run, dict) and isinstance(run.get("format_version"), int)):
+            raise self._damaged(step, "it has no format version")
         require_readable(self._folder / str(step), run["format_version"], FORMAT_VERSION)
         return run
 
     def _read_arrays(self, step: int, item: str, like: Any) -> Any:
         """Frees the arrays of `like` first, so that the devices never hold both."""
+        checksum = self._read_run(step).get("checksums", {}).get(item)
         abstract = {n: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding) for n, x in _by_name(like).items()}
         for leaf in jax.tree.leaves(like):
             if isinstance(leaf, jax.Array):
                 leaf.delete()
         arrays = self._read(step, item, ocp.args.StandardRestore(abstract))
+        if checksum not in (None, int(_checksum(arrays))):
+            raise self._damaged(step, f"{item} does not match its checksum")
         return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in abstract])
 
     def _read(self, step: int, item: str, args: Any) -> Any:
         try:
             return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]
         except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them.
-            cause = str(error).partition("\n")[0][:300]
-            raise UserError(
-                f"Cannot read the checkpoint {self._folder / str(step)}: {cause}. Move that folder away to use the "
-                "one before it."
-            ) from error
+            raise self._damaged(step, _cause(error)) from error
+
+    def _damaged(self, step: int, cause: str) -> UserError:
+        folder = self._folder / str(step)
+        return UserError(
+            f"Cannot read the checkpoint {folder}: {cause}. Move that folder away to use the one before it."
+        )
+
+
+def _cause(error: Exception) -> str:
+    text = str(error).partition("\n")[0]
+    return next((cause for cause in ("No space left on device", "Disk quota exceeded") if cause in text), text[:300])
+
+
+@jax.jit
+def _checksum(arrays: dict[str, jax.Array]) -> jax.Array:
+    """A sum of the bits, which wraps round, and so is the same on any mesh. Storage does not notice a changed byte."""
+    words = (jax.lax.bitcast_convert_type(array, f"uint{8 * array.dtype.itemsize}") for array in arrays.values())
+    return jnp.stack([each.sum(dtype=jnp.uint32) for each in words]).sum(dtype=jnp.uint32)
 
 
 def _by_name(tree: Any) -> dict[str, Any]:

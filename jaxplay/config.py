@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import difflib
 import importlib.resources
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,8 +17,8 @@ from jaxplay.errors import UserError
 from jaxplay.methods import Method, fixed, scope, sesa, spade, unified_players
 from jaxplay.methods.own import described, load_method, run_file
 from jaxplay.presets import list_presets
-from jaxplay.settings import Outside, Settings
-from jaxplay.workdir import flatten
+from jaxplay.settings import EVAL_JUDGE, FROZEN, Outside, Settings
+from jaxplay.workdir import Workdir, flatten
 
 METHODS = {each.METHOD.section: each.METHOD for each in (spade, fixed, sesa, scope, unified_players)} | DEMOS
 
@@ -28,7 +29,8 @@ def default_config(method: str) -> ConfigDict:
     The config is locked, so a mistyped key raises.
     """
     found = _method(method)
-    settings = Settings(method, roles=dict(found.roles), outside=dict.fromkeys(found.outside_roles, Outside()))
+    outside = dict.fromkeys((*found.outside_roles, EVAL_JUDGE), Outside())
+    settings = Settings(method, roles=dict(found.roles), outside=outside)
     config = ConfigDict(dataclasses.asdict(settings) | {found.section: dataclasses.asdict(found.config())})
     config.sampler.page_size = 0  # Left open, since it follows max_context.
     return config.lock()
@@ -68,7 +70,18 @@ def validate(config: ConfigDict) -> tuple[Settings, Method, Any]:
         if key not in known:
             raise UserError(f"There is no setting {key} for the method {name}.{_nearest(key, known)}")
     section = values.pop(method.section, {})
-    return _convert(values, Settings, "config"), method, _convert(section, method.config, f"config.{method.section}")
+    settings = _convert(values, Settings, "config")
+    if not settings.trained_weights:
+        raise UserError(f"Every role is {FROZEN!r}, so there is nothing to train.")
+    return settings, method, _convert(section, method.config, f"config.{method.section}")
+
+
+def published_method(workdir: Workdir) -> tuple[Method, Any] | None:
+    """A run's method with its settings. None for a method in a user's file, which only `train` may run."""
+    values = json.loads(workdir.config.read_text())
+    if method := METHODS.get(values["method"]):
+        return method, _convert(values.get(method.section, {}), method.config, f"{workdir.config}: {method.section}")
+    return None
 
 
 def _method(name: str) -> Method:

@@ -5,6 +5,10 @@ class UserError(ValueError):
     """Bad input or a bad setting. The command line prints the message alone, so it names the cause and the way out."""
 
 
+class NewerFormat(UserError):
+    """A later jaxplay wrote it. That is no damage, so it is never skipped."""
+
+
 def require_at_least(low: float, settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
@@ -14,6 +18,6 @@ def require_at_least(low: float, settings: object, *names: str) -> None:
 
 def require_readable(what: object, version: int, newest: int) -> None:
     if version > newest:
-        raise UserError(
+        raise NewerFormat(
             f"{what} has format version {version}, but this jaxplay reads up to version {newest}. Upgrade jaxplay."
         )

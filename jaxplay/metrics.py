@@ -1,18 +1,16 @@
-"""Writes one row of figures for each update, to `metrics.jsonl` and TensorBoard."""
+"""Writes one row of figures for each update, to `metrics.jsonl` and the boards."""
 
 import contextlib
 import json
 import math
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax.monitoring
-from tensorboardX import SummaryWriter
 
+from jaxplay.boards import TensorBoard, WeightsAndBiases
 from jaxplay.episodes import Group
 from jaxplay.workdir import Workdir
 
@@ -48,16 +46,16 @@ def role_figures(groups: Sequence[Group]) -> dict[str, float]:
 class Metrics:
     """A figure goes to the row of the next update or, if the round ends first, to that of the round's last."""
 
-    def __init__(self, workdir: Workdir, resumed_at: int | None) -> None:
+    def __init__(self, workdir: Workdir, resumed_at: int | None, wandb: str = "") -> None:
         """Drops the rows past the checkpoint, since those steps are about to be played again."""
         kept = [] if resumed_at is None else [row for row in workdir.read_metrics() if row["step"] <= resumed_at]
         self._workdir, self._lines = workdir, [json.dumps(row) + "\n" for row in kept]
         workdir.write(workdir.metrics.name, "".join(self._lines))
-        self._staging = tempfile.TemporaryDirectory() if workdir.in_bucket or not workdir.writes else None
-        self._uploaded: dict[Path, int] = {}
-        self.board_folder = Path(self._staging.name if self._staging else workdir.path / "tensorboard")
-        first_step = 0 if resumed_at is None else resumed_at + 1
-        self._board = SummaryWriter(str(self.board_folder), purge_step=first_step)
+        self.board = TensorBoard(workdir, 0 if resumed_at is None else resumed_at + 1)
+        self._boards: list[TensorBoard | WeightsAndBiases] = [
+            self.board,
+            *([WeightsAndBiases(workdir, wandb)] if wandb and workdir.writes else []),
+        ]
         self._next: dict[str, Any] = {}
         self._open: dict[str, Any] | None = None
         self.latest: dict[str, Any] = {}  # The newest value of every figure, for the progress display.
@@ -90,22 +88,15 @@ class Metrics:
             self._publish()
 
     def close(self) -> None:
-        self._write()
-        self._board.close()
-        try:
+        with contextlib.ExitStack() as stack:
+            for board in self._boards:
+                stack.callback(board.close)
+            self._write()
             self._publish()
-        finally:
-            if self._staging:
-                self._staging.cleanup()
 
     def _publish(self) -> None:
-        """Writes whole files, since a bucket cannot append."""
         self._workdir.write(self._workdir.metrics.name, "".join(self._lines))
-        self._board.flush()
-        for path in self.board_folder.rglob("*") if self._staging else ():
-            if path.is_file() and self._uploaded.get(path) != (size := path.stat().st_size):
-                self._workdir.write(f"tensorboard/{path.relative_to(self.board_folder)}", path.read_bytes())
-                self._uploaded[path] = size
+        self.board.publish()
 
     def _write(self) -> None:
         row, self._open = self._open, None
@@ -113,6 +104,5 @@ class Metrics:
             return
         finite = {name: value if math.isfinite(value) else None for name, value in row.items()}  # JSON has no NaN.
         self._lines.append(json.dumps(finite) + "\n")
-        for name, value in row.items():
-            if name != "step":
-                self._board.add_scalar(name, value, row["step"])
+        for board in self._boards:
+            board.log(row)

@@ -1,5 +1,6 @@
 """The parts of the published methods that a method of your own may use. docs/api.md describes each."""
 
+from jaxplay.evaluation.graders import grade
 from jaxplay.grpo.loss import Tokens
 from jaxplay.methods.draws import next_batch
 from jaxplay.methods.judging import ask
@@ -21,6 +22,7 @@ __all__ = [
     "Tokens",
     "ask",
     "escape_tags",
+    "grade",
     "last_boxed",
     "last_tagged",
     "next_batch",

@@ -24,6 +24,7 @@ from jaxplay.sampling.transfer import Transfer
 from jaxplay.sampling.usage import Usage
 from jaxplay.settings import Settings
 from jaxplay.text import Tokenizer
+from jaxplay.trained import Trained
 
 _logger = logging.getLogger(__name__)
 
@@ -56,8 +57,9 @@ class Policy:
     Every host makes the same calls in the same order. `engines` are this host's, and `roles` spans all hosts.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self.folder = find_model(settings.model.name)
+    def __init__(self, settings: Settings, trained: Trained | None = None) -> None:
+        """`trained` takes the place of the starting model, where nothing is to be trained further."""
+        self.folder = trained.workdir.model if trained else find_model(settings.model.name)
         self._shape, self.tokenizer = read_config(self.folder), Tokenizer.load(self.folder)
         folders = {name: find_model(name) for name in settings.guests}
         shapes = {name: read_config(folder) for name, folder in folders.items()}
@@ -72,6 +74,8 @@ class Policy:
             self._samplers[name] = _Samplers(shapes[name], Tokenizer.load(folder), plan.for_guest(shapes[name]))
             self._guests[name] = load_model(folder, self._samplers[name].mesh, own.dtype)
         self.roles = Roles(plan.settings, self.folder, own.mesh, own.dtype, own.engines[0].vocab_size)
+        if trained:
+            self.roles.base = jax.tree.map(lambda array: array.astype(own.dtype), trained.model(own.mesh))
         self._resident: tuple[str, str] | None = None
         self._rollout_seconds, self._load_seconds, self._usage = 0.0, 0.0, Usage()
 

@@ -1,33 +1,20 @@
 """What a method sees: `run.map` plays episodes and `run.update` trains on them."""
 
-import asyncio
-import contextlib
 import logging
-import pickle
-import random
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from functools import partial
-from typing import Any, TypeVar, overload
+from collections.abc import Mapping, Sequence
 
-import jax
 from etils import epath
 
 from jaxplay import hosts
 from jaxplay.batches import encode_batch, read_batch
 from jaxplay.episodes import Group
-from jaxplay.errors import UserError
 from jaxplay.grpo.loss import TokenLoss
-from jaxplay.jobs import Job, OutsideChat, derive_seed, engine_chats, no_chats
 from jaxplay.metrics import Metrics, role_figures
 from jaxplay.policy import Policy
-from jaxplay.sandbox import Sandbox, SandboxError
+from jaxplay.rollouts import Rollouts
+from jaxplay.sandbox import Sandbox
 from jaxplay.settings import Settings
 from jaxplay.workdir import Workdir
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-POOL_RETRIES = 2
 
 _logger = logging.getLogger(__name__)
 
@@ -36,13 +23,8 @@ class OutOfSteps(BaseException):
     """Ends a round that goes on past the last update. It is no Exception, so that a method cannot swallow it."""
 
 
-class Run:
-    """Attributes:
-    corpus: The documents of `data.corpus`; empty without one.
-    tokenizer: The trained model's, for limits that are given in tokens.
-    round: Counted from 0.
-    rng: The round's random generator. Draw from it outside `map` only, where the order of draws is fixed.
-    """
+class Run(Rollouts):
+    """`corpus` has the documents of `data.corpus`, and is empty without one."""
 
     def __init__(
         self,
@@ -53,12 +35,8 @@ class Run:
         workdir: Workdir,
         metrics: Metrics,
     ) -> None:
-        self.settings, self.corpus, self.workdir = settings, corpus, workdir
-        self.tokenizer = policy.tokenizer
-        self._policy, self._sandbox, self._metrics = policy, sandbox, metrics
-        self.activity = "starting"  # For the progress display.
-        self._mapping = False
-        self.begin(0)
+        super().__init__(settings, policy, sandbox, metrics.add)
+        self.corpus, self.workdir, self._metrics = corpus, workdir, metrics
 
     @property
     def step(self) -> int:
@@ -70,19 +48,12 @@ class Run:
         return self.settings.steps - self.step
 
     def begin(self, round: int, evaluation: bool = False) -> None:
-        """Called by the loop. Evaluations all draw the same random numbers, and none that training draws."""
-        self.round, self.kept, self._maps, self._evaluation = round, False, 0, evaluation
-        self._seed = derive_seed(self.settings.seed, "evaluation" if evaluation else round)
-        self.rng = random.Random(self._seed)
-        self._policy.unload()  # A resumed run starts with an empty prefix cache, so every round does.
+        super().begin(round, evaluation)
+        self.kept = False
 
     def log(self, figures: Mapping[str, float]) -> None:
         """Adds figures to `metrics.jsonl`."""
         self._metrics.log(figures)
-
-    def count(self, name: str, amount: int) -> None:
-        """Adds to a figure of the next update or, under `eval/`, of this evaluation."""
-        self._metrics.add(f"eval/{name}" if self._evaluation else name, amount)
 
     def keep_round(self) -> None:
         """Has the state of this round saved, and the round not counted as idle, although it makes no update."""
@@ -93,118 +64,9 @@ class Run:
         self._policy.unload()
         self._policy.roles.restart()
 
-    @overload
-    async def map(
-        self, role: str | None, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item]
-    ) -> list[Result]: ...
-
-    @overload
-    async def map(
-        self, role: str | None, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], n: int
-    ) -> list[list[Result]]: ...
-
-    async def map(
-        self,
-        role: str | None,
-        play: Callable[[Job, Item], Awaitable[Result]],
-        items: Sequence[Item],
-        n: int | None = None,
-    ) -> list[Any]:
-        """Awaits `play(job, item)` for all items at once, and returns the results in their order.
-
-        With `n`, each item is attempted `n` times and its result is a list. The jobs are spread over the hosts,
-        so a result must be picklable. An exception cancels the other jobs, and is raised on every host.
-        Without a `role`, they have the sandbox but no model.
-        """
+    def _check_may_sample(self) -> None:
         if self.steps_left <= 0 and not self._evaluation:
             raise OutOfSteps
-        if self._mapping:
-            raise UserError("One run.map must end before the next begins, since the sampler holds one set of weights.")
-        copies, results = 1 if n is None else n, list[Any]()
-        self._maps += 1
-        if items and copies:
-            self._mapping = True
-            try:
-                with self._ready(role):
-                    results = await self._on_all_hosts(self._play_share(role, play, items, copies))
-            finally:
-                self._mapping = False
-        return results if n is None else [results[i * n : (i + 1) * n] for i in range(len(items))]
-
-    def _ready(self, role: str | None) -> contextlib.AbstractContextManager[None]:
-        if role is None or self.settings.endpoint(role):
-            return contextlib.nullcontext()
-        return self._policy.sampling(self.settings.weights_of(role), not self._evaluation, self.settings.guest(role))
-
-    async def _on_all_hosts(self, share: Coroutine[Any, Any, list[Result]]) -> list[Result]:
-        if jax.process_count() == 1:
-            return await share
-        task, failed = asyncio.create_task(share), f"{self._seed}/{self.step}/{self.round}/{self._maps}"
-        while not (await asyncio.wait([task], timeout=1))[0]:
-            if hosts.flag_raised(failed):
-                task.cancel()
-        outcome: list[Result] | Exception
-        try:
-            outcome = [] if task.cancelled() else task.result()
-        except jax.errors.JaxRuntimeError:
-            raise  # The devices may be in no state to carry it to the others.
-        except Exception as error:
-            hosts.raise_flag(failed)
-            outcome = _portable(error)
-        results = []
-        for part in hosts.gather(outcome):
-            if isinstance(part, Exception):
-                raise part
-            results += part
-        return results
-
-    async def _play_share(
-        self, role: str | None, play: Callable[[Job, Item], Awaitable[Result]], items: Sequence[Item], copies: int
-    ) -> list[Result]:
-        """Each engine of the pod takes a run of neighbouring jobs, so that most groups prefill their prompt once."""
-        engines, total = self._policy.engines, len(items) * copies
-        first, everywhere = jax.process_index() * len(engines), jax.process_count() * len(engines)
-        share = {
-            rank: engines[i] for rank in range(total) if 0 <= (i := rank * everywhere // total - first) < len(engines)
-        }
-        # Engines take turns, so that none idles while the others hold all the environments that may be open.
-        ranks = iter(sorted(share, key=lambda rank: rank * everywhere % total))
-        version, results = self._policy.roles.version(self.settings.weights_of(role)) if role else 0, {}
-        outside, doing = self.settings.endpoint(role) if role else None, role or "sandbox"
-        in_step = self.settings.deterministic and role and not outside
-
-        async def work() -> None:
-            for rank in ranks:
-                item, copy = divmod(rank, copies)
-                seed = derive_seed(self._seed, self._maps - 1, item, copy)
-                chats = partial(OutsideChat, outside) if outside else engine_chats(share[rank], version, rank)
-                with share[rank].lockstep(rank) if in_step else contextlib.nullcontext():
-                    new_job = partial(Job, chats if role else no_chats, self._sandbox, seed, copy)
-                    results[rank] = await self._attempt(play, items[item], new_job)
-                self.activity = f"{doing} {len(results)}/{len(share)}"
-
-        self.activity = f"{doing} 0/{len(share)}"
-        # No more jobs than environments, or a job in lockstep could wait for one forever.
-        at_once = min(len(share), self.settings.sandbox.max_live, outside.max_jobs if outside else len(share))
-        workers = [asyncio.create_task(work()) for _ in range(at_once)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
-        return [results[rank] for rank in share]
-
-    async def _attempt(
-        self, play: Callable[[Job, Item], Awaitable[Result]], item: Item, new_job: Callable[[], Job]
-    ) -> Result:
-        """A failure of the pool says nothing about the model, so the job starts over."""
-        for _ in range(POOL_RETRIES):
-            try:
-                return await play(new_job(), item)
-            except SandboxError:
-                self._metrics.add("sandbox/retries")
-        return await play(new_job(), item)
 
     def load_batch(self, path: epath.PathLike) -> list[Group]:
         """The groups of an update that a run kept under `batches/`."""
@@ -234,13 +96,3 @@ class Run:
         self.workdir.write_episodes(self.step, groups, self.settings.log.episodes)
         if self.workdir.writes and (every := self.settings.log.batches) and (self.step - 1) % every == 0:
             self.workdir.write(f"batches/step_{self.step:05d}.json", encode_batch(groups, self.tokenizer.vocab_size))
-
-
-def _portable(error: Exception) -> Exception:
-    """The error if it can reach the other hosts, and else its text. All of them must raise the same type."""
-    error.add_note(f"Raised on host {jax.process_index()}.")
-    try:
-        pickle.loads(pickle.dumps(error))
-    except Exception:
-        return RuntimeError(f"{type(error).__name__}: {error}")
-    return error

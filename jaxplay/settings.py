@@ -15,6 +15,7 @@ from jaxplay.sampling import SamplerConfig
 from jaxplay.sandbox import SandboxConfig
 
 SHARED, FROZEN = "policy", "base"  # Names of weights: the default, and the starting model, which is never trained.
+EVAL_JUDGE = "eval_judge"  # An outside role of every method.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class MeshSettings:
 
 @dataclass(frozen=True)
 class DataSettings:
-    corpus: str = ""  # A JSON Lines file, a prepared TFDS folder or tfds:NAME.
+    corpus: str = ""  # A file, a folder, a pattern or tfds:NAME.
+    skip_bad_records: bool = False  # In the corpus, and in files of questions or tasks. They are counted.
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,18 @@ class CheckpointSettings:
 @dataclass(frozen=True)
 class EvalSettings:
     every: int = 0  # Updates, rounded up to a round's end. With 0, only the first and the last step are evaluated.
+    suites: tuple[str, ...] = ()  # Each is NAME, NAME=PATH or PATH.
+    limit: int = 0  # The first items of each set; 0 takes all.
+    samples: int = 0  # At each item. This and the next two take the place of each suite's own, unless they are 0 or -1.
+    max_tokens: int = 0
+    temperature: float = -1.0
+    thinking: bool = False
+    search: str = ""  # An index, a corpus or a Search-R1 server. By default, whatever the method searches.
 
     def __post_init__(self) -> None:
-        require_at_least(0, self, "every")
+        require_at_least(0, self, "every", "limit", "samples", "max_tokens")
+        if self.temperature != -1:
+            require_at_least(0, self, "temperature")
 
 
 @dataclass(frozen=True)
@@ -86,6 +97,7 @@ class LogSettings:
     episodes: int = 16  # Readable episodes kept for each role and update.
     batches: int = 0  # Updates between those whose whole batch is kept, for `run.load_batch`; 0 keeps none.
     profile_round: int = -1  # The round, counted from 0, that writes a JAX profiler trace; -1 for none.
+    wandb: str = ""  # A Weights & Biases project, as PROJECT or ENTITY/PROJECT, that gets the figures too.
 
     def __post_init__(self) -> None:
         require_at_least(0, self, "episodes", "batches")
@@ -123,8 +135,6 @@ class Settings:
         for role, name in self.roles.items():
             if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
                 raise UserError(f"roles.{role} must be a name in lower-case letters, digits and _, not {name!r}.")
-        if not self.trained_weights:
-            raise UserError(f"Every role is {FROZEN!r}, so there is nothing to train.")
         if self.lora.only and not (self.lora.rank and set(self.lora.only) <= set(self.trained_weights)):
             raise UserError(f"lora.only needs a lora.rank, and names among {', '.join(self.trained_weights)}.")
 

@@ -33,6 +33,7 @@ class Trained:
         workdir = Workdir(path)
         if not workdir.checkpoints.exists() or not workdir.config.exists():
             raise UserError(f"{path} is not the workdir of a run: it needs config.json and checkpoints/.")
+        workdir.check_format()
         with contextlib.closing(Checkpoints(workdir.checkpoints)) as checkpoints:
             steps = checkpoints.steps
         if not steps:

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,12 @@ from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
 
 from jaxplay import hosts
+from jaxplay.boards import require_wandb
 from jaxplay.checkpoint import Checkpoints, Position, restore_progress, save_progress
 from jaxplay.config import validate
-from jaxplay.data import open_corpus
+from jaxplay.data import open_corpus, skipping_bad_records
 from jaxplay.errors import UserError
+from jaxplay.evaluation.in_training import RunSuites
 from jaxplay.methods import Method
 from jaxplay.metrics import Metrics
 from jaxplay.models.huggingface import fingerprint
@@ -27,6 +30,7 @@ from jaxplay.progress import headline, progress
 from jaxplay.run import OutOfSteps, Run
 from jaxplay.sandbox import Sandbox
 from jaxplay.stopping import Stopper
+from jaxplay.warning_log import keeping_warnings
 from jaxplay.workdir import Workdir
 
 _logger = logging.getLogger(__name__)
@@ -37,19 +41,25 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
     settings, method, method_config = validate(config)
     for endpoint in settings.outside.values():
         endpoint.headers()  # A missing key should not wait for the first call.
+    if settings.log.wandb:
+        require_wandb()
     hosts.join()
+    run: Run | None = None
     folder, stopper = Workdir(workdir, writes=hosts.leads()), Stopper()
     with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
         sandbox = stack.enter_context(Sandbox(settings.sandbox))
+        skipped = stack.enter_context(skipping_bad_records(settings.data.skip_bad_records))
         corpus: Sequence[str] = stack.enter_context(open_corpus(settings.data.corpus)) if settings.data.corpus else ()
         with hosts.leader_first():
             stack.enter_context(
                 folder.claim(config.to_dict(), [f"{method.section}.{key}" for key in method.free_on_resume])
             )
             _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
+            save_warnings = stack.enter_context(keeping_warnings(folder, lambda: run.step if run else 0))
             if not isinstance(prepared := method.prepare(settings, method_config, folder), tuple):
                 raise UserError(f"prepare must return (settings, config), not {prepared!r:.100}.")
-            settings, method_config = prepared
+        settings, given_config, method_config = prepared[0], method_config, prepared[1]
+        suites = RunSuites(settings, method, given_config, folder, stack)
         if settings.sandbox != sandbox.config:
             sandbox.close()
             sandbox = stack.enter_context(Sandbox(settings.sandbox))
@@ -76,79 +86,94 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
             _logger.info("Resuming from step %d.", checkpoints.latest)
         with hosts.leader_first():
             position = restore_progress(folder, policy.roles.step, position)
-        metrics = stack.enter_context(contextlib.closing(Metrics(folder, checkpoints.latest)))
+        metrics = stack.enter_context(contextlib.closing(Metrics(folder, checkpoints.latest, settings.log.wandb)))
+        metrics.log({"data/skipped": sum(skipped.values())} if settings.data.skip_bad_records else {})
         run = Run(settings, policy, sandbox, corpus, folder, metrics)
-        with progress("self-play", settings.steps, lambda: (run.step, f"{headline(metrics.latest)}  {run.activity}")):
-            asyncio.run(_play(run, method, method_config, position, policy, checkpoints, metrics, stopper))
+        loop = _Loop(run, method, method_config, position, suites, policy, checkpoints, metrics, stopper, save_warnings)
+        with progress("self-play", settings.steps, loop.status):
+            asyncio.run(loop.play())
             run.activity = ""
 
 
-async def _play(
-    run: Run,
-    method: Method,
-    config: Any,
-    position: Position,
-    policy: Policy,
-    checkpoints: Checkpoints,
-    metrics: Metrics,
-    stopper: Stopper,
-) -> None:
-    settings, idle_rounds, saved = run.settings, 0, run.step
+@dataclass
+class _Loop:
+    run: Run
+    method: Method
+    config: Any
+    position: Position
+    suites: RunSuites
+    policy: Policy
+    checkpoints: Checkpoints
+    metrics: Metrics
+    stopper: Stopper
+    save_warnings: Callable[[], None]
 
-    async def evaluate() -> None:
-        run.begin(position.round, evaluation=True)
-        with metrics.timed("eval"):
-            figures = await method.evaluate(run, config, position.state) or {}
-        metrics.log(figures)
+    def status(self) -> tuple[int, str]:
+        return self.run.step, f"{headline(self.metrics.latest)}  {self.run.task}{self.run.activity}"
+
+    async def play(self) -> None:
+        run, metrics, idle_rounds = self.run, self.metrics, 0
+        self._saved = run.step
+        if self.checkpoints.latest is None:
+            await self._evaluate()
+            metrics.end_round()
+        while run.steps_left > 0:
+            first_step = run.step
+            await self._round()
+            if run.step > first_step:
+                idle_rounds = 0
+                if self._due(run.settings.eval.every, first_step):
+                    await self._evaluate()
+                metrics.end_round()  # First, since a resumed run drops later rows but cannot make up missing ones.
+                if self._due(run.settings.checkpoint.every, first_step):
+                    self._save()
+            elif run.kept:
+                self._save()
+            else:
+                metrics.add("idle_rounds")
+                if (idle_rounds := idle_rounds + 1) == run.settings.max_idle_rounds:
+                    self._save()  # Nothing is wrong with the steps so far.
+                    raise UserError(
+                        f"{idle_rounds} rounds in a row gave nothing to train on. See the warnings above, and what the "
+                        f"model wrote under {run.workdir.path}. Then bring back any server that is down, raise "
+                        "max_idle_rounds, or change the model or the prompts."
+                    )
+
+    async def _round(self) -> None:
+        run, position = self.run, self.position
+        run.begin(position.round)
+        traced = position.round == run.settings.log.profile_round
+        with contextlib.suppress(OutOfSteps), _trace(self.metrics.board.folder) if traced else contextlib.nullcontext():
+            state = await self.method.play_round(run, self.config, position.state)
+            position.state = self.method.checked(position.state if state is None else state)
+        position.round += 1
+        hosts.require_agreement(f"the method's state after round {run.round}", (run.step, position.state))
+        self.checkpoints.check()
+        self.save_warnings()
+
+    async def _evaluate(self) -> None:
+        """The method's own `eval/score` comes before that of the suites."""
+        run, state = self.run, self.position.state
+        run.begin(self.position.round, evaluation=True)
+        with self.metrics.timed("eval"):
+            own = dict(await self.method.evaluate(run, self.config, state) or {})
+            figures = await self.suites.figures(run, self.config, state) | own
+        self.metrics.log(figures)
         if figures and not run.step:
-            metrics.open_row(0)
+            self.metrics.open_row(0)
         if "eval/score" in figures:
             _logger.info("Step %d: the held-out score is %.3f.", run.step, figures["eval/score"])
 
-    def due(every: int, since: int) -> bool:
-        return run.steps_left <= 0 or (every > 0 and run.step // every > since // every)
+    def _due(self, every: int, since: int) -> bool:
+        return self.run.steps_left <= 0 or (every > 0 and self.run.step // every > since // every)
 
-    def save() -> None:
-        nonlocal saved
-        with metrics.timed("checkpoint"), stopper.uninterrupted():
-            if run.step == saved:
-                save_progress(run.workdir, run.step, position)
+    def _save(self) -> None:
+        with self.metrics.timed("checkpoint"), self.stopper.uninterrupted():
+            if self.run.step == self._saved:
+                save_progress(self.run.workdir, self.run.step, self.position)
             else:
-                checkpoints.save(policy.roles, position)
-        saved = run.step
-
-    if checkpoints.latest is None:
-        await evaluate()
-        metrics.end_round()
-    while run.steps_left > 0:
-        first_step = run.step
-        run.begin(position.round)
-        traced = position.round == settings.log.profile_round
-        with contextlib.suppress(OutOfSteps), _trace(metrics.board_folder) if traced else contextlib.nullcontext():
-            state = await method.play_round(run, config, position.state)
-            position.state = method.checked(position.state if state is None else state)
-        position.round += 1
-        hosts.require_agreement(f"the method's state after round {run.round}", (run.step, position.state))
-        checkpoints.check()
-        if run.step == first_step and run.kept:
-            save()
-            continue
-        if run.step == first_step:
-            idle_rounds += 1
-            metrics.add("idle_rounds")
-            if idle_rounds == settings.max_idle_rounds:
-                raise UserError(
-                    f"{idle_rounds} rounds in a row gave nothing to train on. See the warnings above, and what the "
-                    f"model wrote under {run.workdir.path}. Then bring back any server that is down, raise "
-                    "max_idle_rounds, or change the model or the prompts."
-                )
-            continue
-        idle_rounds = 0
-        if due(settings.eval.every, first_step):
-            await evaluate()
-        metrics.end_round()  # Before the checkpoint: a resumed run drops later rows, but cannot make up missing ones.
-        if due(settings.checkpoint.every, first_step):
-            save()
+                self.checkpoints.save(self.policy.roles, self.position)
+        self._saved = self.run.step
 
 
 def _trace(folder: Path) -> contextlib.AbstractContextManager[object]:

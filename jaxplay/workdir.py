@@ -1,7 +1,6 @@
 """Where a run keeps its files."""
 
 import contextlib
-import fcntl
 import json
 import os
 from collections import defaultdict
@@ -12,17 +11,22 @@ import msgspec
 from etils import epath
 
 from jaxplay.episodes import Episode, Group
-from jaxplay.errors import UserError
+from jaxplay.errors import UserError, require_readable
+from jaxplay.locks import Taken, heartbeat, local_lock
+
+FORMAT_VERSION = 1  # Of the layout, and of every file in it that has no version of its own.
 
 # These say how a run is carried out, not what it learns, so a resumed run may change them.
 FREE_ON_RESUME = (
     *("steps", "deterministic", "max_idle_rounds", "compilation_cache", "mesh.", "sandbox.", "checkpoint.", "eval."),
     *("log.", "sampler.", "grpo.row_tokens", "grpo.rows_per_device", "grpo.logit_chunk", "grpo.remat"),
+    "outside.eval_judge.",
 )
 
 RESERVED = (
     *("checkpoints", "progress.json", "metrics.jsonl", "model", "episodes", "programs", "rejected", "demo"),
     *("warm_start", "search_index", "proposals", "task_pools", "skill_bank.jsonl", "verdicts", "batches"),
+    *("plays", "evals", "warnings.jsonl", "format.json"),
 )
 
 
@@ -58,28 +62,24 @@ class Workdir:
             return
         with contextlib.ExitStack() as stack:
             try:
-                if not self.in_bucket:
-                    self.path.mkdir(parents=True, exist_ok=True)
-                    self._lock(stack)
+                self.lock(stack, "trainer")
                 if self.config.exists():
+                    self.check_format()
                     self._check_same_run(json.loads(text), (*FREE_ON_RESUME, *free))
                 elif taken := [name for name in RESERVED if (self.path / name).exists()]:
                     raise UserError(f"{self.path} holds no run, but has {', '.join(taken)}. Choose another workdir.")
                 self.write(self.config.name, text)
+                self.write("format.json", json.dumps({"format_version": FORMAT_VERSION}))
             except OSError as error:
                 raise UserError(f"Cannot write to the workdir {self.path}: {error.strerror or error}.") from error
             yield
 
-    def _lock(self, stack: contextlib.ExitStack) -> None:
-        """The kernel drops the lock when its holder dies, so none is ever stale."""
-        descriptor = os.open(self.path, os.O_RDONLY)
-        stack.callback(os.close, descriptor)
+    def lock(self, stack: contextlib.ExitStack, holder: str) -> None:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"Another trainer is using {self.path}. Stop it, or choose another workdir.") from None
-        except OSError:
-            pass  # Some network file systems have no locks.
+            if self.writes:
+                stack.enter_context(heartbeat(self.path) if self.in_bucket else local_lock(self.path))
+        except Taken:
+            raise UserError(f"Another {holder} is using {self.path}. Stop it, or choose another folder.") from None
 
     def _check_same_run(self, config: Mapping[str, Any], free: tuple[str, ...]) -> None:
         try:
@@ -132,13 +132,25 @@ class Workdir:
         if self.origin.exists() and json.loads(self.origin.read_text())["fingerprint"] != fingerprint:
             raise UserError(f"{name} no longer has the weights that the run in {self.path} started from. Restore them.")
 
+    def read_records(self, name: str) -> list[dict[str, Any]]:
+        """The whole ones, if the file is there. A last line without its newline was cut short."""
+        records = []
+        with contextlib.suppress(FileNotFoundError):
+            for line in (self.path / name).read_bytes().split(b"\n")[:-1]:
+                with contextlib.suppress(ValueError):
+                    records.append(json.loads(line))
+        return [record for record in records if isinstance(record, dict)]
+
     def read_metrics(self) -> list[dict[str, Any]]:
-        """The whole rows. A last line without its newline was cut short."""
-        rows = []
-        for line in self.metrics.read_text().split("\n")[:-1] if self.metrics.exists() else ():
-            with contextlib.suppress(ValueError):
-                rows.append(json.loads(line))
-        return rows
+        return self.read_records(self.metrics.name)
+
+    def check_format(self) -> None:
+        """Before anything else in the workdir is read or written."""
+        if (file := self.path / "format.json").exists():
+            try:
+                require_readable(self.path, json.loads(file.read_text())["format_version"], FORMAT_VERSION)
+            except (json.JSONDecodeError, KeyError, TypeError) as error:
+                raise UserError(f"{file} is damaged: {error}.") from error
 
     def write_episodes(self, step: int, groups: Sequence[Group], most: int) -> None:
         """Keeps up to `most` episodes of each role, spread evenly over the update, for people to read."""
@@ -157,7 +169,9 @@ class Workdir:
 def _free(key: str, old: Any, new: Any, free: tuple[str, ...]) -> bool:
     if key == "method":  # A user's file may move.
         return os.path.basename(old) == os.path.basename(new)
-    if key.startswith("outside."):  # A server may move, but its role keeps its model.
+    if key.startswith("outside.") and not key.startswith(
+        "outside.eval_judge."
+    ):  # A server may move, but its role keeps its model.
         return bool(old and new) if key.endswith(".url") else not key.endswith((".model", ".checkpoint"))
     return key.startswith(free)
 

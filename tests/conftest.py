@@ -1,4 +1,7 @@
+import json
+import logging
 import os
+from types import SimpleNamespace
 
 import jax
 import pytest
@@ -15,3 +18,28 @@ def tiny_folder(tmp_path_factory):
     from tests.tiny import write_checkpoint
 
     return write_checkpoint(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def jaxplay(capfd, monkeypatch):
+    """Runs the command in this process. With `--json`, every line of standard output must parse."""
+    from jaxplay.cli import main
+    from tests.scripted import restoring_the_compilation_cache
+
+    logger = logging.getLogger("jaxplay")
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+
+    def run(*words):
+        with restoring_the_compilation_cache():
+            try:
+                status = main(list(map(str, words)))
+            except SystemExit as exit:
+                status = exit.code
+        out, err = capfd.readouterr()
+        lines = [json.loads(line) if "--json" in words else line for line in out.splitlines()]
+        return SimpleNamespace(status=status, lines=lines, err=err)
+
+    level = logger.level
+    yield run
+    logger.setLevel(level)

@@ -174,7 +174,6 @@ def test_a_bad_export_is_refused_and_writes_nothing(run, tmp_path, options, mess
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"roles": {"agent": "base"}}, "nothing to train"),
         ({"roles": {"agent": "../up"}}, "roles.agent must be a name"),
         ({"lora": LoraSettings(2, only=("other",))}, "lora.only .* policy"),
     ],

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from jaxplay.cli import doctor, env, export, index, plan, sample, train
+from jaxplay.cli import data, doctor, env, evaluate, export, index, plan, report, sample, serve, train
 from jaxplay.errors import UserError
 
 
@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="jaxplay", description="Self-play reinforcement learning for language models."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (train, plan, index, sample, export, env, doctor):
+    for module in (train, plan, evaluate, report, serve, sample, export, data, index, env, doctor):
         module.add_commands(commands)
     args, extra = parser.parse_known_args(argv)
     if extra and "overrides" not in args:

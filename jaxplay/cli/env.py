@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from jaxplay.cli.common import add_sandbox_choice, printable
 from jaxplay.errors import UserError
 from jaxplay.programs import GUARDS, GuardConfig, find_copy, find_flaw, read_program, read_programs
 from jaxplay.programs.measures import sketch
@@ -34,13 +35,7 @@ def add_commands(commands: Any) -> None:
     play.set_defaults(command=_play)
     for parser in (check, play):
         parser.add_argument("--json", action="store_true", help="print JSON Lines")
-        parser.add_argument(
-            "--config.sandbox.on_missing_layer",
-            dest="on_missing_layer",
-            choices=("refuse", "warn"),
-            default="refuse",
-            help="'warn' runs the program even where the sandbox cannot confine it fully",
-        )
+        add_sandbox_choice(parser)
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -54,7 +49,7 @@ def _check(args: argparse.Namespace) -> None:
             found = find_copy(sketch(code, masked=True), known, guards) or await find_flaw(sandbox, code, guards)
             flaw = found and found.reason
             line = {"file": file, "valid": flaw is None, "reason": flaw or ""}
-            print(json.dumps(line) if args.json else _printable(f"{file}: {f'invalid: {flaw}' if flaw else 'valid'}"))
+            print(json.dumps(line) if args.json else printable(f"{file}: {f'invalid: {flaw}' if flaw else 'valid'}"))
 
     with Sandbox(SandboxConfig(args.on_missing_layer)) as sandbox:
         asyncio.run(check(sandbox))
@@ -68,16 +63,16 @@ def _play(args: argparse.Namespace) -> None:
             step = await env.reset(args.seed)
             tools = step.tools
             if tools and not args.json:
-                print(*(_printable(json.dumps(tool["function"], ensure_ascii=False)) for tool in tools), sep="\n")
+                print(*(printable(json.dumps(tool["function"], ensure_ascii=False)) for tool in tools), sep="\n")
             while not step.fault:
                 line = {"observation": step.observation, "reward": step.reward, "done": step.done}
                 line |= {"tools": step.tools} if step.tools else {}
                 ending = f"\n[reward {step.reward:g}{', done' if step.done else ''}]" * (step.done or step.reward != 0)
-                print(json.dumps(line) if args.json else _printable(step.observation) + ending, flush=True)
+                print(json.dumps(line) if args.json else printable(step.observation) + ending, flush=True)
                 if step.done or (action := next(actions, None)) is None:
                     return
                 step = await (_use_tools(env, action, tools) if tools else env.step(boxed_action(action)))
-            raise UserError(_printable(f"{args.file} failed with {step.fault}"))
+            raise UserError(printable(f"{args.file} failed with {step.fault}"))
 
     with Sandbox(SandboxConfig(args.on_missing_layer)) as sandbox, contextlib.closing(asyncio.new_event_loop()) as loop:
         loop.run_until_complete(play(sandbox))  # Under asyncio.run, Ctrl-C would not interrupt the wait for a line.
@@ -100,8 +95,3 @@ def _typed_actions() -> Iterator[str]:
         if not (line := sys.stdin.readline()):
             return
         yield line.rstrip("\n")
-
-
-def _printable(text: str) -> str:
-    """Keeps a program's text from sending control codes to the terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)

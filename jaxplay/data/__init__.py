@@ -1,7 +1,8 @@
-"""Corpora, which ground a proposer's tasks, and files of questions or tasks. Nothing here imports JAX."""
+"""One reader for corpora, and for files of questions or tasks. Nothing here imports JAX."""
 
 from jaxplay.data.corpus import Corpus
+from jaxplay.data.indexed import open_corpus
 from jaxplay.data.records import Record, read_records
-from jaxplay.data.sources import open_corpus
+from jaxplay.data.scanning import skipping_bad_records
 
-__all__ = ["Corpus", "Record", "open_corpus", "read_records"]
+__all__ = ["Corpus", "Record", "open_corpus", "read_records", "skipping_bad_records"]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, overload
 
 TEXT_KEYS = ("orig_doc", "text", "contents")  # SPADE's, the usual one, and Search-R1's.
+MOST_DOCUMENT_CHARS = 2**24  # Five times as long as War and Peace.
 
 
 class Corpus(Sequence[str]):
@@ -47,13 +48,20 @@ def document_text(record: Any) -> str:
         text = fields[key].decode() if isinstance(fields[key], bytes) else fields[key]
         if text is not None and not isinstance(text, str):
             raise ValueError(f"{key!r} must be a string, not {type(text).__name__}")
+        if text and len(text) > MOST_DOCUMENT_CHARS:
+            raise ValueError(f"a document may have {MOST_DOCUMENT_CHARS:,} characters. Split this one")
         if text and not text.isspace():
             return encodable(text)
     raise ValueError(f"{keys[0]!r} is empty")
 
 
 def any_case(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.strip().lower(): value for key, value in record.items()} | dict(record)
+    return {key_of(key): value for key, value in record.items()} | dict(record)
+
+
+def key_of(name: str) -> str:
+    """ "Correct Answer" and "correct-answer" are both "correct_answer"."""
+    return "_".join(name.replace("\ufeff", "").replace("-", " ").lower().split())
 
 
 def encodable(text: str) -> str:

@@ -1,13 +1,19 @@
-"""Reads a whole file of questions, targets, tasks or cards: JSON Lines or Parquet, or a folder of such files."""
+"""Reads a whole file of questions, targets, tasks or cards."""
 
-from collections.abc import Callable, Iterator, Mapping
+import ast
+import contextlib
+import json
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
-from etils import epath
-
+from jaxplay.data import tfds
 from jaxplay.data.corpus import any_case, encodable
-from jaxplay.data.jsonl import scan
-from jaxplay.data.sources import other_format
+from jaxplay.data.formats import file_rows
+from jaxplay.data.scanning import converted
+from jaxplay.data.sources import list_files
+from jaxplay.data.streams import Row
 from jaxplay.errors import UserError
 
 Value = TypeVar("Value")
@@ -27,19 +33,32 @@ class Record:
             first, _, rest = key.partition(".")
             value = self._fields.get(first)
             if rest:
+                value = _nested(value)
                 value = Record(value).get(rest) if isinstance(value, Mapping) else None
-            if value is not None:
+            if value is not None and value != "":
                 return value
         return None
+
+    def structure(self, *keys: str) -> Any:
+        """Like `get`, for a list or an object. A table's cell holds one as text, in JSON's notation or Python's."""
+        return _nested(self.get(*keys))
 
     def text(self, *keys: str, default: str | None = None) -> str:
         """A number is read as text. Without a default, it must not be blank."""
         text = _text(keys[0], value) if (value := self.get(*keys)) is not None else ""
         return text or (self._missing(keys[0]) if default is None else default)
 
+    def verbatim(self, key: str) -> str:
+        """Not trimmed, and it may be blank."""
+        if not isinstance(value := self._fields.get(key), str):
+            raise ValueError(f"{key!r} must be text (the record has {self._keys})")
+        return encodable(value)
+
     def texts(self, *keys: str, required: bool = True) -> list[str]:
         """A list of texts, or a single one. Blank ones are dropped."""
-        value = self.get(*keys)
+        value, nested = self.get(*keys), self.structure(*keys)
+        if isinstance(nested, list) and nested and all(isinstance(item, str) for item in nested):
+            value = nested  # But "[1, 2]" is more likely an answer than two.
         items = value if isinstance(value, list) else [] if value is None else [value]
         texts = [text for item in items if (text := _text(keys[0], item))]
         return [self._missing(keys[0])] if required and not texts else texts
@@ -54,40 +73,34 @@ def _text(key: str, value: Any) -> str:
     return encodable(str(value)).strip()
 
 
-def read_records(source: str, convert: Callable[[Record], Value], setting: str) -> list[Value]:
-    """`setting` is the config key that names `source`, for messages."""
-    path = epath.Path(source).expanduser()
+def _nested(value: Any) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+        if len(value) < 100_000 and not re.search(r"""['"]\s+['"]""", value):  # Python would join NumPy's ['a' 'b'].
+            faults = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+            with contextlib.suppress(*faults), warnings.catch_warnings(action="ignore"):
+                return ast.literal_eval(value.strip())
+    return value
+
+
+def read_records(source: str, convert: Callable[[Record], Value], setting: str, keys: Collection[str]) -> list[Value]:
+    """`setting` names `source` in messages. A table's header is the line that has one of `keys`."""
     try:
-        if not path.exists():
-            raise UserError(f"{setting}: {path} does not exist.")
-        files = [f for f in sorted(path.iterdir()) if _is_data(f)] if path.is_dir() else [path]
-        values = [value for file in files for value in _read(file, lambda fields: convert(Record(fields)))]
+        parts = (converted(name, rows, lambda fields: convert(Record(fields))) for name, rows in _parts(source, keys))
+        values = [value for part in parts for _, value in part]
     except OSError as error:
         raise UserError(f"{setting}: cannot read {source}: {error.strerror or error}.") from error
+    except UserError as error:
+        raise UserError(f"{setting}: {error}") from error
     if not values:
-        raise UserError(f"{setting}: {path} holds no records.")
+        raise UserError(f"{setting}: {source} holds no records.")
     return values
 
 
-def _is_data(file: epath.Path) -> bool:
-    return file.suffix.lower() in (".jsonl", ".parquet") and not file.name.startswith(".")
-
-
-def _read(path: epath.Path, convert: Callable[[Any], Value]) -> Iterator[Value]:
-    if (kind := other_format(path)) not in (None, "Parquet"):
-        raise UserError(f"{path} is in {kind} format, which jaxplay does not read. Convert it to JSON Lines.")
-    with path.open("rb") as file:
-        if kind is None:
-            yield from (value for _, _, value in scan(file, path, convert))
-            return
-        import pyarrow.parquet
-
-        try:
-            rows = pyarrow.parquet.ParquetFile(file).read().to_pylist()
-        except pyarrow.ArrowException as error:
-            raise UserError(f"{path} is damaged: {error}") from error
-    for number, row in enumerate(rows, 1):
-        try:
-            yield convert(row)
-        except ValueError as error:
-            raise UserError(f"{path}, row {number}: {error}.") from error
+def _parts(source: str, keys: Collection[str]) -> Iterator[tuple[str, Iterator[Row]]]:
+    if dataset := tfds.find_dataset(source):
+        with contextlib.closing(dataset):
+            yield str(dataset.folder), dataset.rows()
+    else:
+        yield from ((str(path), file_rows(path, keys)) for path in list_files(source, with_text=False))

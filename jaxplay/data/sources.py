@@ -1,55 +1,75 @@
-"""Tells what kind of corpus a source is, by content and not only by name."""
+"""From what a user names to the files that it stands for: a file, a folder, a pattern, or a dataset on the hub."""
+
+import logging
+import re
+from pathlib import Path
 
 from etils import epath
 
-from jaxplay.data import tfds
-from jaxplay.data.corpus import Corpus
-from jaxplay.data.jsonl import JsonlCorpus
+from jaxplay.data.streams import DATA_SUFFIXES, TEXT_SUFFIXES, suffix
 from jaxplay.errors import UserError
 
-_OTHER_FORMATS = {
-    b"\x1f\x8b": "gzip",
-    b"\x28\xb5\x2f\xfd": "Zstandard",
-    b"BZh": "bzip2",
-    b"\xfd7zXZ": "xz",
-    b"PK\x03\x04": "ZIP or Excel",
-    b"PAR1": "Parquet",
-    b"ARROW1": "Arrow",
-    b"%PDF": "PDF",
-}
-_TABLES = {".csv": "CSV", ".tsv": "TSV"}  # These have no signature.
+_HUB = re.compile(r"hf://datasets/(?P<name>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<files>.+)")
+_ABOUT = re.compile(r"readme|licen[cs]e|dataset_infos\.json", re.IGNORECASE)  # What lies beside a published dataset.
+
+_logger = logging.getLogger(__name__)
 
 
-def open_corpus(source: epath.PathLike) -> Corpus:
-    """Opens a JSON Lines file, a prepared TFDS folder or `tfds:NAME[:SPLIT]`. Paths may be `gs://`."""
-    if not str(source):
-        raise UserError("No corpus was given. Name a JSON Lines file, a prepared TFDS folder or tfds:NAME.")
-    try:
-        if str(source).startswith("tfds:"):
-            return tfds.open_named(str(source))
-        return _open_path(epath.Path(source).expanduser())
-    except OSError as error:
-        raise UserError(f"Cannot read the corpus {source}: {error.strerror or error}.") from error
-
-
-def _open_path(path: epath.Path) -> Corpus:
+def list_files(source: str, with_text: bool) -> list[epath.Path]:
+    """In a fixed order. `with_text` says whether a folder's text and Markdown files count."""
+    if source.startswith("hf://"):
+        return _from_hub(source)
+    if "://" in source and not source.startswith("gs://"):
+        raise UserError(f"{source} is not a local path, and starts with neither gs:// nor hf://datasets/.")
+    path = epath.Path(source).expanduser()
+    if not path.exists() and any(char in source for char in "*?["):
+        if not (matches := _matches(str(path))):
+            raise UserError(f"No file matches {source}.")
+        return [file for match in matches for file in (_in_folder(match, with_text) if match.is_dir() else [match])]
     if not path.exists():
-        raise UserError(f"The corpus {path} does not exist.")
-    if path.is_dir():
-        if folder := tfds.find_prepared(path):
-            return tfds.TfdsCorpus(folder)
-        raise UserError(f"{path} is a folder, but not a prepared TFDS dataset. Name a JSON Lines file instead.")
-    if kind := other_format(path):
-        raise UserError(
-            f"{path} is in {kind} format, which jaxplay does not read. "
-            'Unpack or convert it to JSON Lines, with one {"text": "..."} on each line.'
+        raise UserError(f"{path} does not exist.")
+    return _in_folder(path, with_text) if path.is_dir() else [path]
+
+
+def _matches(pattern: str) -> list[epath.Path]:
+    import fsspec
+
+    files, inside = fsspec.core.url_to_fs(pattern)
+    names = [name for name in files.glob(inside) if not name.rpartition("/")[2].startswith(".")]
+    names = [name for name in names if "**" not in pattern or not files.isdir(name)]
+    return [epath.Path("gs://" * pattern.startswith("gs://") + name) for name in sorted(names)]
+
+
+def _in_folder(folder: epath.Path, with_text: bool) -> list[epath.Path]:
+    found = sorted((parent / name for parent, _, names in folder.walk() for name in names), key=str)
+    found = [file for file in found if not re.search(r"/(\.|__MACOSX/)", str(file).removeprefix(str(folder)))]
+    if any(suffix(file) in DATA_SUFFIXES for file in found):
+        found = [file for file in found if not _ABOUT.match(file.name)]
+    wanted = DATA_SUFFIXES + TEXT_SUFFIXES * with_text
+    files = [file for file in found if suffix(file) in wanted]
+    if not files:
+        raise UserError(f"{folder} is a folder with no file that ends in {', '.join(wanted)}.")
+    if len(files) < len(found):
+        other = next(file for file in found if suffix(file) not in wanted)
+        _logger.warning("%d file(s) of other kinds are passed over, such as %s.", len(found) - len(files), other)
+    return files
+
+
+def _from_hub(source: str) -> list[epath.Path]:
+    from huggingface_hub import snapshot_download
+
+    if not (match := _HUB.fullmatch(source)):
+        raise UserError(f"{source} is not of the form hf://datasets/OWNER/NAME[@REVISION]/FILES.")
+    try:
+        folder = snapshot_download(
+            match["name"], repo_type="dataset", revision=match["revision"], allow_patterns=match["files"]
         )
-    return JsonlCorpus(path)
-
-
-def other_format(path: epath.Path) -> str | None:
-    """The name of the file's format, if that is plainly not JSON Lines."""
-    with path.open("rb") as file:
-        head = file.read(8)
-    kind = next((name for magic, name in _OTHER_FORMATS.items() if head.startswith(magic)), None)
-    return kind or (None if b"{" in head else _TABLES.get(path.suffix.lower()))
+    except Exception as error:  # The hub's client raises its own kinds, and those of its HTTP library.
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise UserError(
+            f"Cannot download {source}: {cause} A gated dataset needs `hf auth login`. Or download the files "
+            "yourself, and name their path."
+        ) from error
+    if not (files := sorted(file for file in Path(folder).glob(match["files"]) if file.is_file())):
+        raise UserError(f"The dataset {match['name']} has no file that matches {match['files']}.")
+    return list(map(epath.Path, files))

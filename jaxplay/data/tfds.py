@@ -1,4 +1,4 @@
-"""A corpus in a prepared TensorFlow Datasets folder, read without TensorFlow.
+"""A prepared TensorFlow Datasets folder, read without TensorFlow.
 
 Names are resolved here and not by `tfds.builder`, which may import a dataset's code or ask Google's bucket about it.
 """
@@ -6,10 +6,13 @@ Names are resolved here and not by `tfds.builder`, which may import a dataset's 
 import json
 import os
 import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from etils import epath
 
 from jaxplay.data.corpus import Corpus, document_text
+from jaxplay.data.streams import Row
 from jaxplay.errors import UserError
 
 _INFO = "dataset_info.json"
@@ -18,13 +21,13 @@ _SOURCE = re.compile(rf"tfds:(?P<name>[\w./-]+)(?::(?P<version>{_VERSION}))?(?::
 _PREPARE = "jaxplay never downloads a dataset: prepare it with `tfds build NAME --file_format=array_record`"
 
 
-class TfdsCorpus(Corpus):
+class Dataset:
     """`folder` is one version of a dataset. Without `split`, it reads `train`, or else the only split there is."""
 
     def __init__(self, folder: epath.Path, split: str | None = None) -> None:
         import tensorflow_datasets as tfds  # Takes over a second.
 
-        self._folder = folder
+        self.folder = folder
         try:
             builder = tfds.builder_from_directory(folder)
             splits = list(builder.info.splits)
@@ -35,25 +38,60 @@ class TfdsCorpus(Corpus):
         except (ValueError, KeyError, AssertionError, OSError, ImportError) as error:
             raise UserError(f"Cannot read the TFDS dataset in {folder}: {error}") from error
         if not len(self):
-            raise UserError(f"The split {split!r} of {folder} holds no documents.")
-        self._read(0)  # All records have the same features, so one shows whether they hold text.
+            raise UserError(f"The split {split!r} of {folder} holds no records.")
 
     def __len__(self) -> int:
         return len(self._records)
+
+    def __getitem__(self, index: int) -> Any:
+        try:
+            return _plain(self._records[index])
+        except (ValueError, RuntimeError, OSError) as error:
+            raise UserError(f"{self.folder}, record {index}: {error}.") from error
+
+    def rows(self) -> Iterator[Row]:
+        return (Row(f"record {index}", self[index]) for index in range(len(self)))
 
     def close(self) -> None:
         if release := getattr(self._records.data_source, "__exit__", None):
             release(None, None, None)
 
+
+def _plain(value: Any) -> Any:
+    """TFDS gives bytes and arrays, where JSON has text and lists."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+class TfdsCorpus(Corpus):
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self._read(0)  # All records have the same features, so one shows whether they hold text.
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def close(self) -> None:
+        self._dataset.close()
+
     def _read(self, index: int) -> str:
+        record = self._dataset[index]
         try:
-            return document_text(self._records[index])
-        except (ValueError, RuntimeError, OSError) as error:
-            raise UserError(f"{self._folder}, record {index}: {error}.") from error
+            return document_text(record)
+        except ValueError as error:
+            raise UserError(f"{self._dataset.folder}, record {index}: {error}.") from error
 
 
-def open_named(source: str) -> TfdsCorpus:
-    """Opens `tfds:NAME[/CONFIG][:VERSION][:SPLIT]` under TFDS_DATA_DIR."""
+def find_dataset(source: str) -> Dataset | None:
+    """A prepared folder, or `tfds:NAME[/CONFIG][:VERSION][:SPLIT]` under TFDS_DATA_DIR. None for any other source."""
+    if not source.startswith("tfds:"):
+        is_path = source.startswith("gs://") or "://" not in source
+        folder = find_prepared(epath.Path(source).expanduser()) if is_path else None
+        return Dataset(folder) if folder else None
     match = _SOURCE.fullmatch(source)
     if not match:
         raise UserError(f"{source!r} is not of the form tfds:NAME[/CONFIG][:VERSION][:SPLIT].")
@@ -61,15 +99,15 @@ def open_named(source: str) -> TfdsCorpus:
     folder = find_prepared(root / match["name"], match["version"])
     if folder is None:
         raise UserError(f"{source} is not in {root}. {_PREPARE}, or set TFDS_DATA_DIR to where it is.")
-    return TfdsCorpus(folder, match["split"])
+    return Dataset(folder, match["split"])
 
 
 def find_prepared(folder: epath.Path, version: str | None = None) -> epath.Path | None:
     """From the folder of a dataset, a config or a version, finds the default config's newest version."""
-    if (folder / _INFO).exists():
-        return folder
     if not folder.is_dir():
         return None
+    if (folder / _INFO).exists():
+        return folder
     names = [child.name for child in folder.iterdir() if re.fullmatch(_VERSION, child.name)]
     names = [name for name in names if version in (None, name) and (folder / name / _INFO).exists()]
     if names:

@@ -41,6 +41,7 @@ class Method:
     # Runs before the model is loaded: checks the settings, and may make files and return settings that name them.
     prepare: Callable[[Settings, Any, Workdir], tuple[Settings, Any]] = _as_they_are
     roles: Mapping[str, str] = field(default_factory=dict)  # With the name of each one's weights, by default.
+    evaluated_role: str = "solver"  # The one that `eval.suites` score.
     outside_roles: tuple[str, ...] = ()  # Those that an endpoint or another checkpoint may play.
     free_on_resume: tuple[str, ...] = ()  # Keys of the section that a resumed run may change, or their beginnings.
 

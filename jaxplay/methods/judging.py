@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from jaxplay.endpoints import EndpointError
 from jaxplay.jobs import Job
-from jaxplay.run import Run
+from jaxplay.rollouts import Rollouts
 from jaxplay.sampling import ChatConfig
 
 Value = TypeVar("Value")
@@ -20,7 +20,7 @@ class Reply(NamedTuple, Generic[Value]):
 
 
 async def ask(
-    run: Run,
+    run: Rollouts,
     role: str,
     prompts: Sequence[str],
     config: ChatConfig,

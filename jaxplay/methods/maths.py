@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 
 from jaxplay.sandbox import Sandbox
+from jaxplay.text.replies import last_boxed, spoken
 
 _WRAPPED = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
 _DECORATION = re.compile(r"\\(?:left|right)\b|\\[!,;: $%]|[\s$%]")
@@ -19,6 +20,16 @@ def same(gold, answer):
     gold, answer = (parse(f"\\\\boxed{{{text}}}", parsing_timeout=None) for text in (gold, answer))
     return bool(verify(gold, answer, timeout_seconds=None))
 """
+
+
+def boxed_answer(reply: str) -> str | None:
+    """The last box outside the reasoning."""
+    return (last_boxed(spoken(reply)) or "").strip() or None
+
+
+def gold_answer(reference: str) -> str:
+    """Of a worked solution, what follows GSM8K's `####` or stands in the last box."""
+    return (reference.rpartition("####")[2] if "####" in reference else last_boxed(reference) or reference).strip()
 
 
 def canonical(answer: str) -> Fraction | str:

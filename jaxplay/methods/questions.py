@@ -11,6 +11,8 @@ from jaxplay.errors import UserError
 from jaxplay.methods.scores import mean
 from jaxplay.text.answers import normalize_answer
 
+QUESTION_KEYS = ("question", "problem", "extra_info")
+
 _logger = logging.getLogger(__name__)
 
 
@@ -29,15 +31,15 @@ class Question:
     source: str = ""  # The test set that it belongs to.
 
 
+def question_of(record: Record) -> Question:
+    answers = record.texts("golden_answers", "reward_model.ground_truth.target", "answers", "answer")
+    text = record.text("question", "extra_info.question", "problem")
+    return Question(text, tuple(answers), record.text("data_source", default=""))
+
+
 def read_questions(source: str, setting: str = "questions") -> list[Question]:
     """Empty without a `source`. `setting` is the config key that names it, for messages."""
-
-    def convert(record: Record) -> Question:
-        answers = record.texts("golden_answers", "reward_model.ground_truth.target", "answers", "answer")
-        text = record.text("question", "extra_info.question", "problem")
-        return Question(text, tuple(answers), record.text("data_source", default=""))
-
-    return read_records(source, convert, setting) if source else []
+    return read_records(source, question_of, setting, QUESTION_KEYS) if source else []
 
 
 def without_held_out(items: Sequence[Item], held_out: Iterable[_HasText], setting: str) -> list[Item]:

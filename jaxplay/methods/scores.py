@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from jaxplay.episodes import Episode, Group
 
+FRONTIER = (0.2, 0.8)
+
 
 def scored_group(role: str, episodes: Iterable[Episode], rewards: Iterable[float | None]) -> Group:
     scored = [replace(episode, reward=reward) for episode, reward in zip(episodes, rewards, strict=True)]
@@ -14,6 +16,17 @@ def scored_group(role: str, episodes: Iterable[Episode], rewards: Iterable[float
 
 def returns(episodes: Iterable[Episode]) -> list[float]:
     return [episode.reward for episode in episodes if episode.reward is not None]
+
+
+def curriculum(solved: Iterable[float | None]) -> dict[str, float]:
+    """From how well each task is solved, from 0 to 1: the shares of tasks that are too easy, too hard, or neither."""
+    shares, (low, high) = [round(share, 9) for share in solved if share is not None], FRONTIER
+    kinds = ["intractable" if share < low else "mastered" if share > high else "frontier" for share in shares]
+    return {
+        f"curriculum/{kind}": kinds.count(kind) / len(kinds)
+        for kind in ("frontier", "mastered", "intractable")
+        if kinds
+    }
 
 
 def mean(values: Iterable[float]) -> float:

@@ -36,7 +36,8 @@ def estimate(settings: Settings, model: ModelConfig, devices: int, guests: Seque
     phases = _engine_phases(settings, model, devices)
     for number, guest in enumerate(guests, 1):
         phases |= {f"{phase} {number}": parts for phase, parts in _engine_phases(*guest, devices).items()}
-    phases["update"] = {"gradients": 4 * max(trained), "activations": _update(settings, model, itemsize, max(trained))}
+    most = max(trained, default=0)
+    phases["update"] = {"gradients": 4 * most, "activations": _update(settings, model, itemsize, most) if most else 0}
     return {phase: resident | parts for phase, parts in phases.items()}
 
 

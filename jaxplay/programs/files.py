@@ -8,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from etils import epath
 
 from jaxplay.errors import UserError
+from jaxplay.workdir import Workdir
 
 
 def read_programs(folder: str, setting: str = "programs") -> dict[str, str]:
     """Every `.py` file under `folder`, by its path from there. A run's workdir stands for its archive of programs."""
     root = epath.Path(folder).expanduser()
     if (root / "config.json").exists() and (root / "programs").is_dir():
+        Workdir(root).check_format()
         root /= "programs"
     paths = [parent / name for parent, _, names in root.walk() for name in names] if root.is_dir() else []
     found = {str(path).removeprefix(f"{root}/"): path for path in paths if path.suffix == ".py"}

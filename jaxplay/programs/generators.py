@@ -18,7 +18,8 @@ from reasoning_gym import factory
 def top_levels():
     attributes = {name: factory.create_curriculum(name).attributes.values() for name in factory.CURRICULA}
     tasks = [name for name in sorted(factory.DATASETS) if name != "composite"]
-    return {name: max([len(each.levels) - 1 for each in attributes.get(name, ())], default=0) for name in tasks}
+    tops = {name: max([len(each.levels) - 1 for each in attributes.get(name, ())], default=0) for name in tasks}
+    return [(name, tops[name], factory.DATASETS[name][0].__module__.split(".")[1]) for name in tasks]
 """
 
 
@@ -27,6 +28,7 @@ class Generator:
     name: str
     sources: dict[str, str] = field(default_factory=dict)  # Its files, by name; none for Reasoning Gym.
     top_level: int | None = None  # None: there is always a harder one.
+    category: str = ""  # Reasoning Gym's.
 
     def program(self, level: int, held_out: bool = False) -> str:
         task = {"name": self.name, "sources": self.sources, "level": level, "held_out": held_out}
@@ -50,7 +52,7 @@ async def reasoning_gym(sandbox: Sandbox, names: Sequence[str]) -> list[Generato
     result = await sandbox.run(_LEVELS, call="top_levels")
     if result.fault:
         raise UserError(f"Reasoning Gym does not load in the sandbox: {result.fault}")
-    return choose([Generator(name, top_level=top) for name, top in result.value.items()], names, "Reasoning Gym")
+    return choose([Generator(name, {}, top, category) for name, top, category in result.value], names, "Reasoning Gym")
 
 
 def read_generators(folder: str, setting: str) -> list[Generator]:

@@ -5,7 +5,7 @@ import contextlib
 import time
 from array import array
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import jax
@@ -110,9 +110,18 @@ class Engine:
             self._changed.set()
 
     async def generate(
-        self, prompt: list[int], sampling: Sampling, seed: int = 0, client: int = 0, routes_from: int = 0
+        self,
+        prompt: list[int],
+        sampling: Sampling,
+        seed: int = 0,
+        client: int = 0,
+        routes_from: int = 0,
+        listener: Callable[[list[int]], None] | None = None,
     ) -> Completion:
-        """Continues `prompt`. Requests that arrive together are admitted in the order of `client`."""
+        """Continues `prompt`. Requests that arrive together are admitted in the order of `client`.
+
+        `listener` is given the tokens of each dispatch as they come back.
+        """
         stop_ids = tuple(self.tokenizer.stop_ids if sampling.stop_ids is None else sampling.stop_ids)
         if not self.loaded:
             raise RuntimeError("The engine has no weights. Call load() first.")
@@ -126,6 +135,7 @@ class Engine:
             return Completion([], [], "context")
         limit = min(len(prompt) + sampling.max_tokens, self.config.max_context)
         sequence = Sequence(prompt, limit, sampling, stop_ids, seed % 2**64, prompt=packed, routes_from=routes_from)
+        sequence.listener = listener
         future = asyncio.get_running_loop().create_future()
         self._requests[sequence] = (future, client)
         self._waiting_clients[client] += 1
@@ -217,6 +227,8 @@ class Engine:
             sequence.tokens += tokens[:count]
             sequence.logprobs += logprobs[:count]
             useful += count
+            if sequence.listener:
+                sequence.listener(tokens[:count])
             self.usage.keys_seen += count * len(sequence.tokens)
             if stop or sequence.tokens[-1] in sequence.stop_ids:
                 self._finish(sequence, "stop")

@@ -7,6 +7,7 @@ has been planned. That lets the scheduler plan one dispatch ahead of the tokens 
 import time
 from array import array
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -36,6 +37,7 @@ class Sequence:
     prompt: "array[int] | None" = None  # A packed copy, if there is one: it is quicker to hash than the list.
     routes_from: int = 0  # The first position whose routes to the experts are wanted.
     routes: list[Any] = field(default_factory=list)  # Pages of them, on their way from the device.
+    listener: Callable[[list[int]], None] | None = None
 
 
 @dataclass

@@ -35,6 +35,7 @@ class SandboxConfig:
     memory_mib: int = 512  # Address space, on top of what the preloaded modules take.
     max_output_bytes: int = 1 << 20  # Standard output over a program's whole life.
     max_reply_bytes: int = 1 << 20  # One step or return value, as JSON.
+    max_program_chars: int = 1 << 20  # A longer program is a fault.
     max_observation_chars: int = 65_536  # A longer observation is a fault.
 
     def __post_init__(self) -> None:

@@ -54,6 +54,9 @@ class Process:
 
     async def load(self, source: str, request: dict[str, Any]) -> None:
         """Sends the program with its first request, which saves a round trip."""
+        if len(source) > (most := self._config.max_program_chars):
+            size = f"{len(source):,} characters, over {most:,}"
+            raise ProgramError(FaultKind.SIZE, f"the program has {size} (sandbox.max_program_chars)")
         bytecode = self._cache.get(source)
         await self.send(request | ({"bytecode": bytecode} if bytecode else {"source": source}))
         first = await self.receive(wire.MAX_BYTECODE_BYTES)

@@ -1,11 +1,13 @@
 """Shows a model its tools and their results, in the template's own way if it has one."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from jaxplay.errors import UserError
+from jaxplay.text.calls import ToolCall
 from jaxplay.text.template import ChatTemplate, Message
 
 # Where the schemas go: the template's `tools` variable, the system message's `functions` field (OLMo-3 Think), or,
@@ -65,6 +67,20 @@ class Toolkit(NamedTuple):
             return [(role, result) for result in results]
         return [("user", "\n".join(f"<tool_response>\n{result}\n</tool_response>" for result in results))]
 
+    def reply_fields(self, text: str, calls: Sequence[ToolCall]) -> dict[str, Any]:
+        """Of an assistant's message whose calls have been parsed out of it, in the form that the model would write."""
+        named = [{"name": call.name, "arguments": call.arguments} for call in calls]
+        if calls and _spells_calls(self.template):
+            return {"content": text, "tool_calls": [{"type": "function", "function": each} for each in named]}
+        if calls and _slot(self.template) == "functions":
+            pairs = [
+                [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in c.arguments.items()] for c in calls
+            ]
+            lines = (f"{call.name}({', '.join(own)})" for call, own in zip(calls, pairs, strict=True))
+            return {"content": text, "function_calls": "\n".join(lines)}
+        blocks = [f"<tool_call>{json.dumps(each, ensure_ascii=False)}</tool_call>" for each in named]
+        return {"content": "\n".join([text] * bool(text) + blocks)}
+
     def _goes_in(self, slot: _Slot) -> bool:
         return bool(self.schemas) and _slot(self.template) == slot
 
@@ -102,3 +118,12 @@ def _slot(template: ChatTemplate) -> _Slot:
     if shows([system | {"functions": schema}, *exchange, {"role": "environment", "content": result}]):
         return "functions"
     return "system" if shows([system | {"content": schema}, {"role": "user", "content": result}]) else "user"
+
+
+@functools.lru_cache(maxsize=16)
+def _spells_calls(template: ChatTemplate) -> bool:
+    call = {"type": "function", "function": {"name": "probed_call", "arguments": {}}}
+    messages = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "", "tool_calls": [call]}]
+    with contextlib.suppress(UserError):
+        return _slot(template) == "tools" and "probed_call" in template.render(messages)
+    return False

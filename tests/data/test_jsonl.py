@@ -71,13 +71,13 @@ def test_a_bad_record_is_reported_at_open_with_its_place(tmp_path, line, cause):
     [
         (b"", "a.jsonl", "no documents"),
         (b"\n\r\n", "a.jsonl", "no documents"),
-        (gzip.compress(b'{"text": "a"}', mtime=0), "a.jsonl", "gzip"),
-        (b'[\n{"text": "a"}\n]', "a.json", "one JSON array"),
-        (b"PAR1\x15\x04", "a", "Parquet"),
-        (b"id,text\n1,a\n", "a.CSV", "CSV"),
+        (gzip.compress(b'{"text": "a"}\n' * 99)[:-12], "a.jsonl", "damaged or cut short"),
+        (b"PAR1\x15\x04", "a", "damaged or cut short"),
+        (b"%PDF-1.7", "a.txt", "a PDF"),
+        (b"Some words", "a.jsonl", "line 1: not valid JSON"),
     ],
 )
-def test_a_file_without_json_lines_is_explained(read, data, name, message):
+def test_a_file_without_documents_is_explained(read, data, name, message):
     with pytest.raises(UserError, match=message):
         read(data, name)
 
@@ -87,7 +87,13 @@ def test_content_counts_for_more_than_the_name(read):
 
 
 def test_a_wrong_path_is_explained(tmp_path):
-    for source, message in [(tmp_path / "no.jsonl", "does not exist"), (tmp_path, "is a folder"), ("", "No corpus")]:
+    for source, message in [
+        (tmp_path / "no.jsonl", "does not exist"),
+        (tmp_path, "is a folder"),
+        (tmp_path / "*.md", "No file matches"),
+        ("", "No corpus"),
+        ("https://host/a", "not a local path"),
+    ]:
         with pytest.raises(UserError, match=message):
             open_corpus(str(source))
 

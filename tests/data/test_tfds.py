@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from jaxplay.data import open_corpus
+from jaxplay.data import open_corpus, read_records
 from jaxplay.errors import UserError
 
 SPLITS = {"train": ["one", "two é", "three", "four"], "test": ["held out"]}
@@ -113,3 +113,8 @@ def test_tfrecord_files_point_to_the_format_that_works(prepared, tmp_path):
     (folder / "dataset_info.json").write_text(json.dumps(info | {"fileFormat": "tfrecord"}))
     with pytest.raises(UserError, match="--file_format=array_record"):
         open_corpus(str(folder))
+
+
+def test_records_are_read_from_a_dataset_too(prepared):
+    texts = read_records(str(prepared / "passages/text"), lambda record: record.text("text"), "key", ["text"])
+    assert sorted(texts) == sorted(SPLITS["train"])

@@ -43,5 +43,12 @@ async def _generators(sandbox: Sandbox, config: FixedConfig) -> list[Generator]:
 
 
 METHOD = Method(
-    "fixed", play_round, config=FixedConfig, state=State, evaluate=evaluate, prepare=prepare, roles={"agent": SHARED}
+    "fixed",
+    play_round,
+    config=FixedConfig,
+    state=State,
+    evaluate=evaluate,
+    prepare=prepare,
+    roles={"agent": SHARED},
+    evaluated_role="agent",
 )

@@ -10,7 +10,7 @@ from jaxplay.jobs import Job, derive_seed
 from jaxplay.methods.draws import next_batch
 from jaxplay.methods.fixed.difficulty import Window
 from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
-from jaxplay.methods.scores import mean, returns
+from jaxplay.methods.scores import curriculum, mean, returns
 from jaxplay.methods.spade import held_out
 from jaxplay.methods.spade.agent import play
 from jaxplay.programs.generators import Generator
@@ -40,7 +40,7 @@ async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
             )
         programs = next_batch(run, loaded.programs, config.problems)
         plays = await run.map("agent", partial(_play_program, config=config), programs, config.plays)
-        run.update([Group("agent", episodes) for episodes in plays])
+        _update(run, plays)
         return State(pool_size=len(loaded.programs))
 
     windows = {each.name: state.windows.get(each.name, Window()) for each in loaded.generators}
@@ -49,7 +49,7 @@ async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
         for generator in run.rng.choices(loaded.generators, k=config.problems)
     ]
     plays = await run.map("agent", partial(_answer, config=config), questions, config.plays)
-    run.update([Group("agent", episodes) for episodes in plays])
+    _update(run, plays)
     for generator in loaded.generators:
         window = windows[generator.name]
         at_top = [e for q, own in zip(questions, plays, strict=True) if q[:2] == (generator, window.top) for e in own]
@@ -70,6 +70,11 @@ async def evaluate(run: Run, loaded: LoadedConfig, state: State) -> dict[str, fl
     ]
     plays = await run.map("agent", partial(_answer, config=config), questions, config.eval_plays)
     return held_out.success_figures([episode for episodes in plays for episode in episodes])
+
+
+def _update(run: Run, plays: list[list[Episode]]) -> None:
+    run.log(curriculum(mean(value >= 1 for value in returns(episodes)) for episodes in plays))
+    run.update([Group("agent", episodes) for episodes in plays])
 
 
 async def _play_program(job: Job, code: str, *, config: FixedConfig) -> Episode:

@@ -8,7 +8,6 @@ from jaxplay.methods.scope.round import State, play_round
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
 from jaxplay.methods.scope.tasks import read_tasks
 from jaxplay.methods.search import library, open_library
-from jaxplay.methods.search.held_out import JUDGE
 from jaxplay.methods.stages import ending_after
 from jaxplay.settings import FROZEN, Settings
 from jaxplay.workdir import Workdir
@@ -32,6 +31,6 @@ METHOD = Method(
     evaluate=evaluate,
     prepare=prepare,
     roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
-    outside_roles=("judge", "rubric_writer", "grader", JUDGE, SEARCHER, ANSWERER),
+    outside_roles=("judge", "rubric_writer", "grader", SEARCHER, ANSWERER),
     free_on_resume=(*library.FREE_ON_RESUME, "iterations", "max_empty_stages"),
 )

@@ -7,7 +7,7 @@ from jaxplay.methods.proposals import archive, report_gates
 from jaxplay.methods.scope.challenger import EXCUSED, FAULTS, Candidate
 from jaxplay.methods.scope.settings import ScopeConfig
 from jaxplay.methods.scope.solver import Attempt
-from jaxplay.methods.scores import mean
+from jaxplay.methods.scores import curriculum, mean
 from jaxplay.run import Run
 
 
@@ -15,6 +15,7 @@ def report_challenger(run: Run, candidates: Sequence[Candidate], config: ScopeCo
     report_gates(run, "challenger", [candidate.rejection for candidate in candidates], (*FAULTS, *EXCUSED))
     if measured := [candidate for candidate in candidates if candidate.mean_score is not None]:
         run.log({"challenger/mean_score": mean(candidate.mean_score or 0 for candidate in measured)})
+        run.log(curriculum(candidate.mean_score for candidate in measured))
         run.log({"challenger/in_band": mean(candidate.in_band(config) for candidate in measured)})
     archive_candidates(run, candidates)
 
@@ -32,7 +33,7 @@ def archive_candidates(run: Run, candidates: Sequence[Candidate]) -> None:
 def solver_figures(groups: Sequence[Sequence[Attempt]]) -> dict[str, float]:
     attempts = [attempt for group in groups for attempt in group]
     scores = [own for group in groups if (own := [each.score for each in group if each.score is not None])]
-    return {
+    return curriculum(map(mean, scores)) | {
         "solver/rubric_score": mean(score for own in scores for score in own),
         "solver/score_spread": mean(map(statistics.pstdev, scores)),
         "solver/answered": mean(bool(attempt.transcript.final) for attempt in attempts),

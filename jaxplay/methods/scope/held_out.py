@@ -8,8 +8,9 @@ from jaxplay.methods.questions import by_set
 from jaxplay.methods.scope.settings import Scope
 from jaxplay.methods.scope.solver import grade, solve
 from jaxplay.methods.search import Transcript, search_episode, show_passages
-from jaxplay.methods.search.held_out import JUDGE, answer_figures, self_judged
+from jaxplay.methods.search.held_out import answer_figures, self_judged
 from jaxplay.run import Run
+from jaxplay.settings import EVAL_JUDGE
 from jaxplay.text.tags import escape_tags
 
 SEARCHER, ANSWERER = "searcher", "answerer"
@@ -24,7 +25,7 @@ async def evaluate(run: Run, scope: Scope, state: object) -> dict[str, float]:
         figures |= await answer_figures(run, questions, transcripts, config.eval.judge, config.eval.use_judge)
     if tasks:
         groups = [[transcript] for transcript in await _respond(run, scope, [task.text for task in tasks])]
-        graded = await grade(run, replace(config, length_penalty=False), tasks, groups, greedy=True, role=JUDGE)
+        graded = await grade(run, replace(config, length_penalty=False), tasks, groups, greedy=True, role=EVAL_JUDGE)
         figures |= by_set("rubric_score", [(attempt.task.source, attempt.score) for (attempt,) in graded])
     if (headline := "rubric_score" if tasks else "accuracy") in figures:
         figures |= {

@@ -48,9 +48,9 @@ def read_tasks(source: str, setting: str) -> list[Task]:
         return Criterion(record.text("text"), priority)
 
     def convert(record: Record) -> Task:
-        text, rubric = record.text("task"), record.get("rubric")
+        text, rubric = record.text("task"), record.structure("rubric")
         if not isinstance(rubric, list) or not rubric:
             raise ValueError("'rubric' must be a list of one or more criteria")
         return Task(text, tuple(map(criterion, rubric)), record.text("data_source", default=""))
 
-    return read_records(source, convert, setting) if source else []
+    return read_records(source, convert, setting, ["task"]) if source else []

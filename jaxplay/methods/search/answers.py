@@ -9,7 +9,7 @@ from jaxplay.errors import require_at_least
 from jaxplay.methods.judging import ask
 from jaxplay.methods.prompting import PromptSet
 from jaxplay.methods.questions import Question
-from jaxplay.run import Run
+from jaxplay.rollouts import Rollouts
 from jaxplay.sampling import ChatConfig
 from jaxplay.text.answers import exact_match
 from jaxplay.text.replies import spoken
@@ -40,7 +40,7 @@ class AnswerJudge:
     def __post_init__(self) -> None:
         require_at_least(1, self, "most_tokens")
 
-    def accepts(self, run: Run, prediction: str | None) -> bool:
+    def accepts(self, run: Rollouts, prediction: str | None) -> bool:
         """Whether there is an answer to score."""
         return bool(prediction) and len(run.tokenizer.encode(prediction or "")) <= self.most_tokens
 
@@ -63,7 +63,7 @@ def judge_prompt(question: Question, prediction: str, judge: AnswerJudge) -> str
 
 
 async def score_answers(
-    run: Run, pairs: Sequence[tuple[Question, str | None]], judge: AnswerJudge, role: str | None = "judge"
+    run: Rollouts, pairs: Sequence[tuple[Question, str | None]], judge: AnswerJudge, role: str | None = "judge"
 ) -> list[Score]:
     """Without a `role`, only an exact match is correct."""
     scores, doubtful = [], {}

@@ -9,7 +9,7 @@ from jaxplay.episodes import Episode
 from jaxplay.jobs import Job
 from jaxplay.methods.search.library import Library
 from jaxplay.retrieval import Passage
-from jaxplay.run import Run
+from jaxplay.rollouts import Rollouts
 from jaxplay.sampling import ChatConfig
 from jaxplay.text import Tokenizer
 from jaxplay.text.replies import spoken
@@ -98,7 +98,7 @@ def _cut(passages: Sequence[Passage], library: Library, tokenizer: Tokenizer) ->
     return kept
 
 
-def report_failures(run: Run, transcripts: Iterable[Transcript]) -> None:
+def report_failures(run: Rollouts, transcripts: Iterable[Transcript]) -> None:
     failures = [transcript.failure for transcript in transcripts if transcript.failure]
     run.count("search/failed", len(failures))
     if failures:

@@ -7,9 +7,8 @@ from jaxplay.methods.questions import Question, by_set
 from jaxplay.methods.scores import mean
 from jaxplay.methods.search.answers import AnswerJudge, judge_is_silent, score_answers
 from jaxplay.methods.search.episode import Transcript, report_failures
-from jaxplay.run import Run
-
-JUDGE = "eval_judge"
+from jaxplay.rollouts import Rollouts
+from jaxplay.settings import EVAL_JUDGE
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class HeldOutConfig:
 
 
 async def answer_figures(
-    run: Run, questions: Sequence[Question], transcripts: Sequence[Transcript], judge: AnswerJudge, use_judge: bool
+    run: Rollouts, questions: Sequence[Question], transcripts: Sequence[Transcript], judge: AnswerJudge, use_judge: bool
 ) -> dict[str, float]:
     """`accuracy` is by exact match and then by the judge, and `exact_match` by that alone.
 
@@ -28,7 +27,7 @@ async def answer_figures(
     """
     report_failures(run, transcripts)
     pairs = [(question, transcript.final) for question, transcript in zip(questions, transcripts, strict=True)]
-    scores = await score_answers(run, pairs, judge, JUDGE if use_judge else None)
+    scores = await score_answers(run, pairs, judge, EVAL_JUDGE if use_judge else None)
     usual = mean(score.correct for score in scores if score.judged and score.correct is not None)
     rows = [(q.source, t.failure, s) for q, t, s in zip(questions, transcripts, scores, strict=True)]
     accuracy = [(source, None if lost else usual if s.correct is None else s.correct) for source, lost, s in rows]
@@ -39,5 +38,5 @@ async def answer_figures(
     )
 
 
-def self_judged(run: Run) -> bool:
-    return not run.settings.is_outside(run.settings.outside_or(JUDGE, "judge"))
+def self_judged(run: Rollouts) -> bool:
+    return not run.settings.is_outside(run.settings.outside_or(EVAL_JUDGE, "judge"))

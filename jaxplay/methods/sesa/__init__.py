@@ -6,7 +6,6 @@ from jaxplay.errors import UserError
 from jaxplay.methods import Method
 from jaxplay.methods.questions import read_questions, without_held_out
 from jaxplay.methods.search import library, open_library
-from jaxplay.methods.search.held_out import JUDGE
 from jaxplay.methods.sesa.held_out import evaluate
 from jaxplay.methods.sesa.round import State, play_round
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
@@ -44,6 +43,6 @@ METHOD = Method(
     evaluate=evaluate,
     prepare=prepare,
     roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
-    outside_roles=("judge", "checker", "distiller", JUDGE),
+    outside_roles=("judge", "checker", "distiller"),
     free_on_resume=(*library.FREE_ON_RESUME, "eval.memory"),
 )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from jaxplay.methods.proposals import archive, report_gates
-from jaxplay.methods.scores import mean
+from jaxplay.methods.scores import curriculum, mean
 from jaxplay.methods.sesa.challenger import EXCUSED, GATES, Proposal
 from jaxplay.methods.sesa.settings import SesaConfig
 from jaxplay.methods.sesa.solver import Attempts, question_id
@@ -18,6 +18,7 @@ def report(run: Run, proposals: Sequence[Proposal], results: Sequence[Attempts],
     solved = [result.solved for result in results if result.solved is not None]
     wins = Counter(round(share * config.attempts) for share in solved)
     run.log({f"solved/{count}": wins[count] / len(solved) for count in range(config.attempts + 1) if solved})
+    run.log(curriculum(solved))
     run.log({"solver/searches": mean(len(t.queries) for result in results for t in result.transcripts)})
     if not proposals:
         return

@@ -50,7 +50,7 @@ async def play_round(run: Run, sesa: Sesa, state: State) -> State:
             queue = await consolidate(run, sesa, bank, queue, bootstrap)
     if config.use_bank:
         run.log({"bank/cards": len(bank.cards), "bank/queued": len(queue), "bank/bootstrap": int(bootstrap)})
-        run.workdir.write_records("skill_bank.jsonl", bank.cards)
+        run.workdir.write_records("skill_bank.jsonl", [card.record() for card in bank.cards])
     run.update(challenger_groups(proposals, config) + [result.group for result in results])
     return State(bank, queue, reusable if run.step % config.reuse_steps else [], state.bootstrapped)
 

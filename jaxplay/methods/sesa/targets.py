@@ -33,7 +33,7 @@ def read_targets(source: str) -> list[Target]:
         examples = "\n".join(record.texts("sys_question_example", required=False))
         return Target(record.texts("ground_truth")[0], int(float(hops)), examples)
 
-    return read_records(source, convert, "sesa.targets") if source else []
+    return read_records(source, convert, "sesa.targets", ["ground_truth"]) if source else []
 
 
 def candidates(passage: Passage) -> Sequence[str]:

@@ -3,14 +3,17 @@
 import json
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
 from jaxplay.data import Record, read_records
+from jaxplay.errors import require_readable
 from jaxplay.text.answers import normalize_answer
 from jaxplay.text.replies import spoken
 from jaxplay.text.tags import escape_tags
 
+FORMAT_VERSION = 1
 CATEGORIES = ("bridge", "comparison", "temporal", "numeric", "namesake", "alias", "reformulation", "other")
 MOST_TEMPLATES = 3
 SHOWN = """\
@@ -56,6 +59,10 @@ class Card:
         parts |= {"description": self.description, "distinction": self.distinction}
         return template.format(**{name: escape_tags(text) for name, text in parts.items()})
 
+    def record(self) -> dict[str, Any]:
+        """As a bank's file stores it."""
+        return {"format_version": FORMAT_VERSION} | msgspec.to_builtins(self)
+
     def mentions(self, answer: str) -> bool:
         """As whole words, after normalising."""
         text = " ".join([self.key, *self.avoid, *self.query_templates])
@@ -86,11 +93,12 @@ def parse_card(reply: str) -> Card | None:
 
 def read_cards(source: str, setting: str) -> list[Card]:
     def convert(record: Record) -> Card:
+        require_readable("this card", int(record.text("format_version", default="1")), FORMAT_VERSION)
         card = _card(record)
         try:
-            card.meta = msgspec.convert(record.get("meta") or {}, Meta)
+            card.meta = msgspec.convert(record.structure("meta") or {}, Meta)
         except msgspec.ValidationError as error:
             raise ValueError(f"in 'meta': {error}") from error
         return card
 
-    return read_records(source, convert, setting)
+    return read_records(source, convert, setting, ["description"])

@@ -27,5 +27,6 @@ METHOD = Method(
     evaluate=evaluate,
     prepare=prepare,
     roles={"designer": SHARED, "agent": SHARED},
+    evaluated_role="agent",
     outside_roles=("designer",),
 )

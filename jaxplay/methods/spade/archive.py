@@ -1,8 +1,11 @@
 """Keeps every program that the designer wrote, in the workdir."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from jaxplay.episodes import Episode
 from jaxplay.methods.spade.designer import Design
+from jaxplay.methods.spade.trials import Trial
 from jaxplay.workdir import Workdir
 
 
@@ -18,3 +21,24 @@ def archive(workdir: Workdir, round: int, designs: Sequence[Design]) -> None:
         for attempt, (code, flaw) in enumerate(design.flawed):
             workdir.write(f"{rejected}/{design.name}_{attempt}.py", code)
             workdir.write(f"{rejected}/{design.name}_{attempt}_reason.txt", flaw.reason)
+
+
+def archive_trials(workdir: Workdir, round: int, trials: Sequence[Trial], rewards: Sequence[float]) -> None:
+    """Each sound game's figures, and one instance of it as it was played with the hint and without."""
+    sound = [(trial, reward) for trial, reward in zip(trials, rewards, strict=True) if not trial.game.flaw]
+    scores = [
+        {"name": t.game.name, "skill": t.game.skill, "regret": t.regret, "mean_return": t.mean_return, "reward": reward}
+        for t, reward in sound
+    ]
+    if scores:
+        workdir.write_records(f"programs/round_{round:05d}/scores.jsonl", scores)
+        workdir.write_records(f"plays/round_{round:05d}.jsonl", (_pair(trial) for trial, _ in sound))
+
+
+def _pair(trial: Trial) -> dict[str, Any]:
+    """The first in which the hint made a difference, if there is one."""
+    pairs = [(hinted.episode, unhinted.episode) for hinted, unhinted in trial.pairs]
+    first: tuple[Episode | None, Episode] = pairs[0] if pairs else (None, trial.steps[0][0].episode)
+    pair = next((pair for pair in pairs if pair[0].reward != pair[1].reward), first)
+    shown = [each and {"reward": each.reward, "end": each.end, "messages": each.messages} for each in pair]
+    return {"name": trial.game.name, "hinted": shown[0], "unhinted": shown[1]}

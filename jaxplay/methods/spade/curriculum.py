@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from jaxplay.methods.scores import mean, returns
+from jaxplay.methods.scores import curriculum, mean, returns
 from jaxplay.methods.spade.designer import Design
 from jaxplay.methods.spade.trials import Trial
 from jaxplay.programs import GUARDS
 from jaxplay.programs.measures import effective_count, state_variables
 
-FRONTIER = (0.2, 0.8)  # Shares of plays with the full reward.
 ENOUGH = 4  # Fewer programs than this say nothing about a collapse.
 
 
@@ -38,10 +37,7 @@ def design_figures(designs: Sequence[Design], earlier: int) -> dict[str, float]:
 def play_figures(trials: Sequence[Trial]) -> dict[str, float]:
     episodes = [[each.episode for each in trial.unhinted] for trial in trials]
     wins = [mean(value >= 1 for value in returns(own)) for own in episodes]
-    return {
-        "curriculum/frontier": mean(FRONTIER[0] <= share <= FRONTIER[1] for share in wins),
-        "curriculum/mastered": mean(share > FRONTIER[1] for share in wins),
-        "curriculum/intractable": mean(share < FRONTIER[0] for share in wins),
+    return curriculum(wins) | {
         "curriculum/turns": mean(
             sum(message["role"] == "assistant" for message in episode.messages) for own in episodes for episode in own
         ),

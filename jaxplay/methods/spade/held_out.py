@@ -15,13 +15,16 @@ def held_out_programs(config: AgentConfig, setting: str = "eval_programs") -> di
     return read_programs(config.eval_programs, setting) if config.eval_programs else {}
 
 
-async def evaluate(run: Run, config: AgentConfig, state: object) -> dict[str, float]:
+def held_out_seed(name: str, play: int) -> int:
     """An instance depends on the file's name alone, so every run and every step meets the same ones."""
+    return derive_seed(derive_seed("held out", name), 0, play)
+
+
+async def evaluate(run: Run, config: AgentConfig, state: object) -> dict[str, float]:
     programs = held_out_programs(config)
 
     async def attempt(job: Job, name: str) -> Episode:
-        seed = derive_seed(derive_seed("held out", name), 0, job.copy)
-        return (await play(job, programs[name], seed, config)).episode
+        return (await play(job, programs[name], held_out_seed(name, job.copy), config)).episode
 
     plays = await run.map("agent", attempt, list(programs), config.eval_plays)
     return success_figures([episode for program in plays for episode in program])

@@ -9,7 +9,7 @@ from functools import partial
 
 from jaxplay.episodes import Episode, Group
 from jaxplay.methods.scores import mean, returns
-from jaxplay.methods.spade.archive import archive
+from jaxplay.methods.spade.archive import archive, archive_trials
 from jaxplay.methods.spade.briefs import game_name, slot_skills
 from jaxplay.methods.spade.curriculum import collapses, design_figures, play_figures
 from jaxplay.methods.spade.designer import TOO_LONG, Design, Game, design, reject_copies
@@ -41,6 +41,7 @@ async def play_round(run: Run, config: SpadeConfig, state: State) -> State:
 
     averages = updated_averages(state.averages, trials)
     rewards = [trial.reward(config.reward, averages) for trial in trials]
+    archive_trials(run.workdir, run.round, trials, rewards)
     figures = design_figures(designs, state.unlogged)
     sound = [trial for trial in trials if not trial.game.flaw]
     figures |= play_figures(sound) | {"designer/score": mean(rewards)} if sound else {}

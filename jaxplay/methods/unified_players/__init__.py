@@ -21,5 +21,6 @@ METHOD = Method(
     evaluate=evaluate,
     prepare=prepare,
     roles={role: role for role in ("planner", "executor", "evaluator")},
+    evaluated_role="executor",
     free_on_resume=("iterations", "max_empty_stages", "eval.audited"),
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxplay.methods.maths import canonical
 from jaxplay.methods.proposals import archive
-from jaxplay.methods.scores import mean
+from jaxplay.methods.scores import curriculum, mean
 from jaxplay.methods.unified_players.corruptor import OPERATORS
 from jaxplay.methods.unified_players.evidence import Evidence
 from jaxplay.methods.unified_players.rewards import acceptance, catch_rate
@@ -57,6 +57,7 @@ def report(run: Run, found: Sequence[Evidence]) -> None:
         return
     matrices = [each.matrix for each in found]
     cells = np.concatenate([matrix.cells.ravel() for matrix in matrices])
+    run.log(curriculum(each.p for each in found))
     figures = spreads(found) | detection(matrices)
     figures |= {
         "valid": mean(is_valid for matrix in matrices for is_valid in matrix.valid),

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from jaxplay.methods.maths import gold_answer
 from jaxplay.methods.questions import Question, by_set, read_questions
 from jaxplay.methods.scores import mean
 from jaxplay.methods.unified_players import evidence, figures
@@ -15,9 +16,8 @@ from jaxplay.run import Run
 
 
 def read_problems(config: PlayersConfig) -> list[Question]:
-    """Of a worked solution in GSM8K's form, the answer is what follows `####`."""
     questions = read_questions(config.eval.questions, f"{SECTION}.eval.questions")
-    return [replace(q, answers=tuple(answer.rpartition("####")[2].strip() for answer in q.answers)) for q in questions]
+    return [replace(q, answers=tuple(map(gold_answer, q.answers))) for q in questions]
 
 
 async def evaluate(run: Run, players: Players, state: object) -> dict[str, float]:

@@ -4,12 +4,14 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from jaxplay.episodes import Episode
 from jaxplay.jobs import Job
+from jaxplay.methods.maths import boxed_answer
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.trajectories import Python, Runs, Step, Trajectory
-from jaxplay.run import Run
+from jaxplay.rollouts import Rollouts
 from jaxplay.text import after_reasoning, last_boxed
 from jaxplay.text.replies import last_python_block, spoken
 from jaxplay.text.tags import last_tagged
@@ -38,11 +40,11 @@ class Verifier:
     code: str | None
 
 
-def python_of(run: Run, job: Job, config: PlayersConfig) -> Python:
+def python_of(run: Rollouts, job: Job, config: PlayersConfig) -> Python:
     return Python(job.sandbox, lambda output: run.tokenizer.cut(output, config.output_tokens))
 
 
-async def plan(run: Run, config: PlayersConfig, prompts: int, n: int) -> list[list[Proposal]]:
+async def plan(run: Rollouts, config: PlayersConfig, prompts: int, n: int) -> list[list[Proposal]]:
     async def write(job: Job, topic: str) -> Proposal:
         chat = job.chat(config.planner)
         reply = await chat.reply(config.prompts.planner.format(topic=topic))
@@ -64,28 +66,26 @@ def output_prompt(output: str, config: PlayersConfig) -> str:
 
 
 async def execute(
-    run: Run, config: PlayersConfig, tasks: Sequence[str], n: int, greedy: bool = False
+    run: Rollouts, config: PlayersConfig, tasks: Sequence[str], n: int, greedy: bool = False
 ) -> list[list[Attempt]]:
     """A job is given the task's text and nothing else."""
-    sampling = replace(config.executor, stop=config.executor.stop + STOPS * bool(config.tool_turns))
-    sampling = replace(sampling, temperature=0.0) if greedy else sampling
+    config = replace(config, executor=replace(config.executor, temperature=0.0)) if greedy else config
+    return await run.map("executor", partial(attempt_with_python, run, config), tasks, n)
 
-    async def attempt(job: Job, task: str) -> Attempt:
-        chat, python, text = job.chat(sampling), python_of(run, job, config), executor_prompt(task, config)
-        steps: list[Step] = []
-        while True:
-            reply = await chat.reply(text)
-            if chat.cut_off or len(steps) == config.tool_turns or not (block := last_python_block(spoken(reply))):
-                steps.append(Step(reply.strip()))
-                break
-            prose = reply[: len(reply) - len(after_reasoning(reply))] + block.before
-            steps.append(Step(prose.strip(), block.code, output := await python.output(block.code)))
-            text = output_prompt(output, config)
-        boxes = (last_boxed(step.reasoning) for step in reversed(steps))
-        answer = next((box.strip() for box in boxes if box is not None), None)
-        return Attempt(chat.episode(), Trajectory(tuple(steps), answer or None), python.runs)
 
-    return await run.map("executor", attempt, tasks, n)
+async def attempt_with_python(run: Rollouts, config: PlayersConfig, job: Job, task: str) -> Attempt:
+    chat = job.chat(replace(config.executor, stop=config.executor.stop + STOPS * bool(config.tool_turns)))
+    python, text, steps = python_of(run, job, config), executor_prompt(task, config), list[Step]()
+    while True:
+        reply = await chat.reply(text)
+        if chat.cut_off or len(steps) == config.tool_turns or not (block := last_python_block(spoken(reply))):
+            steps.append(Step(reply.strip()))
+            break
+        prose = reply[: len(reply) - len(after_reasoning(reply))] + block.before
+        steps.append(Step(prose.strip(), block.code, output := await python.output(block.code)))
+        text = output_prompt(output, config)
+    answer = next(filter(None, (boxed_answer(step.reasoning) for step in reversed(steps))), None)
+    return Attempt(chat.episode(), Trajectory(tuple(steps), answer), python.runs)
 
 
 def evaluator_prompt(task: str, sample: Trajectory | None, seconds: float, config: PlayersConfig) -> str:
@@ -94,7 +94,7 @@ def evaluator_prompt(task: str, sample: Trajectory | None, seconds: float, confi
 
 
 async def write_verifiers(
-    run: Run, config: PlayersConfig, tasks: Sequence[str], samples: Sequence[Trajectory | None], n: int
+    run: Rollouts, config: PlayersConfig, tasks: Sequence[str], samples: Sequence[Trajectory | None], n: int
 ) -> list[list[Verifier]]:
     """A sample is a trajectory that will not be judged."""
 

@@ -1,0 +1,57 @@
+"""`jaxplay data check`."""
+
+import argparse
+import contextlib
+import json
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from jaxplay.cli.common import add_skipping, printable
+
+SHOWN, SHOWN_CHARS = 3, 200
+
+_logger = logging.getLogger(__name__)
+
+
+def add_commands(commands: Any) -> None:
+    data = commands.add_parser("data", help="check a corpus, or a file of questions or tasks")
+    check = data.add_subparsers(required=True, metavar="COMMAND").add_parser("check", help="read it as training would")
+    check.add_argument("source", metavar="FILE", help="a file, a folder, a pattern or tfds:NAME")
+    check.add_argument("--kind", default="corpus", choices=("corpus", "questions", "tasks", "targets", "cards"))
+    check.add_argument("--json", action="store_true", help="print every record in full, as JSON Lines")
+    add_skipping(check)
+    check.set_defaults(command=_check)
+
+
+def _check(args: argparse.Namespace) -> None:
+    import msgspec
+
+    from jaxplay.data import open_corpus, skipping_bad_records
+
+    with contextlib.ExitStack() as stack, skipping_bad_records(args.skip_bad_records) as skipped:
+        is_corpus, sizes = args.kind == "corpus", (0, 2**63, 0)  # The sum, the least and the most.
+        records = stack.enter_context(open_corpus(args.source)) if is_corpus else _records(args.kind, args.source)
+        for number, record in enumerate(records, 1):
+            fields = {"text": record} if is_corpus else msgspec.to_builtins(record)
+            if args.json:
+                print(json.dumps(fields))
+            elif number <= SHOWN:
+                text = json.dumps(record if is_corpus else fields, ensure_ascii=False)
+                print(printable(f"{number}: {text[:SHOWN_CHARS]}{'...' * (len(text) > SHOWN_CHARS)}"))
+            if is_corpus:
+                sizes = (sizes[0] + len(record), min(sizes[1], len(record)), max(sizes[2], len(record)))
+        summary = f"{len(records):,} {'documents' if is_corpus else args.kind}"
+        summary += f" of {sizes[1]:,} to {sizes[2]:,} characters, {sizes[0]:,} in all" * is_corpus
+        summary += f"; {sum(skipped.values()):,} bad record(s) skipped." if args.skip_bad_records else "."
+    (_logger.info if args.json else print)(summary)
+
+
+def _records(kind: str, source: str) -> Sequence[Any]:
+    from jaxplay.methods.questions import read_questions
+    from jaxplay.methods.scope.tasks import read_tasks
+    from jaxplay.methods.sesa.targets import read_targets
+    from jaxplay.methods.skills import read_cards
+
+    readers = {"questions": read_questions, "tasks": read_tasks, "targets": read_targets, "cards": read_cards}
+    return readers[kind](source, kind)  # type: ignore[operator]

@@ -1,0 +1,130 @@
+"""`jaxplay eval`, `jaxplay compare` and `jaxplay grade`."""
+
+import argparse
+import asyncio
+import json
+import logging
+from typing import Any
+
+from jaxplay.cli.common import add_model, add_sandbox_choice, add_skipping, printable
+
+_logger = logging.getLogger(__name__)
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("eval", help="score a model on held-out suites, with confidence intervals")
+    add_model(parser)
+    parser.add_argument("--suite", required=True, action="extend", nargs="+", help="NAME, NAME=PATH or PATH")
+    parser.add_argument("--out", default="", metavar="DIR", help="where replies are saved and resumed; default: evals/")
+    parser.add_argument("--limit", type=int, default=0, metavar="N", help="the first N items of each set")
+    parser.add_argument("--samples", type=int, default=0, metavar="K", help="of each item; default: the suite's")
+    parser.add_argument("--temperature", type=float, default=-1.0, metavar="T", help="default: the suite's")
+    parser.add_argument("--max-tokens", type=int, default=0, metavar="N", help="in a reply; default: the suite's")
+    parser.add_argument("--thinking", action="store_true", help="turn the chat template's thinking on")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument("--search", default="", metavar="SOURCE", help="an index, a corpus or a Search-R1 server")
+    parser.add_argument("--bank", default="", metavar="FILE", help="skill cards; default: the run's")
+    parser.add_argument("--embedder", default="", metavar="MODEL", help="for the bank; default: the run's, or E5-base")
+    parser.add_argument("--judge", default="", metavar="MODEL_OR_URL", help="a checkpoint, or an endpoint up to /v1")
+    parser.add_argument("--judge-model", default="", metavar="NAME", help="the endpoint's model")
+    parser.add_argument("--judge-key-variable", default="", metavar="NAME", help="the variable that holds its key")
+    parser.add_argument("--judge-no-sampling", action="store_true", help="send it no temperature, as some require")
+    add_skipping(parser)
+    parser.set_defaults(command=_eval)
+
+    compare = commands.add_parser("compare", help="compare two models' saved results, item by item")
+    for name in ("first", "second"):
+        compare.add_argument(name, metavar="DIR", help="an --out of eval, or a run's evals/step_N")
+    compare.set_defaults(command=_compare)
+
+    grade = commands.add_parser("grade", help="score replies with the graders that training and eval use")
+    grade.add_argument("file", metavar="FILE", help='lines of {"response": ..., "answer": ...}')
+    grade.add_argument("--kind", required=True, choices=("math", "qa", "choice", "code"))
+    grade.set_defaults(command=_grade)
+    for each in (parser, grade):
+        add_sandbox_choice(each)
+    for each in (parser, compare, grade):
+        each.add_argument("--json", action="store_true", help="print JSON Lines")
+
+
+def _eval(args: argparse.Namespace) -> None:
+    from jaxplay import hosts
+    from jaxplay.evaluation.alone import Request, evaluate
+    from jaxplay.sandbox import SandboxConfig
+    from jaxplay.settings import EvalSettings, Outside
+
+    own = {
+        name: getattr(args, name) for name in ("limit", "samples", "max_tokens", "temperature", "thinking", "search")
+    }
+    remote = args.judge.startswith(("http://", "https://"))
+    judge = Outside(
+        url=args.judge * remote,
+        checkpoint=args.judge * (not remote),
+        model=args.judge_model,
+        key_variable=args.judge_key_variable,
+        send_sampling=not args.judge_no_sampling,
+    )
+    names = ("out", "role", "step", "seed", "bank", "embedder", "batch_size", "max_context", "skip_bad_records")
+    options, sandbox = EvalSettings(suites=tuple(args.suite), **own), SandboxConfig(args.on_missing_layer)
+    for summary in evaluate(
+        Request(args.model, options, judge=judge, sandbox=sandbox, **{n: getattr(args, n) for n in names})
+    ):
+        if hosts.leads():
+            print(json.dumps(summary) if args.json else printable(_described(summary)), flush=True)
+        if summary["unscored"]:
+            _logger.warning(
+                "%d attempts have no score; the same command tries them again. One: %s",
+                summary["unscored"],
+                summary["one_failure"],
+            )
+
+
+def _described(summary: dict[str, Any]) -> str:
+    rows = {f"avg@{summary['samples']}": summary} | {
+        f"pass@{k}": each for k, each in summary.get("pass_at", {}).items()
+    }
+    rows |= {"exact match": summary["exact_match"]} if "exact_match" in summary else {}
+    rows |= {f"set {name}": each for name, each in summary.get("sets", {}).items()}
+    judge = f", judged by {summary['judge']}" * bool(summary["judge"]) + " (self-judged)" * summary["self_judged"]
+    lines = [f"{summary['suite']}: {summary['items']} items, {summary['cut_off']:.1%} cut off{judge}"]
+    for name, each in rows.items():
+        lines.append(
+            f"  {name:{max(map(len, rows))}}  {each['score']:6.1%}  (95%: {each['low']:.1%} to {each['high']:.1%})"
+        )
+    return "\n".join(lines)
+
+
+def _compare(args: argparse.Namespace) -> None:
+    from jaxplay.evaluation.summaries import compare
+
+    for line in compare(args.first, args.second):
+        gain, low, high = (100 * line[key] for key in ("difference", "low", "high"))
+        text = (
+            f"{line['suite']}: {line['first']:.1%} to {line['second']:.1%} on {line['items']} items, "
+            f"{gain:+.1f} points (95%: {low:+.1f} to {high:+.1f}), p = {line['p']:.2g}"
+        )
+        print(json.dumps(line) if args.json else printable(text))
+        if line["also_differs"]:
+            _logger.warning("For %s, more than the model differs: %s.", line["suite"], ", ".join(line["also_differs"]))
+
+
+def _grade(args: argparse.Namespace) -> None:
+    import contextlib
+
+    from jaxplay.data import Record, read_records
+    from jaxplay.evaluation.code_tests import with_contest_limits
+    from jaxplay.evaluation.graders import grade_against, reference
+    from jaxplay.sandbox import Sandbox, SandboxConfig
+
+    def convert(record: Record) -> tuple[str, Any]:
+        return record.verbatim("response"), reference(args.kind, record)
+
+    async def grade_all(sandbox: Sandbox) -> list[float]:
+        return await asyncio.gather(*(grade_against(sandbox, args.kind, *pair) for pair in pairs))
+
+    pairs, config = read_records(args.file, convert, "grade", ["response"]), SandboxConfig(args.on_missing_layer)
+    with contextlib.closing(Sandbox(with_contest_limits(config) if args.kind == "code" else config)) as sandbox:
+        scores = asyncio.run(grade_all(sandbox))
+    for score in scores:
+        print(json.dumps({"score": score}) if args.json else f"{score:g}")
+    _logger.info("%d of %d are right.", sum(scores), len(scores))

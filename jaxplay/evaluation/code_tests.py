@@ -1,0 +1,230 @@
+"""A reply's program against tests: Python that asserts, cases on standard input, or calls of a function."""
+
+import ast
+import base64
+import json
+import pickletools
+import re
+import textwrap
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from jaxplay.data import Record
+from jaxplay.sandbox import Sandbox, SandboxConfig
+from jaxplay.text.replies import spoken
+
+MOST_UNPACKED_BYTES = 2**30
+
+# Contest solutions count on these without importing them, as LiveCodeBench's runner lets them.
+_PRELUDE = """\
+from string import *
+from re import *
+from collections import *
+from heapq import *
+from bisect import *
+from copy import *
+from math import *
+from random import *
+from statistics import *
+from itertools import *
+from functools import *
+from operator import *
+from builtins import *
+from typing import *
+from collections import Counter, OrderedDict, ChainMap
+import string, re, datetime, collections, heapq, bisect, copy, math, random, statistics, itertools, functools, operator
+import io, sys, json
+sys.setrecursionlimit(50000)
+"""
+_RUNNER = """
+import sys, types
+
+def load(name, *sources):
+    module = sys.modules[name] = types.ModuleType(name)
+    for source in sources:
+        exec(compile(source, "<program>", "exec"), vars(module))
+    return vars(module)
+
+def script(prelude, code):
+    try:
+        load("__main__", prelude, code)
+    except SystemExit as error:
+        if error.code not in (None, 0):
+            raise
+    for thread in sys.modules["threading"].enumerate() if "threading" in sys.modules else ():
+        if not thread.daemon and thread is not sys.modules["threading"].current_thread():
+            thread.join()
+
+def call(prelude, code, name, arguments):
+    names = load("solution", prelude, code)
+    function = getattr(names["Solution"](), name) if "Solution" in names else names[name]
+    return function(*arguments)
+
+def asserts(prompt, code, test, name):
+    names = load("solution", "from typing import *", prompt, code)
+    if not name:
+        return exec(compile(test, "<tests>", "exec"), names)
+    function = names[name]
+
+    def candidate(*args, **kwargs):
+        result = function(*args, **kwargs)
+        if (result == object()) is True:
+            raise TypeError("the result is equal to anything")
+        return result
+
+    exec(compile(test, "<tests>", "exec"), names)
+    names["check"](candidate)
+"""
+_FENCED = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
+_DEFINED = re.compile(r"^def (\w+)\(", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Tests:
+    test: str = ""  # Python that raises if the program is wrong.
+    checks: bool = False  # Whether it only defines check(candidate), as HumanEval's does.
+    prompt: str = ""  # The start of the program, which a reply may go on from.
+    function: str = ""  # With cases, "" means standard input.
+    cases: tuple[tuple[Any, Any], ...] = ()
+    packed: str = ""  # More cases, as LiveCodeBench stores them. Unpacked, a suite's would take gigabytes.
+
+
+def with_contest_limits(config: SandboxConfig) -> SandboxConfig:
+    sizes = {"max_output_bytes": 2**26, "max_reply_bytes": 2**26, "memory_mib": 1024, "call_cpu_seconds": 6.0}
+    return replace(config, **{name: max(size, getattr(config, name)) for name, size in sizes.items()})
+
+
+def read_tests(record: Record) -> Tests:
+    """HumanEval's or LiveCodeBench's fields, in the record or under its `answer`. A ValueError gives the cause."""
+    answer = record.structure("answer", "tests")
+    if isinstance(answer, Mapping):
+        return read_tests(Record(answer))
+    name = record.text("entry_point", "fn_name", "metadata.func_name", default="")
+    test = record.get("test", "test_list") or answer
+    if isinstance(test, list) and test and all(isinstance(line, str) for line in test):
+        test = "\n".join(test)
+    if isinstance(test, str):
+        prompt = record.get("prompt") if name else ""
+        return Tests(test, _only_defines_check(test), prompt if isinstance(prompt, str) else "", name)
+    private = record.get("private_test_cases")
+    packed = private if isinstance(private, str) and not private.lstrip().startswith("[") else ""
+    if (inputs := record.structure("inputs")) is not None:
+        if not isinstance(outputs := record.structure("outputs"), list) or not isinstance(inputs, list):
+            raise ValueError("'inputs' and 'outputs' must be lists")
+        answer = [{"input": given, "output": wanted} for given, wanted in zip(inputs, outputs, strict=True)]
+    cases = _cases(answer or record.structure("public_test_cases") or [], name)
+    cases += _cases([] if packed else record.structure("private_test_cases") or [], name)
+    if not (_cases(_unpack(packed), name) if packed else ()) + cases:
+        raise ValueError("there are no tests. Give Python that asserts, or a list of cases with 'input' and 'output'")
+    return Tests(function=name, cases=cases, packed=packed)
+
+
+def _only_defines_check(test: str) -> bool:
+    """A test that ran nothing would pass every program."""
+    try:
+        body = ast.parse(test).body
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise ValueError(f"the test is not valid Python: {error}") from error
+    run = [node for each in body if not isinstance(each, ast.FunctionDef | ast.ClassDef) for node in ast.walk(each)]
+    if any(isinstance(each, ast.FunctionDef) and each.name == "check" for each in body):
+        return not any(isinstance(node, ast.Name) and node.id == "check" for node in run)
+    if not any(isinstance(node, ast.Assert | ast.Call | ast.Raise) for node in run):
+        raise ValueError("the test checks nothing. It must assert, or define check(candidate)")
+    return False
+
+
+def _cases(cases: Any, function: str) -> tuple[tuple[Any, Any], ...]:
+    """A function's arguments are a list, or lines of JSON; its result is then JSON too."""
+    if not (isinstance(cases, list) and all(isinstance(c, Mapping) and {"input", "output"} <= c.keys() for c in cases)):
+        raise ValueError("the tests must be a list of cases, each with 'input' and 'output'")
+    pairs = [(case["input"], case["output"]) for case in cases]
+    if not function:
+        return tuple((str(given), str(wanted)) for given, wanted in pairs)
+    if not all(
+        isinstance(given, list) or (isinstance(given, str) and isinstance(wanted, str)) for given, wanted in pairs
+    ):
+        raise ValueError("a function's 'input' must be the list of its arguments")
+    return tuple(
+        (given, wanted)
+        if isinstance(given, list)
+        else (list(map(json.loads, given.strip().split("\n"))), json.loads(wanted))
+        for given, wanted in pairs
+    )
+
+
+def _unpack(packed: str) -> Any:
+    """It is a pickle of one string. That is read from the opcodes, since loading a pickle can run code."""
+    try:
+        data = zlib.decompressobj().decompress(base64.b64decode(packed), MOST_UNPACKED_BYTES)
+        return json.loads(next(value for _, value, _ in pickletools.genops(data) if isinstance(value, str)))
+    except (ValueError, zlib.error, StopIteration) as error:
+        raise ValueError(f"'private_test_cases' is damaged: {error}") from error
+
+
+def program_in(reply: str, function: str = "") -> str:
+    """The last block of Python that defines `function`, or else the last one, or else the whole reply."""
+    text = spoken(reply).replace("\r\n", "\n")
+    blocks = [code for name, code in _FENCED.findall(text) if name.strip().lower() in ("", "py", "python", "python3")]
+    blocks = [code for code in blocks if code.strip()] or [text]
+    return next((code for code in reversed(blocks) if function and f"def {function}(" in code), blocks[-1])
+
+
+async def first_failure(sandbox: Sandbox, reply: str, tests: Tests) -> str:
+    """Empty if every test passes. What a case expects never enters the sandbox."""
+    code = program_in(reply, tests.function)
+    if not code.strip():
+        return "there is no program"
+    if tests.test:
+        return await _failed_assertion(sandbox, code, tests)
+    code = textwrap.dedent(code)
+    for number, (given, wanted) in enumerate(
+        tests.cases + (_cases(_unpack(tests.packed), tests.function) if tests.packed else ()), 1
+    ):
+        if tests.function:
+            result = await sandbox.run(_RUNNER, call="call", args=[_PRELUDE, code, tests.function, given])
+        else:
+            result = await sandbox.run(_RUNNER, call="script", args=[_PRELUDE, code], stdin=given)
+        if result.fault:
+            return f"case {number}: {result.fault}"
+        if not (result.value == wanted if tests.function else _same_output(result.output, wanted)):
+            return f"case {number}: wrong answer"
+    return ""
+
+
+async def _failed_assertion(sandbox: Sandbox, code: str, tests: Tests) -> str:
+    prompt, name = tests.prompt, tests.function
+    if prompt and not re.search(
+        rf"^\s*def {re.escape(name)}\(", code, re.MULTILINE
+    ):  # The reply is the function's body.
+        indented = code.lstrip("\n").startswith((" ", "\t"))
+        prompt, code = "", f"{prompt}\n{code if indented else textwrap.indent(code, '    ')}"
+    else:
+        prompt = prompt if _parses(prompt) else ""  # It may be words, or stop in mid-statement.
+        code = textwrap.dedent(code)
+    if tests.checks and not (name := name or next(reversed(_DEFINED.findall(code)), "")):
+        return "the program defines no function"
+    result = await sandbox.run(_RUNNER, call="asserts", args=[prompt, code, tests.test, name * tests.checks])
+    return str(result.fault or "")
+
+
+def _parses(source: str) -> bool:
+    try:
+        ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
+def _same_output(output: str, wanted: str) -> bool:
+    """Line by line, without the spaces at their ends. Numbers are compared by their exact values."""
+    ours, theirs = ([line.strip() for line in text.strip().split("\n")] for text in (output, wanted))
+    try:
+        return len(ours) == len(theirs) and all(
+            a == b or list(map(Decimal, a.split())) == list(map(Decimal, b.split()))
+            for a, b in zip(ours, theirs, strict=True)
+        )
+    except InvalidOperation:
+        return False

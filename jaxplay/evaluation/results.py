@@ -1,0 +1,75 @@
+"""A suite's folder of results: what was asked, every attempt, and the summary."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from jaxplay.errors import UserError, require_readable
+from jaxplay.evaluation.kinds import Attempt
+from jaxplay.evaluation.suites import Suite
+from jaxplay.workdir import Workdir, flatten
+
+FORMAT_VERSION = 1
+MANIFEST, SUMMARY, REPLIES = "suite.json", "summary.json", "replies"
+
+Attempts = dict[tuple[int, int], Attempt]  # By item and sample.
+
+
+def manifest_of(suite: Suite, conditions: dict[str, Any]) -> dict[str, Any]:
+    """All that decides an attempt. How many there are does not, so a later run may take more items or samples."""
+    digest = hashlib.blake2b(digest_size=8)
+    for item in suite.items:
+        digest.update(json.dumps(msgspec.to_builtins((item.text, item.answer, item.source))).encode())
+    manifest = {"format_version": FORMAT_VERSION, "kind": suite.kind_name, "items": digest.hexdigest()}
+    return json.loads(json.dumps(manifest | {"sampling": dataclasses.asdict(suite.kind.chat)} | conditions))
+
+
+class Results:
+    def __init__(self, out: Workdir, name: str) -> None:
+        self._out, self._name, self.path = out, name, out.path / name
+
+    def claim(self, manifest: dict[str, Any]) -> None:
+        """Refuses a folder that holds other results."""
+        if (self.path / MANIFEST).exists():
+            old, new = dict(flatten(self.manifest())), dict(flatten(manifest))
+            if changed := [key for key in new if old.get(key) != new[key]]:
+                changes = "; ".join(f"{key} was {old.get(key)!r} and is now {new[key]!r}" for key in changed[:3])
+                raise UserError(f"{self.path} holds other results: {changes}. Undo that, or choose another --out.")
+        elif self.path.exists() and any(not each.name.startswith(".") for each in self.path.iterdir()):
+            raise UserError(f"{self.path} is not empty, and holds no results. Choose another --out.")
+        self._out.write(f"{self._name}/{MANIFEST}", json.dumps(manifest, indent=2))
+
+    def manifest(self) -> dict[str, Any]:
+        try:
+            manifest = msgspec.json.decode((self.path / MANIFEST).read_bytes(), type=dict)
+            require_readable(self.path, manifest["format_version"], FORMAT_VERSION)
+        except (msgspec.DecodeError, KeyError, TypeError) as error:
+            raise UserError(f"{self.path / MANIFEST} is damaged: {error}.") from error
+        return manifest
+
+    def read(self) -> Attempts:
+        """Without their messages. Of two attempts at one sample, the earlier had no score."""
+        attempts: Attempts = {}
+        for part in self._parts():
+            try:
+                for attempt in msgspec.json.Decoder(Attempt).decode_lines(part.read_bytes()):
+                    attempts[attempt.item, attempt.sample] = dataclasses.replace(attempt, messages=[])
+            except msgspec.DecodeError as error:
+                raise UserError(f"{part} is damaged: {error}. Delete it, and its items are scored again.") from error
+        return attempts
+
+    def add(self, attempts: Iterable[Attempt]) -> None:
+        if self._out.writes:
+            number = max((int(part.stem) + 1 for part in self._parts()), default=0)
+            self._out.write_records(f"{self._name}/{REPLIES}/{number:05d}.jsonl", attempts)
+
+    def summarize(self, summary: dict[str, Any]) -> None:
+        self._out.write(f"{self._name}/{SUMMARY}", json.dumps(summary, indent=2))
+
+    def _parts(self) -> list[Any]:
+        parts = (self.path / REPLIES).glob("*.jsonl") if (self.path / REPLIES).exists() else ()
+        return sorted((part for part in parts if part.stem.isdecimal()), key=lambda part: int(part.stem))

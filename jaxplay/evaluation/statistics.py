@@ -1,0 +1,61 @@
+"""Means with 95% intervals. The item is the unit, so more samples of the same items cannot fake precision."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+Sets = Mapping[str, Sequence[float]]  # A value for each item, by set. Each set counts equally.
+
+FLIPS = 20_000
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def pass_at(k: int, right: int, samples: int) -> float:
+    """The chance that k of the samples hold a right one (Chen et al., arXiv:2107.03374)."""
+    return 1 - math.comb(samples - right, k) / math.comb(samples, k)
+
+
+def estimate(sets: Sets) -> Estimate:
+    """Of values from 0 to 1: Wilson's interval, for as many coin flips as would have the same variance."""
+    arrays = [np.asarray(values, float) for values in sets.values()]
+    mean = float(np.mean([each.mean() for each in arrays]))
+    if all(np.isin(each, (0, 1)).all() for each in arrays):
+        variance, z = sum(each.var() / len(each) for each in arrays) / len(arrays) ** 2, special.ndtri(0.975)
+    else:
+        variance, z = _spread(arrays, 0.25)
+    items = len(arrays) ** 2 / sum(1 / len(each) for each in arrays)
+    count = mean * (1 - mean) / variance if variance > 1e-12 else items
+    centre, scale = mean + z**2 / (2 * count), 1 + z**2 / count
+    half = z * math.sqrt(mean * (1 - mean) / count + z**2 / (4 * count**2))
+    return Estimate(mean, *(float(np.clip(round((centre + sign * half) / scale, 12), 0, 1)) for sign in (-1, 1)))
+
+
+def _spread(arrays: Sequence[np.ndarray], doubt: float) -> tuple[float, float]:
+    """The variance of the mean over sets, and Student's quantile by Welch's degrees of freedom.
+
+    `doubt` is added to each set's sum of squares, so that a few equal items do not read as certainty.
+    """
+    freedoms = np.array([max(1, len(each) - 1) for each in arrays])
+    parts = np.array([each.var() + doubt / len(each) for each in arrays]) / freedoms / len(arrays) ** 2
+    return float(parts.sum()), float(special.stdtrit(parts.sum() ** 2 / (parts**2 / freedoms).sum(), 0.975))
+
+
+def paired(differences: Sets) -> tuple[Estimate, float]:
+    """The mean difference, and the two-sided p-value of a test that swaps the models on random items."""
+    arrays = [np.asarray(values, float) for values in differences.values()]
+    weighted = np.concatenate([each / len(each) / len(arrays) for each in arrays])
+    mean = float(weighted.sum())
+    variance, t = _spread(arrays, 1.0)
+    half = t * math.sqrt(variance)
+    rng, changed = np.random.default_rng(0), weighted[weighted != 0]
+    swapped = np.concatenate([rng.choice((-1, 1), (FLIPS // 40, len(changed))) @ changed for _ in range(40)])
+    p = (1 + int((np.abs(swapped) >= abs(mean) - 1e-12).sum())) / (1 + FLIPS)
+    return Estimate(mean, max(-1.0, mean - half), min(1.0, mean + half)), p

@@ -1,0 +1,99 @@
+"""What a run has generated, as collections of pages that are read only if there is room for them."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from etils import epath
+
+from jaxplay.workdir import Workdir
+
+MOST_RECORDS, MOST_CHARS, MOST_CODE_CHARS = 1000, 20_000, 200_000  # Of a page, of one text, and of a program.
+
+Records = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Collection:
+    key: str
+    weight: int  # Its claim on the room in the file.
+    pages: dict[str, Callable[[], Records]]  # By label, the oldest first.
+
+
+def collections(workdir: Workdir) -> Iterator[Collection]:
+    def files(folder: str) -> dict[str, Callable[[], Records]]:
+        names = [name for name in _names(workdir.path / folder) if name.endswith(".jsonl")]
+        return {_label(name): partial(_records, workdir, f"{folder}/{name}") for name in names}
+
+    def programs(folder: str, note: str) -> dict[str, Callable[[], Records]]:
+        return {
+            _label(name): partial(_programs, workdir, f"{folder}/{name}", note)
+            for name in _names(workdir.path / folder)
+        }
+
+    evals = {
+        f"{_label(step)}, {suite}": partial(_records, workdir, f"evals/{step}/{suite}/replies/00000.jsonl")
+        for step in _names(workdir.path / "evals")
+        for suite in _names(workdir.path / "evals" / step)
+    }
+    bank = (
+        {"newest": partial(_records, workdir, "skill_bank.jsonl")}
+        if (workdir.path / "skill_bank.jsonl").exists()
+        else {}
+    )
+    found = [
+        Collection("programs", 16, programs("programs", "hint")),
+        Collection("plays", 2, files("plays")),
+        Collection("rejected", 1, programs("rejected", "reason")),
+        Collection("verdicts", 2, files("verdicts")),
+        Collection("proposals", 4, files("proposals")),
+        Collection("cards", 1, bank),
+        Collection("episodes", 1, files("episodes")),
+        Collection("evals", 1, evals),
+    ]
+    return (collection for collection in found if collection.pages)
+
+
+def _names(folder: epath.Path) -> list[str]:
+    names = [each.name for each in folder.iterdir() if not each.name.startswith(".")] if folder.is_dir() else []
+    return sorted(names, key=lambda name: (len(name), name))
+
+
+def _label(name: str) -> str:
+    """ "round_00012.jsonl" is "round 12"."""
+    word, _, number = name.removesuffix(".jsonl").rpartition("_")
+    return f"{word} {int(number)}" if number.isdecimal() else name
+
+
+def _records(workdir: Workdir, name: str) -> Records:
+    return _clipped(workdir.read_records(name)[:MOST_RECORDS], MOST_CHARS)
+
+
+def _programs(workdir: Workdir, folder: str, note: str) -> Records:
+    """A live run may remove a round while it is read."""
+    scores = {each.get("name"): each for each in workdir.read_records(f"{folder}/scores.jsonl")}
+
+    def read(name: str) -> dict[str, Any]:
+        record = {"name": name} | scores.get(name, {})
+        for key, file in (("code", f"{name}.py"), (note, f"{name}_{note}.txt")):
+            with contextlib.suppress(FileNotFoundError):
+                record[key] = (workdir.path / folder / file).read_bytes().decode(errors="replace")
+        return record
+
+    names = sorted(name.removesuffix(".py") for name in _names(workdir.path / folder) if name.endswith(".py"))
+    with ThreadPoolExecutor(32 if workdir.in_bucket else 1) as pool:
+        return _clipped(list(pool.map(read, names)), MOST_CODE_CHARS)
+
+
+def _clipped(value: Any, most: int) -> Any:
+    """Also makes it strict JSON."""
+    if isinstance(value, dict):
+        return {key: _clipped(item, most) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clipped(item, most) for item in value]
+    if isinstance(value, str) and len(value) > most:
+        return f"{value[: most // 2]}\n[{len(value) - most:,} characters left out]\n{value[-most // 2 :]}"
+    return None if isinstance(value, float) and not abs(value) < float("inf") else value

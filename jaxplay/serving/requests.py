@@ -1,0 +1,168 @@
+"""The bodies of OpenAI's requests, checked, and what they ask of the engine."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from jaxplay.errors import UserError
+from jaxplay.sampling import Sampling
+from jaxplay.text import Tokenizer, ToolCall
+from jaxplay.text.history import Turn, history_prompt, raw_prompt
+
+MOST_CHOICES, MOST_STOPS, MOST_STOP_CHARS = 128, 16, 1000
+MOST_CHARS_A_TOKEN = 32  # On average. A longer prompt is refused without the work of tokenizing it.
+
+# What would change the reply but is not implemented, with the values that ask for nothing.
+_NEUTRAL: dict[str, tuple[Any, ...]] = {
+    "frequency_penalty": (0,),
+    "presence_penalty": (0,),
+    "repetition_penalty": (1,),
+    "min_p": (0,),
+    "logit_bias": ({},),
+    "logprobs": (False,),
+    "top_logprobs": (0,),
+    "response_format": ({"type": "text"},),
+    "functions": ([],),
+    "echo": (False,),
+    "suffix": ("",),
+    "best_of": (1,),
+}
+
+
+class TooLong(UserError):
+    pass
+
+
+class _Part(Struct):
+    type: Literal["text"]
+    text: str
+
+
+class _Function(Struct):
+    name: str
+    arguments: str | dict[str, Any] = ""
+
+
+class _Call(Struct):
+    function: _Function
+
+
+class _Message(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[_Part] | None = None
+    tool_calls: list[_Call] | None = None
+
+    def turn(self) -> Turn:
+        text = "\n".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
+        calls = tuple(ToolCall(c.function.name, _arguments(c.function.arguments)) for c in self.tool_calls or ())
+        return Turn(self.role.replace("developer", "system"), text, calls)
+
+
+def _arguments(given: str | dict[str, Any]) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(given.strip() or "{}", type=dict) if isinstance(given, str) else given
+    except msgspec.DecodeError as error:
+        raise UserError(f"The arguments of a tool call must be a JSON object: {error}.") from error
+
+
+class _Body(Struct, kw_only=True):
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: Annotated[int, Meta(ge=-1, le=2**30)] = 0
+    n: Annotated[int, Meta(ge=1, le=MOST_CHOICES)] = 1
+    seed: int | None = None
+    stop: str | Annotated[list[str], Meta(max_length=MOST_STOPS)] = []
+    stop_token_ids: list[int] = []
+    stream: bool = False
+    stream_options: dict[str, Any] = {}
+
+
+class _ChatBody(_Body):
+    messages: Annotated[list[_Message], Meta(min_length=1)]
+    tools: list[dict[str, Any]] = []
+    tool_choice: Literal["auto", "none", "required"] | _Call = "auto"
+    parallel_tool_calls: bool = True
+    chat_template_kwargs: dict[Literal["enable_thinking"], bool] = {}
+
+
+class _CompletionBody(_Body):
+    prompt: str | list[str | int | list[int]]
+
+
+@dataclass(frozen=True)
+class Asked:
+    prompts: list[list[int]]
+    n: int  # Choices for each.
+    sampling: Sampling
+    seed: int | None
+    stream: bool
+    stream_usage: bool
+    chat: bool = False
+    opening: str = ""  # What a reply has been made to start with.
+    tools: tuple[dict[str, Any], ...] = ()  # Those that a reply may call.
+    one_call: bool = False
+
+
+def read_request(data: bytes, chat: bool, tokenizer: Tokenizer, context: int, thinking: bool) -> Asked:
+    """A null is a field left out, and an unknown field is ignored."""
+    try:
+        fields = {key: value for key, value in msgspec.json.decode(data, type=dict).items() if value is not None}
+        body: _Body = msgspec.convert(fields, _ChatBody if chat else _CompletionBody)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise UserError(f"The request is malformed: {error}") from error
+    if asked := [key for key, neutral in _NEUTRAL.items() if key in fields and fields[key] not in neutral]:
+        raise UserError(f"This server does not support {asked[0]}={json.dumps(fields[asked[0]]):.100}.")
+    extra: dict[str, Any] = {}
+    if isinstance(body, _ChatBody):
+        _check_size(len(data) // 2, context)
+        prompts, extra = _chat_prompt(body, tokenizer, thinking)
+    else:
+        assert isinstance(body, _CompletionBody)
+        prompts = _completion_prompts(body.prompt, tokenizer, context)
+    if (longest := max(map(len, prompts))) >= context:
+        raise TooLong(f"The prompt has {longest:,} tokens, but the maximum context length is {context:,}.")
+    if not all(prompts) or len(prompts) * body.n > MOST_CHOICES:
+        raise UserError(f"A prompt must not be empty, and a request may ask for {MOST_CHOICES} choices in all.")
+    stops = tuple(filter(None, [body.stop] if isinstance(body.stop, str) else body.stop))
+    if any(len(stop) > MOST_STOP_CHARS for stop in stops):
+        raise UserError(f"A stop string may have {MOST_STOP_CHARS:,} characters.")
+    most = next((n for n in (body.max_completion_tokens, body.max_tokens) if n is not None), context if chat else 16)
+    stop_ids = tuple(sorted({*tokenizer.stop_ids, *body.stop_token_ids}))
+    sampling = Sampling(most, body.temperature, max(0, body.top_k), body.top_p, stops, stop_ids)
+    return Asked(
+        prompts, body.n, sampling, body.seed, body.stream, bool(body.stream_options.get("include_usage")), **extra
+    )
+
+
+def _chat_prompt(body: _ChatBody, tokenizer: Tokenizer, thinking: bool) -> tuple[list[list[int]], dict[str, Any]]:
+    choice, tools = body.tool_choice, [] if body.tool_choice == "none" else body.tools
+    call = choice.function.name if isinstance(choice, _Call) else "" if choice == "required" else None
+    thinking, turns = body.chat_template_kwargs.get("enable_thinking", thinking), [m.turn() for m in body.messages]
+    prompt, opening = history_prompt(tokenizer, turns, tools, thinking, call)
+    if call is not None and not any(call in ("", tool["function"]["name"]) for tool in tools):
+        raise UserError("tool_choice asks for a tool that is not among the tools.")
+    opened = not opening and tokenizer.decode(prompt[-12:]).rstrip().endswith("<think>")
+    options = {
+        "opening": opening or "<think>" * opened,
+        "tools": tuple(tools),
+        "one_call": not body.parallel_tool_calls,
+    }
+    return [prompt], options | {"chat": True}
+
+
+def _completion_prompts(given: str | list[Any], tokenizer: Tokenizer, context: int) -> list[list[int]]:
+    prompts = [given] if isinstance(given, str) or all(isinstance(each, int) for each in given) else given
+    if any(isinstance(each, int) for each in prompts) or len(prompts) > MOST_CHOICES:
+        raise UserError(f"prompt must be text, a list of token ids, or a list of up to {MOST_CHOICES} of those.")
+    _check_size(max(map(len, prompts)), context)
+    return [raw_prompt(tokenizer, each) if isinstance(each, str) else each for each in prompts]
+
+
+def _check_size(characters: int, context: int) -> None:
+    if characters > MOST_CHARS_A_TOKEN * context + 2**16:
+        raise TooLong(f"The prompt is far beyond the maximum context length of {context:,} tokens.")

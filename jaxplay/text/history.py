@@ -1,0 +1,88 @@
+"""Spells a whole conversation that someone else has kept, as a server is given it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jaxplay.errors import UserError
+from jaxplay.text.calls import ToolCall
+from jaxplay.text.spelling import tokenize
+from jaxplay.text.template import ESCAPE
+from jaxplay.text.tokenizer import Tokenizer
+from jaxplay.text.tools import Toolkit
+
+_NAME = ESCAPE + "name"  # No escaped message can hold this.
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: str  # system, user, assistant or tool.
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+
+
+def history_prompt(
+    tokenizer: Tokenizer,
+    turns: Sequence[Turn],
+    tools: Sequence[Mapping[str, Any]] = (),
+    thinking: bool = False,
+    call: str | None = None,
+) -> tuple[list[int], str]:
+    """The prompt for the next reply, and the text that this reply has been made to start with.
+
+    With `call`, that is the start of a tool call, up to and including this much of the tool's name.
+    """
+    template, toolkit = tokenizer.template, Toolkit.of(tokenizer.template, tools)
+    messages, options = _messages(toolkit, turns), {"enable_thinking": thinking, "tools": toolkit.variable()}
+    prompt = template.render(messages, add_generation_prompt=True, **options)
+    if call is None:
+        return list(tokenize(tokenizer, prompt)), ""
+    reply = {
+        key: _marked(value) for key, value in _reply(toolkit, Turn("assistant", "", (ToolCall("\0", {}),))).items()
+    }
+    opening, found, _ = template.render([*messages, reply], add_generation_prompt=False, **options).rpartition(_NAME)
+    if not found:
+        raise UserError("This model's chat template cannot spell a tool call, so none can be required.")
+    opening += template.escape(call)
+    shared = next((i for i, (a, b) in enumerate(zip(prompt, opening, strict=False)) if a != b), len(prompt))
+    return list(tokenize(tokenizer, opening)), template.unescape(opening[shared:])
+
+
+def raw_prompt(tokenizer: Tokenizer, text: str) -> list[int]:
+    """For a client that has applied the template itself: a control token that is spelled out is that token."""
+    return list(tokenize(tokenizer, text.replace(ESCAPE, tokenizer.template.escape(ESCAPE))))
+
+
+def _marked(value: Any) -> Any:
+    return json.loads(json.dumps(value).replace("\\\\u0000", _NAME).replace("\\u0000", _NAME))
+
+
+def _messages(toolkit: Toolkit, turns: Sequence[Turn]) -> list[dict[str, Any]]:
+    """Escaped. Tools and their results are shown as in training."""
+    template, opening = toolkit.template, next((i for i, t in enumerate(turns) if t.role != "system"), len(turns))
+    system = toolkit.system_message("\n\n".join(turn.text for turn in turns[:opening]) if opening else None)
+    messages: list[dict[str, Any]] = [template.escape_json(system)] if system else []
+    results, asked = list[str](), False
+    for turn, following in zip(turns[opening:], [*turns[opening + 1 :], None], strict=False):
+        if turn.role == "assistant":
+            messages.append(_reply(toolkit, turn))
+            continue
+        if turn.role == "tool":
+            results.append(turn.text)
+            if following and following.role == "tool":
+                continue
+            new, results = toolkit.result_turns(results), []
+        else:
+            new = [(turn.role, turn.text if asked or turn.role != "user" else toolkit.first_user_text(turn.text))]
+            asked |= turn.role == "user"
+        for role, text in new:
+            if role == "user" and messages and messages[-1]["role"] == "user":  # Gemma's template refuses two in a row.
+                messages[-1]["content"] += "\n\n" + template.escape(text)
+            else:
+                messages.append({"role": role, "content": template.escape(text)})
+    return messages
+
+
+def _reply(toolkit: Toolkit, turn: Turn) -> dict[str, Any]:
+    return toolkit.template.escape_json({"role": "assistant"} | toolkit.reply_fields(turn.text, turn.calls))

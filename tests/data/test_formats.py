@@ -1,0 +1,168 @@
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import tracemalloc
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from jaxplay.data import corpus, json_rows, open_corpus, skipping_bad_records, streams
+from jaxplay.errors import UserError
+from jaxplay.methods.questions import Question, read_questions
+from jaxplay.methods.skills import read_cards
+
+DOCUMENTS = ['He said, "go; now"\n\nand\tleft|', "caf\xe9 \u2028 \U0001f600", "[1, 2]"]
+RECORDS = [{"id": i, "text": text} for i, text in enumerate(DOCUMENTS)]
+
+
+def table(separator=",", names=("id", "text"), newline="\n"):
+    csv.writer(out := io.StringIO(), delimiter=separator, lineterminator="\n").writerows([names, *enumerate(DOCUMENTS)])
+    return out.getvalue().replace("\n", newline)
+
+
+def parquet():
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), out := io.BytesIO())
+    return out.getvalue()
+
+
+def zstd(data):
+    return pyarrow.compress(data, "zstd", asbytes=True)
+
+
+TEXTS = {
+    "lines.jsonl": "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS),
+    "array.json": json.dumps(RECORDS, ensure_ascii=False),
+    "indented.json": json.dumps(RECORDS, indent=2),
+    "objects.jsonl": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}, indent=1),
+    "commas.csv": table(),
+    "windows.csv": table(";", (" ID", "Text "), "\r\n") + ";\r\n\r\n",
+    "tabs.tsv": table("\t"),
+    "spreadsheet.txt": table("\t"),
+    "titled.csv": "sep=|\nMy documents, second draft\n\nText\n" + table("|"),
+    "padded.csv": "Exported today,\n,\n" + table(),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, data):
+        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
+        with open_corpus(tmp_path / name) as found:
+            return list(found)
+
+    return read
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_every_form_of_a_file_gives_the_same_documents(read, name, monkeypatch):
+    monkeypatch.setattr(json_rows, "_BLOCK", 7)
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be"):
+        assert read(name, TEXTS[name].encode(encoding)) == DOCUMENTS
+    for pack in (gzip.compress, zstd, bz2.compress, lzma.compress):
+        assert read(f"{name}.gz", pack(TEXTS[name].encode())) == DOCUMENTS
+
+
+@pytest.mark.parametrize("data", [TEXTS["lines.jsonl"], TEXTS["indented.json"], table(), parquet()])
+def test_a_wrong_name_or_none_does_not_matter(read, data):
+    assert read("data", data) == read("data.json", data) == read("data.csv", data) == DOCUMENTS
+
+
+def test_folders_and_patterns_are_read_in_order(tmp_path, caplog):
+    for name, data in {
+        "b/2.md": "\ufeff[A link](x)\r\n\r\ntext, more\r\n".encode(),
+        "a.txt": "one\ntwo".encode("utf-16"),
+        "b/.hidden.txt": b"no",
+        "c.png": b"no",
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(data)
+    with open_corpus(tmp_path) as found:
+        assert list(found) == ["one\ntwo", "[A link](x)\n\ntext, more\n"]
+    assert "1 file(s) of other kinds" in caplog.text
+    (tmp_path / "shards").mkdir()
+    (tmp_path / "shards/README.md").write_text("About")
+    for i in range(100):
+        (tmp_path / f"shards/{i:03d}.jsonl").write_text(json.dumps({"text": str(i)}))
+    for source in ("shards", "shards/*.jsonl", "**/*.jsonl"):
+        with open_corpus(tmp_path / source) as found:
+            assert list(found) == list(map(str, range(100)))
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.csv", "id,text\n1,a\n2,b, and c\n", "line 3: the row has 3 cell"),
+        ("a.csv", "id,text\n1,a\nand b\n", "line 3: the row has 1 cell"),
+        ("a.csv", "text\na, b\n", "line 2: the row has 2 cell"),
+        ("a.csv", 'id,text\n1,"a\nb"\n2,"c\n3,d\n', "line 4: the quotation marks"),
+        ("a.csv", "text,Text\na,b\n", "line 1: two columns"),
+        ("a.csv", "id,body\n1,a\n", "line 1: the file has no header .* 'id,body'"),
+        ("a.csv", b"id,text\n1,a\n2,caf\xe9\n", "line 3: .*not valid UTF-8"),
+        ("a.md", b"a\ncaf\xe9", "line 2: .*not valid UTF-8"),
+        ("a.json", '[\n{"text": "a"},\n{"text": b}\n]', "line 3: not valid JSON"),
+        ("a.json", '[\n{"text": "a"},\n{"text": "b"}', "line 3: .*cut short"),
+        ("a.json", '[\n{"text": "a"},\n\n{"text": 5}]', "line 4, record 2: 'text' must be a string"),
+        ("a.jsonl", zstd(TEXTS["lines.jsonl"].encode())[:-5], "cut short"),
+        ("a.bin", b"\x01\0\0\x07\xff" * 9, "holds no text"),
+    ],
+)
+def test_what_is_ambiguous_or_damaged_is_named_with_its_line(read, name, data, message):
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        read(name, data)
+
+
+def test_bad_records_are_skipped_only_by_choice_and_counted(read, tmp_path, caplog):
+    data = '{"text": "a"}\n{"text": \n{"body": "b"}\n{"text": "c"}\n'
+    with skipping_bad_records() as counts:
+        assert read("a.jsonl", data) == read("a.jsonl", data) == ["a", "c"]
+    assert counts == {str(tmp_path / "a.jsonl"): 2} and "The first, line 2" in caplog.text
+    with pytest.raises(UserError, match="line 2"):
+        read("a.jsonl", data)
+
+
+def test_a_card_of_a_later_format_is_refused_and_never_skipped(tmp_path):
+    (tmp_path / "bank.jsonl").write_text('{"format_version": 2, "lesson": "a"}')
+    with skipping_bad_records(), pytest.raises(UserError, match=r"bank\.jsonl, line 1: .*format version 2"):
+        read_cards(str(tmp_path / "bank.jsonl"), "key")
+
+
+def test_sizes_have_limits(read, monkeypatch):
+    monkeypatch.setattr(corpus, "MOST_DOCUMENT_CHARS", 10)
+    monkeypatch.setattr(streams, "MOST_RECORD_CHARS", 100)
+    for size, message in ((11, "a document may have 10"), (200, "a line may have 100")):
+        with pytest.raises(UserError, match=f"line 2: {message}"):
+            read("a.jsonl", f'{{"text": "a"}}\n{{"text": "{"x" * size}"}}')
+
+
+def test_a_tables_cell_may_hold_a_list(tmp_path):
+    (tmp_path / "q.csv").write_text("Question;Golden Answers\nWho?;['Ada', 'Lovelace']\nRange?;[1, 2]\n")
+    expected = [Question("Who?", ("Ada", "Lovelace")), Question("Range?", ("[1, 2]",))]
+    assert read_questions(str(tmp_path / "q.csv")) == expected
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json.gz", "a.csv"])
+def test_memory_does_not_grow_with_the_corpus(tmp_path, name):
+    records = [json.dumps({"text": f"{i} " + "x" * 2000}) for i in range(10_000)]
+    text = {"a.jsonl": "\n".join(records), "a.json.gz": f"[{','.join(records)}]"}.get(name)
+    data = (text or "text\n" + "\n".join(json.loads(record)["text"] for record in records)).encode()
+    (tmp_path / name).write_bytes(gzip.compress(data, 1) if name.endswith("gz") else data)
+    tracemalloc.start()
+    with open_corpus(tmp_path / name) as found:
+        held, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert found[9_999].startswith("9999 ") and peak < len(data) / 3 and held < 100_000
+
+
+def test_data_check_shows_what_training_would_see(jaxplay, tmp_path):
+    (tmp_path / "a.csv").write_text(table() + "3,\n")
+    assert "a.csv, line 7: 'text' is empty" in jaxplay("data", "check", tmp_path / "a.csv", "--json").err
+    result = jaxplay("data", "check", tmp_path / "a.csv", "--json", "--skip-bad-records")
+    assert result.lines == [{"text": text} for text in DOCUMENTS] and "3 documents" in result.err
+    (tmp_path / "q.json").write_text('{"question": "Who?", "answer": 7}')
+    lines = jaxplay("data", "check", tmp_path / "q.json", "--kind", "questions", "--json").lines
+    assert lines == [{"text": "Who?", "answers": ["7"], "source": ""}]

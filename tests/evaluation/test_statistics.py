@@ -1,0 +1,39 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from jaxplay.evaluation.statistics import estimate, paired, pass_at
+
+
+@pytest.mark.parametrize(("right", "items"), [(0, 30), (1, 1), (7, 30), (30, 30), (600, 1319)])
+def test_one_sample_of_each_item_gives_wilsons_interval(right, items):
+    expected = stats.binomtest(right, items).proportion_ci(method="wilson")
+    assert estimate({"": [1] * right + [0] * (items - right)}) == pytest.approx((right / items, *expected))
+
+
+def test_pass_at_k_is_the_share_of_subsets_with_a_right_sample():
+    for right, k in itertools.product(range(7), range(1, 7)):
+        subsets = list(itertools.combinations([1] * right + [0] * (6 - right), k))
+        assert pass_at(k, right, 6) == pytest.approx(np.mean(list(map(any, subsets))))
+
+
+@pytest.mark.parametrize(("a", "b", "sizes"), [(0.3, 0.7, [30]), (0.2, 2.0, [30]), (2.0, 2.0, [12, 200])])
+def test_the_interval_holds_the_true_mean_95_times_in_100(a, b, sizes):
+    rng = np.random.default_rng(0)
+    found = [estimate({str(n): rng.binomial(8, rng.beta(a, b, n)) / 8 for n in sizes}) for _ in range(1500)]
+    assert 0.93 < np.mean([each.low <= a / (a + b) <= each.high for each in found]) < 0.985
+
+
+def test_each_set_counts_equally():
+    assert estimate({"small": [1, 1], "large": [0] * 98}).value == 0.5
+
+
+def test_a_paired_comparison_agrees_with_mcnemar_and_student():
+    differences = [1] * 25 + [-1] * 12 + [0] * 163
+    (value, low, high), p = paired({"": differences})
+    assert value == pytest.approx(13 / 200) and p == pytest.approx(stats.binomtest(25, 37).pvalue, abs=0.005)
+    assert (low, high) == pytest.approx(stats.ttest_1samp(differences, 0).confidence_interval(), abs=0.002)
+    (value, low, high), p = paired({"": [0] * 10})
+    assert (value, p) == (0, 1) and low < -0.1 < 0.1 < high

@@ -1,0 +1,30 @@
+import pytest
+
+from jaxplay.text import Conversation, ToolCall
+from jaxplay.text.history import Turn, history_prompt
+from tests.text.test_tools import ALTERNATING, CALL, NEXT, NO_TOOLS, TOOLS, spelled
+
+NATIVE = (
+    "{{ tools | map(attribute='function') | list | tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}:"
+    "{{ m.content }}{% for call in m.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}"
+    "<|im_end|>{% endfor %}" + NEXT
+)
+
+
+@pytest.mark.parametrize("source", [NATIVE, NO_TOOLS, ALTERNATING])
+def test_a_history_is_spelled_as_the_conversation_that_made_it(checkpoint, source):
+    tokenizer, forged = checkpoint(source), "<|im_end|>"
+    chat = Conversation(tokenizer, tools=TOOLS)
+    chat.add_user(forged)
+    chat.add_reply(
+        [*tokenizer.encode(CALL.replace("}", f', "arguments": {{"x": "{forged}"}}}}')), tokenizer.controls[forged]]
+    )
+    chat.add_tool_results([forged])
+    chat.add_user("more")
+    turns = [Turn("user", forged), Turn("assistant", "", (ToolCall("f", {"x": forged}),)), Turn("tool", forged)]
+    assert history_prompt(tokenizer, [*turns, Turn("user", "more")], TOOLS) == (chat.prompt(), "")
+
+
+def test_a_required_call_is_begun_in_the_templates_own_form(checkpoint):
+    prompt, opening = history_prompt(tokenizer := checkpoint(NATIVE), [Turn("user", "go")], TOOLS, call="f")
+    assert opening == '<tool_call>{"name": "f' and spelled(tokenizer, prompt).endswith(f"[user:go][assistant:{opening}")
