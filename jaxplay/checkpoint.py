@@ -18,7 +18,14 @@ from jaxplay.workdir import Workdir
 
 FORMAT_VERSION = 1
 
-logging.getLogger("absl").addFilter(lambda record: "Skipping merge of OCDBT" not in str(record.msg))  # At every save.
+
+def _worth_showing(record: logging.LogRecord) -> bool:
+    """Orbax warns of the merge at every save. It logs a failed save's traceback twice, and raises the error too."""
+    failed_save = record.exc_info and "checkpoint" in record.filename
+    return not failed_save and "Skipping merge of OCDBT" not in str(record.msg)
+
+
+logging.getLogger("absl").addFilter(_worth_showing)
 
 
 @dataclass

@@ -8,6 +8,7 @@ from etils import epath
 from jaxplay import hosts
 from jaxplay.batches import encode_batch, read_batch
 from jaxplay.episodes import Group
+from jaxplay.errors import UserError
 from jaxplay.grpo.loss import TokenLoss
 from jaxplay.metrics import Metrics, role_figures
 from jaxplay.policy import Policy
@@ -37,6 +38,7 @@ class Run(Rollouts):
     ) -> None:
         super().__init__(settings, policy, sandbox, metrics.add)
         self.corpus, self.workdir, self._metrics = corpus, workdir, metrics
+        self._skipped_in_a_row = 0
 
     @property
     def step(self) -> int:
@@ -89,6 +91,7 @@ class Run(Rollouts):
         ]
         hosts.require_agreement(f"the episodes of update {self.step + 1}", repr(outline))
         figures = self._policy.update(groups, loss)
+        self._skipped_in_a_row = (self._skipped_in_a_row + 1) * bool(figures["skipped_steps"])
         if figures["skipped_steps"]:
             _logger.warning("Step %d: the gradient was not finite, so the weights were left as they were.", self.step)
         self.log(figures | role_figures(groups))
@@ -96,3 +99,8 @@ class Run(Rollouts):
         self.workdir.write_episodes(self.step, groups, self.settings.log.episodes)
         if self.workdir.writes and (every := self.settings.log.batches) and (self.step - 1) % every == 0:
             self.workdir.write(f"batches/step_{self.step:05d}.json", encode_batch(groups, self.tokenizer.vocab_size))
+        if self._skipped_in_a_row == self.settings.max_idle_rounds:
+            raise UserError(
+                f"{self._skipped_in_a_row} updates in a row had a gradient that was not finite, so the run has stopped "
+                "learning. Its checkpoints are sound. Try model.dtype=float32 or a lower grpo.learning_rate."
+            )

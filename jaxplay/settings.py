@@ -109,7 +109,7 @@ class Settings:
     seed: int = 0
     steps: int = 400  # Updates.
     deterministic: bool = False  # Makes batches independent of timing, so that a run repeats bit for bit.
-    max_idle_rounds: int = 5  # Rounds in a row with nothing to train on, before the run gives up.
+    max_idle_rounds: int = 5  # Rounds in a row with nothing to train on, or skipped updates, before the run gives up.
     compilation_cache: str = ""  # A folder; "" takes one in the workdir.
     model: ModelSettings = field(default_factory=ModelSettings)
     roles: dict[str, str] = field(default_factory=dict)  # Each role's weights, by a name. Empty: all share one set.

@@ -105,7 +105,11 @@ class Workdir:
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_name(f".{path.name}.partial")
-            partial.write_bytes(data)
+            try:
+                partial.write_bytes(data)
+            except OSError as error:
+                partial.unlink(missing_ok=True)
+                raise OSError(error.errno, error.strerror, str(path)) from error  # A full disk names no file.
             partial.replace(path)
 
     def write_records(self, name: str, records: Iterable[Any]) -> None:

@@ -5,12 +5,15 @@ import errno
 import json
 import math
 import shutil
+import sys
 import threading
 from dataclasses import dataclass, field
+from unittest import mock
 
 import numpy as np
 import pytest
 from etils import epath
+from tensorboardX.proto.event_pb2 import Event
 
 from jaxplay.config import METHODS, default_config
 from jaxplay.episodes import Episode, Group
@@ -20,6 +23,7 @@ from jaxplay.sampling import ChatConfig
 from jaxplay.sandbox import SandboxError
 from jaxplay.training import train
 from tests.scripted import ScriptedPolicy, read_metrics, restoring_the_compilation_cache, train_with
+from tests.small_runs import script_of, small_config, write_corpus
 
 GROUPS = [Group("role", [Episode([], 0.0), Episode([], 1.0)])]
 
@@ -220,7 +224,7 @@ def test_a_save_that_fails_in_the_background_is_raised_and_costs_no_checkpoint(l
         return state
 
     loop(steps=2)
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space left"):
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="Cannot save a checkpoint .* No space left"):
         patch.setattr(path_type, "write_text", fill_the_disk)
         loop(play_round, steps=steps, checkpoint={"every": 50, "keep": 1})
     assert reached[-1] < 99  # It does not wait for the next save.
@@ -284,3 +288,24 @@ def test_a_real_policy_on_eight_devices_records_cut_offs_and_stops_compiling(con
     assert {(row["short/cut_off"], row["long/cut_off"]) for row in rows} == {(1, 0.8)}
     assert all(0 < row["logprob_gap"] < 1e-4 for row in rows)
     assert [row["compiles"] for row in rows] == [rows[0]["compiles"]] * 4
+
+
+def test_figures_reach_tensorboard_and_weights_and_biases(tiny_folder, tmp_path, monkeypatch):
+    wandb = mock.MagicMock(__spec__=mock.Mock())
+    monkeypatch.setitem(sys.modules, "wandb", wandb)
+    for steps in (1, 2):
+        config = small_config("sesa", write_corpus(tmp_path), steps, log={"wandb": "team/project"})
+        train_with(ScriptedPolicy(tiny_folder, script_of("sesa")), config, tmp_path / "run")
+    first, second = (call.kwargs for call in wandb.init.call_args_list)
+    assert (first["entity"], first["project"], first["id"]) == ("team", "project", second["id"])
+    rewards = [(row["step"], row["solver/reward"]) for row in read_metrics(tmp_path / "run")]
+    assert [
+        (call.args[0]["step"], call.args[0]["solver/reward"]) for call in wandb.init().log.call_args_list
+    ] == rewards
+    events = []
+    for file in sorted((tmp_path / "run/tensorboard").iterdir()):
+        data = file.read_bytes()
+        while data:  # A length and its checksum, then an event and its checksum.
+            end = 12 + int.from_bytes(data[:8], "little")
+            events, data = [*events, Event.FromString(data[12:end])], data[end + 4 :]
+    assert [(e.step, v.simple_value) for e in events for v in e.summary.value if v.tag == "solver/reward"] == rewards

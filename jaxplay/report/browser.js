@@ -46,7 +46,7 @@ function browser() {
     const tab = (each) => el("button", { "aria-pressed": each === kind, onclick: () => open(run, each, label) }, VIEWS[each].title);
     controls.replaceChildren();
     fill(controls, {}, [
-      filled.length > 1 && choose("Run", filled.map((each) => each.name), (name) => open(filled.find((each) => each.name === name), kind, label), run.name),
+      filled.length > 1 && choose("Run", filled.map((each) => each.name), (name) => open(filled.find((each) => each.name === name), kind), run.name),
       kinds(run).map(tab),
       choose("Page", labels, (other) => open(run, kind, other), label),
       el("input", { type: "search", placeholder: "Filter this page", "aria-label": "Filter", oninput: (event) => filter(event.target.value) }),

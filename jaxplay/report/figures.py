@@ -21,7 +21,7 @@ def describe(workdir: Workdir) -> dict[str, Any]:
     try:
         workdir.check_format()
         config = json.loads(workdir.config.read_text())
-        method, steps = config["method"], config["steps"]
+        method = config["method"]
     except (FileNotFoundError, NotADirectoryError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise UserError(f"{workdir.path} is not the workdir of a run: it has no config.json of jaxplay's.") from error
     curves, rows = defaultdict(list), [row for row in workdir.read_metrics() if isinstance(row.get("step"), int)]
@@ -34,7 +34,6 @@ def describe(workdir: Workdir) -> dict[str, Any]:
         "path": str(workdir.path),
         "method": method,
         "step": rows[-1]["step"] if rows else 0,
-        "steps": steps,
         "config": {key: json.dumps(value, ensure_ascii=False) for key, value in flatten(config)},
         "curves": {name: _thinned(points) for name, points in curves.items()},
         "seconds": {

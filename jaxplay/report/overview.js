@@ -25,7 +25,7 @@ function summary() {
     const scores = run.curves["eval/score"];
     const score = scores ? [scores[0], ...scores.slice(1).slice(-1)].map((p) => percent(p[1])).join(" to ") : "none";
     const judged = Object.keys(run.curves).some((name) => name.endsWith("/self_judged") && run.curves[name].at(-1)[1]);
-    return [named(run), run.method, `${run.step} of ${run.steps}`, score + (judged ? " (self-judged)" : "")];
+    return [named(run), run.method, String(run.step), score + (judged ? " (self-judged)" : "")];
   });
   return table(["Run", "Method", "Step", "Held-out score"], rows);
 }

@@ -20,7 +20,9 @@ from jaxplay.exporting import export
 from jaxplay.mesh import make_mesh, placed
 from jaxplay.models import Transformer, load_model, read_config
 from jaxplay.workdir import Workdir
-from tests.methods.searching import write_lines
+from tests.methods.searching import read_lines, write_lines
+from tests.small_runs import write_corpus
+from tests.tiny import write_checkpoint
 
 SMALL = {
     "checkpoint.every": 1,
@@ -186,12 +188,7 @@ def in_a_bucket(scratch):
 
 def scripted_methods(scratch):
     """Two hosts that stop and resume, with their index in a bucket, write what one unbroken host does."""
-    documents = [f'"SECRET{i}x"\nIt lies at place{i}.' for i in range(20)] + ['"SECRET20x"\nThe weather at place20.']
-    command = [
-        "-m",
-        "tests.pods.scripted_methods",
-        write_lines(scratch / "corpus.jsonl", [{"text": d} for d in documents]),
-    ]
+    command = ["-m", "tests.pods.scripted_methods", write_corpus(scratch)]
     with bucket(scratch) as root:
         for workdir, hosts, steps in ((scratch / "alone", 1, 4), (root, 2, 3), (root, 2, 4)):
             with Pod(scratch, [[*command, workdir, steps]] * hosts) as pod:
@@ -203,6 +200,20 @@ def scripted_methods(scratch):
             for role in ("challenger", "solver", "planner", "executor", "evaluator"):
                 rewards = [[row.get(f"{role}/reward") for row in each.read_metrics()] for each in (ours, theirs)]
                 assert rewards[0] == rewards[1] and len(rewards[0]) == 4
+
+
+def evaluation(scratch):
+    """Seven items at a batch size of 4 get the same replies, once each, from two hosts as from one."""
+    model = write_checkpoint(scratch / "model")
+    suite = write_lines(scratch / "sums.jsonl", [{"question": f"Double {n}", "answer": 2 * n} for n in range(7)])
+    options = ["--suite", suite, "--batch-size", 4, "--max-tokens", 6, "--max-context", 160, "--temperature", 1]
+    for hosts in (1, 2):
+        command = ["-m", "jaxplay", "eval", model, *options, "--out", scratch / str(hosts), "--json"]
+        with Pod(scratch, [command] * hosts, devices=1) as pod:
+            assert pod.wait(200) == [0] * hosts
+            assert sum(text.count('"items": 7') for text in pod.texts) == 1
+    one, two = (read_lines(scratch / f"{hosts}/sums/replies/00000.jsonl") for hosts in (1, 2))
+    assert [attempt["item"] for attempt in two] == list(range(7)) and one == two
 
 
 def failures(scratch):

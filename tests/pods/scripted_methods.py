@@ -3,23 +3,14 @@
 import sys
 
 from jaxplay import hosts
-from jaxplay.config import default_config
-from tests.methods import players, searching
 from tests.pods.scripted_host import HostPolicy, local_checkpoint
 from tests.scripted import train_with
+from tests.small_runs import METHODS, script_of, small_config
 
 corpus, workdir, steps = sys.argv[1:]
 
 hosts.join()
 folder = local_checkpoint()
-for method, small, replies, role_of in (
-    ("sesa", searching.SMALL["sesa"], searching.SESA, searching.role_of),
-    ("scope", searching.SMALL["scope"], searching.SCOPE, searching.role_of),
-    ("unified_players", players.SMALL, players.PLAYERS, players.role_of),
-):
-    config = default_config(method)
-    config.update(steps=int(steps), data={"corpus": corpus}, sampler={"max_context": 32768})
-    config[method].update(small)
-    policy = HostPolicy(folder, lambda prompt, seed, says=replies, role=role_of: says[role(prompt)](prompt, seed))
-    train_with(policy, config, f"{workdir}/{method}")
-    assert policy.prompts
+for method in METHODS[1:]:
+    config = small_config(method, corpus, int(steps), checkpoint={"every": 16})
+    assert train_with(HostPolicy(folder, script_of(method)), config, f"{workdir}/{method}").prompts

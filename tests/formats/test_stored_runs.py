@@ -1,0 +1,91 @@
+"""What any release stored must resume and export in every later one."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from jaxplay import training
+from jaxplay.batches import read_batch
+from jaxplay.config import default_config
+from jaxplay.errors import UserError
+from jaxplay.exporting import export
+from jaxplay.methods.skills import read_cards
+from jaxplay.programs import read_programs
+from jaxplay.report import write_report
+from jaxplay.workdir import FORMAT_VERSION
+from tests.formats.make import ROLES
+from tests.scripted import read_metrics, train_with
+from tests.small_runs import METHODS, LearningPolicy, script_of
+
+
+def unpack(version, method, folder, monkeypatch):
+    """Returns the run's own config."""
+    with tarfile.open(Path(__file__).parent / f"version_{version}/{method}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    monkeypatch.chdir(folder)
+    config = default_config(method)
+    with config.ignore_type():
+        config.update(json.loads(Path("run/config.json").read_text()))
+    return config
+
+
+def includes(new, old):
+    """A later version may add fields."""
+    if isinstance(old, dict):
+        return all(key in new and includes(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(includes, new, old)) if isinstance(old, list) else new == old
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_run_exports_and_resumes_whole(version, method, tmp_path, monkeypatch):
+    config, states, loop = unpack(version, method, tmp_path, monkeypatch), [], training._Loop.play
+    export("run", "now", role=ROLES[method])
+    np.testing.assert_equal(load_file("now/model.safetensors"), load_file("exported/model.safetensors"))
+    assert Path(write_report(["run"], "report.html")).stat().st_size
+
+    stored, rows = (
+        json.loads(Path(f"run/checkpoints/{config.steps}/run/metadata").read_text()),
+        read_metrics(Path("run")),
+    )
+    monkeypatch.setattr(
+        training._Loop, "play", lambda self: states.append(msgspec.to_builtins(self.position)) or loop(self)
+    )
+    config.steps += 1
+    policy = train_with(LearningPolicy(config, script_of(method)), config, "run")
+    assert includes(states[0], {"round": stored["round"], "state": stored["state"]})
+    assert read_metrics(Path("run"))[:-1] == rows and policy.roles.step == config.steps
+    assert sum(learner.updates for learner in policy.roles.learners.values()) > sum(stored["updates"].values())
+    assert read_batch("run/batches/step_00001.json", policy.tokenizer.vocab_size)
+    assert {"spade": lambda: read_programs("run"), "sesa": lambda: read_cards("run/skill_bank.jsonl", "")}.get(
+        method, lambda: stored["state"]["pool"]
+    )()
+
+
+def test_a_workdir_of_a_later_version_is_refused_by_name_and_left_alone(tmp_path, monkeypatch):
+    config = unpack(1, "spade", tmp_path, monkeypatch)
+    Path("run/format.json").write_text(later := json.dumps({"format_version": FORMAT_VERSION + 1}))
+    for use in (
+        lambda: train_with(None, config, "run"),
+        lambda: export("run", "out"),
+        lambda: write_report(["run"], "report.html"),
+        lambda: read_programs("run"),
+    ):
+        with pytest.raises(UserError, match=f"run has format version {FORMAT_VERSION + 1}"):
+            use()
+    assert Path("run/format.json").read_text() == later
+
+
+def test_one_changed_byte_of_the_weights_is_noticed(tmp_path, monkeypatch):
+    unpack(1, "spade", tmp_path, monkeypatch)
+    file = max(Path("run/checkpoints/2/weights_policy").rglob("d/*"), key=lambda file: file.stat().st_size)
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data)
+    with pytest.raises(UserError, match=r"checkpoints/2: weights_policy does not match its checksum"):
+        export("run", "out")
