@@ -20,9 +20,8 @@ FORMAT_VERSION = 1
 
 
 def _worth_showing(record: logging.LogRecord) -> bool:
-    """Orbax warns of the merge at every save. It logs a failed save's traceback twice, and raises the error too."""
-    failed_save = record.exc_info and "checkpoint" in record.filename
-    return not failed_save and "Skipping merge of OCDBT" not in str(record.msg)
+    """Orbax warns of the merge at every save. It logs a failure's traceback several times, and raises it too."""
+    return not (record.exc_info and "orbax" in record.pathname) and "Skipping merge of OCDBT" not in str(record.msg)
 
 
 logging.getLogger("absl").addFilter(_worth_showing)

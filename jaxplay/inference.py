@@ -1,5 +1,6 @@
 """A model that is only sampled from, as `jaxplay eval` and `jaxplay serve` name it."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,7 +49,9 @@ class Subject:
     def identity(self) -> str:
         """Tells one set of weights from another."""
         if self.trained:
-            return f"{self.trained.workdir.path}, weights {self.trained.name}, step {self.trained.step}"
+            workdir, step = self.trained.workdir, self.trained.step
+            saved = hashlib.blake2b((workdir.checkpoints / f"{step}/run/metadata").read_bytes(), digest_size=8)
+            return f"{workdir.path}, weights {self.trained.name}, step {step}, fingerprint {saved.hexdigest()}"
         return f"{self.name}, fingerprint {fingerprint(self.folder)}"
 
     def settings(self, max_context: int, max_sequences: int, wanted: int = 0, **others: Any) -> Settings:

@@ -20,6 +20,7 @@ from jaxplay.checkpoint import Checkpoints, Position, restore_progress, save_pro
 from jaxplay.config import validate
 from jaxplay.data import open_corpus, skipping_bad_records
 from jaxplay.errors import UserError
+from jaxplay.evaluation.catalogue import look_up
 from jaxplay.evaluation.in_training import RunSuites
 from jaxplay.methods import Method
 from jaxplay.metrics import Metrics
@@ -50,6 +51,8 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
         sandbox = stack.enter_context(Sandbox(settings.sandbox))
         skipped = stack.enter_context(skipping_bad_records(settings.data.skip_bad_records))
         corpus: Sequence[str] = stack.enter_context(open_corpus(settings.data.corpus)) if settings.data.corpus else ()
+        for spec in settings.eval.suites:
+            look_up(spec)  # A mistyped name should not wait for a warm start or an index.
         with hosts.leader_first():
             stack.enter_context(
                 folder.claim(config.to_dict(), [f"{method.section}.{key}" for key in method.free_on_resume])

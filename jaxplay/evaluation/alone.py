@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import msgspec
-
 from jaxplay import hosts
 from jaxplay.data import skipping_bad_records
 from jaxplay.errors import UserError, require_at_least
@@ -120,9 +118,8 @@ def _aids(request: Request, suite: Suite) -> dict[str, Any]:
     judge, aids = request.judge, {}
     if suite.kind.library and suite.kind.JUDGE != "never":
         aids["search"] = "a server" if "http" in request.options.search[:4] else request.options.search or "the run's"
-    if any(item.hints for item in suite.items):
-        cards = msgspec.json.encode([suite.items[i].hints for i in suite.chosen])
-        aids["cards"] = hashlib.blake2b(cards, digest_size=8).hexdigest()
+    if suite.bank:
+        aids |= {"bank": suite.bank, "embedder": request.embedder}
     return aids | {"judge": (judge.checkpoint or judge.model or judge.url) if suite.judged else ""}
 
 

@@ -32,15 +32,19 @@ from statistics import *
 from itertools import *
 from functools import *
 from operator import *
+from io import *
+from sys import *
+from json import *
 from builtins import *
 from typing import *
 from collections import Counter, OrderedDict, ChainMap
 import string, re, datetime, collections, heapq, bisect, copy, math, random, statistics, itertools, functools, operator
 import io, sys, json
 sys.setrecursionlimit(50000)
+sys.set_int_max_str_digits(50000)
 """
 _RUNNER = """
-import sys, types
+import atexit, sys, types
 
 def load(name, *sources):
     module = sys.modules[name] = types.ModuleType(name)
@@ -49,6 +53,7 @@ def load(name, *sources):
     return vars(module)
 
 def script(prelude, code):
+    atexit._clear()
     try:
         load("__main__", prelude, code)
     except SystemExit as error:
@@ -57,6 +62,7 @@ def script(prelude, code):
     for thread in sys.modules["threading"].enumerate() if "threading" in sys.modules else ():
         if not thread.daemon and thread is not sys.modules["threading"].current_thread():
             thread.join()
+    atexit._run_exitfuncs()
 
 def call(prelude, code, name, arguments):
     names = load("solution", prelude, code)
@@ -65,9 +71,10 @@ def call(prelude, code, name, arguments):
 
 def asserts(prompt, code, test, name):
     names = load("solution", "from typing import *", prompt, code)
-    if not name:
-        return exec(compile(test, "<tests>", "exec"), names)
-    function = names[name]
+    function, before = names[name] if name else None, dict(names)
+    if "unittest" not in test:
+        names["__name__"] = "__main__"
+    exec(compile(test, "<tests>", "exec"), names)
 
     def candidate(*args, **kwargs):
         result = function(*args, **kwargs)
@@ -75,10 +82,15 @@ def asserts(prompt, code, test, name):
             raise TypeError("the result is equal to anything")
         return result
 
-    exec(compile(test, "<tests>", "exec"), names)
-    names["check"](candidate)
+    if name:
+        names["check"](candidate)
+    for key, value in [pair for pair in names.items() if before.get(pair[0]) is not pair[1]]:
+        if key.startswith("test") and isinstance(value, types.FunctionType) and not value.__code__.co_argcount:
+            value()
+        elif isinstance(value, type) and issubclass(value, getattr(sys.modules.get("unittest"), "TestCase", ())):
+            sys.modules["unittest"].defaultTestLoader.loadTestsFromTestCase(value).debug()
 """
-_FENCED = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(r"```([\w+ -]{0,20})\n(.*?)(?:```[ \t]*$|\Z)", re.DOTALL | re.MULTILINE)
 _DEFINED = re.compile(r"^def (\w+)\(", re.MULTILINE)
 
 
@@ -99,13 +111,13 @@ def with_contest_limits(config: SandboxConfig) -> SandboxConfig:
 
 def read_tests(record: Record) -> Tests:
     """HumanEval's or LiveCodeBench's fields, in the record or under its `answer`. A ValueError gives the cause."""
-    answer = record.structure("answer", "tests")
+    answer = record.structure("tests", "answer")
     if isinstance(answer, Mapping):
         return read_tests(Record(answer))
     name = record.text("entry_point", "fn_name", "metadata.func_name", default="")
-    test = record.get("test", "test_list") or answer
+    test = record.structure("test", "test_list") or answer
     if isinstance(test, list) and test and all(isinstance(line, str) for line in test):
-        test = "\n".join(test)
+        test = "\n".join([*record.texts("test_imports", "test_setup_code", required=False), *test])  # MBPP's.
     if isinstance(test, str):
         prompt = record.get("prompt") if name else ""
         return Tests(test, _only_defines_check(test), prompt if isinstance(prompt, str) else "", name)
@@ -128,12 +140,19 @@ def _only_defines_check(test: str) -> bool:
         body = ast.parse(test).body
     except (SyntaxError, RecursionError, MemoryError) as error:
         raise ValueError(f"the test is not valid Python: {error}") from error
-    run = [node for each in body if not isinstance(each, ast.FunctionDef | ast.ClassDef) for node in ast.walk(each)]
-    if any(isinstance(each, ast.FunctionDef) and each.name == "check" for each in body):
-        return not any(isinstance(node, ast.Name) and node.id == "check" for node in run)
-    if not any(isinstance(node, ast.Assert | ast.Call | ast.Raise) for node in run):
-        raise ValueError("the test checks nothing. It must assert, or define check(candidate)")
-    return False
+    defined = {each.name: each for each in body if isinstance(each, ast.FunctionDef | ast.ClassDef)}
+    run = [node for each in body if each not in defined.values() for node in ast.walk(each)]
+    used = {node.id for node in run if isinstance(node, ast.Name)}
+    found_by_runner = any(
+        "TestCase" in ast.dump(each)
+        if isinstance(each, ast.ClassDef)
+        else name.startswith("test") and not each.args.args
+        for name, each in defined.items()
+    )
+    raises = any(isinstance(node, ast.Assert | ast.Raise) or "assert" in getattr(node, "attr", "") for node in run)
+    if not ("check" in defined or used & defined.keys() or found_by_runner or raises):
+        raise ValueError("the test checks nothing. It must assert, or define check(candidate) or test_ functions")
+    return "check" in defined and "check" not in used and not found_by_runner
 
 
 def _cases(cases: Any, function: str) -> tuple[tuple[Any, Any], ...]:
@@ -167,8 +186,10 @@ def _unpack(packed: str) -> Any:
 def program_in(reply: str, function: str = "") -> str:
     """The last block of Python that defines `function`, or else the last one, or else the whole reply."""
     text = spoken(reply).replace("\r\n", "\n")
-    blocks = [code for name, code in _FENCED.findall(text) if name.strip().lower() in ("", "py", "python", "python3")]
-    blocks = [code for code in blocks if code.strip()] or [text]
+    found = [(name.strip().lower(), code) for name, code in _FENCED.findall(text) if code.strip()]
+    blocks = (
+        [code for name, code in found if name.startswith("py")] or [code for name, code in found if not name] or [text]
+    )
     return next((code for code in reversed(blocks) if function and f"def {function}(" in code), blocks[-1])
 
 
@@ -197,7 +218,7 @@ async def first_failure(sandbox: Sandbox, reply: str, tests: Tests) -> str:
 async def _failed_assertion(sandbox: Sandbox, code: str, tests: Tests) -> str:
     prompt, name = tests.prompt, tests.function
     if prompt and not re.search(
-        rf"^\s*def {re.escape(name)}\(", code, re.MULTILINE
+        rf"^[ \t]*def {re.escape(name)}\(", code, re.MULTILINE
     ):  # The reply is the function's body.
         indented = code.lstrip("\n").startswith((" ", "\t"))
         prompt, code = "", f"{prompt}\n{code if indented else textwrap.indent(code, '    ')}"

@@ -7,7 +7,7 @@ from typing import Any
 from jaxplay.data import Record
 from jaxplay.errors import UserError
 from jaxplay.evaluation.code_tests import first_failure, read_tests
-from jaxplay.methods.maths import boxed_answer, canonical, gold_answer, same_answer
+from jaxplay.methods.maths import boxed_answer, gold_answer, same_answer
 from jaxplay.sandbox import Sandbox
 from jaxplay.text.answers import exact_match
 from jaxplay.text.replies import spoken
@@ -15,19 +15,22 @@ from jaxplay.text.tags import last_tagged
 
 LETTERS = "ABCDEFGHIJ"
 
-_STATED = re.compile(r"(?i:answer)(?: is|\W{0,3}:)[\s:*$(]{0,6}([A-J])(?:(?![\w' ])| (?![a-z]))")
-_LETTER = re.compile(r"\W{0,3}([A-Ja-j])(?:\W{0,3}|[).:] .*)", re.DOTALL)
+_STATED = re.compile(r"(?i:answer)(?: is|\W{0,3}:)[\s:*$(]{0,6}(?![AI] (?!because)[a-z])([A-J])(?![\w'])")
+_LETTER = re.compile(r"[(\[*]{0,3}([A-Ja-j])(?:[)\].:*]{0,3}|[)\].:]\*{0,2} (?!(?:or|and|is) ).*)", re.DOTALL)
+_LATEX = re.compile(r"\\(?:text|math)[a-z]*|[{}$]")
+
+
+def _letter(text: str) -> str | None:
+    """Of a letter alone, or one that its option follows."""
+    match = _LETTER.fullmatch(" ".join(re.sub(r"\\[ ,;]", " ", _LATEX.sub("", text)).split()))
+    return match[1].upper() if match else None
 
 
 def chosen_letter(reply: str) -> str | None:
     """From the last box, or else the last <answer> block, the last "answer is X", or a reply that is only a letter."""
     text = spoken(reply).strip()
-    if marked := boxed_answer(reply) or last_tagged(text, "answer"):
-        match = _LETTER.fullmatch(marked) or _LETTER.fullmatch(str(canonical(marked)))
-        return match[1].upper() if match else None
-    if stated := _STATED.findall(text):
-        return stated[-1]
-    return match[1].upper() if (match := _LETTER.fullmatch(text)) and "\n" not in text else None
+    marked = _letter(boxed_answer(reply) or "") or _letter(last_tagged(text, "answer") or "")
+    return marked or next(reversed(_STATED.findall(text)), None) or (None if "\n" in text else _letter(text))
 
 
 async def is_right_maths(sandbox: Sandbox, answer: str | None, golds: Sequence[str]) -> bool:
@@ -39,7 +42,7 @@ def reference(kind: str, record: Record) -> Any:
     if kind == "code":
         return read_tests(record)
     answers = record.texts("answer", "answers", "golden_answers")
-    if kind == "choice" and not all(_LETTER.fullmatch(answer) for answer in answers):
+    if kind == "choice" and not all(map(_letter, answers)):
         raise ValueError(f"'answer' must be a letter from A to J, not {answers[0]!r:.60}")
     return answers
 
@@ -51,7 +54,7 @@ async def grade_against(sandbox: Sandbox, kind: str, response: str, checked: Any
         case "qa":
             return float(exact_match(last_tagged(spoken(response), "answer") or "", checked))
         case "choice":
-            return float(chosen_letter(response) in map(chosen_letter, checked))
+            return float(chosen_letter(response) in map(_letter, checked))
         case "code":
             return float(not await first_failure(sandbox, response, checked))
     raise UserError(f"The kind of grader must be math, qa, choice or code, not {kind!r}.")

@@ -36,8 +36,8 @@ class Results:
         """Refuses a folder that holds other results."""
         if (self.path / MANIFEST).exists():
             old, new = dict(flatten(self.manifest())), dict(flatten(manifest))
-            if changed := [key for key in new if old.get(key) != new[key]]:
-                changes = "; ".join(f"{key} was {old.get(key)!r} and is now {new[key]!r}" for key in changed[:3])
+            if changed := [key for key in old | new if old.get(key) != new.get(key)]:
+                changes = "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3])
                 raise UserError(f"{self.path} holds other results: {changes}. Undo that, or choose another --out.")
         elif self.path.exists() and any(not each.name.startswith(".") for each in self.path.iterdir()):
             raise UserError(f"{self.path} is not empty, and holds no results. Choose another --out.")

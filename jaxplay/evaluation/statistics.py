@@ -32,7 +32,7 @@ def estimate(sets: Sets) -> Estimate:
     else:
         variance, z = _spread(arrays, 0.25)
     items = len(arrays) ** 2 / sum(1 / len(each) for each in arrays)
-    count = mean * (1 - mean) / variance if variance > 1e-12 else items
+    count = max(items, mean * (1 - mean) / variance if variance > 1e-12 else 0)  # Nothing varies more than a coin.
     centre, scale = mean + z**2 / (2 * count), 1 + z**2 / count
     half = z * math.sqrt(mean * (1 - mean) / count + z**2 / (4 * count**2))
     return Estimate(mean, *(float(np.clip(round((centre + sign * half) / scale, 12), 0, 1)) for sign in (-1, 1)))

@@ -1,6 +1,7 @@
 """Opens suites: reads and checks their files, and settles how each is sampled, before any model loads."""
 
 import contextlib
+import hashlib
 import logging
 import tempfile
 from collections import Counter
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from etils import epath
 
 from jaxplay.data import open_corpus
@@ -39,6 +41,7 @@ class Suite:
     chosen: list[int]  # Those that are to be scored.
     samples: int
     judged: bool
+    bank: str = ""  # Tells one bank from another.
 
     @property
     def takes_cards(self) -> bool:
@@ -49,7 +52,8 @@ class Suite:
         cards = bank.retrieve(embedder, [self.items[i].text for i in self.chosen], self.kind.own(SesaConfig).bank.shown)
         by_item = dict(zip(self.chosen, cards, strict=True))
         items = [replace(item, hints=by_item.get(i)) for i, item in enumerate(self.items)]
-        return replace(self, name=f"{self.name}_bank_on", items=items)
+        digest = hashlib.blake2b(msgspec.json.encode([card.key for card in bank.cards]), digest_size=8).hexdigest()
+        return replace(self, name=f"{self.name}_bank_on", items=items, bank=digest)
 
 
 def open_suites(

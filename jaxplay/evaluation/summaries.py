@@ -93,7 +93,7 @@ def compare(first: str, second: str) -> Iterator[dict[str, Any]]:
             },
             **dict(zip(("difference", "low", "high"), difference, strict=True)),
             "p": p,
-            "also_differs": [key for key in after if key not in ("model", "seed") and before.get(key) != after[key]],
+            "also_differs": [k for k in before | after if k not in ("model", "seed") and before.get(k) != after.get(k)],
         }
 
 

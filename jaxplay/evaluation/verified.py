@@ -93,13 +93,15 @@ def _place(record: Record, options: list[str]) -> int:
 
 
 class Code(Kind):
-    KEYS = ("prompt", "question_content", "question")
+    KEYS = ("prompt", "question_content", "question", "test_list")
 
     def limits(self) -> SandboxConfig:
         return with_contest_limits(self.sandbox)
 
     def item(self, record: Record) -> Item:
-        tests, question = read_tests(record), record.text("question_content", "question", "prompt")
+        tests, question = read_tests(record), record.text("question_content", "question", "prompt", "text")
+        if shown := record.texts("test_list", required=False):  # Only these tell MBPP's functions' names.
+            question = "\n".join([question, "It must pass these tests:", *shown])
         if tests.prompt and f"def {tests.function}(" in tests.prompt:
             text = COMPLETE.format(code=tests.prompt.strip("\n"))
         elif starter := record.text("starter_code", default=""):

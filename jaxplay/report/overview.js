@@ -37,6 +37,14 @@ function warnings(run) {
   return run.warnings.length > 0 && el("div", { class: "warnings" }, runs.length > 1 && named(run), list(run.warnings.slice(0, 4)), more);
 }
 
+function bySet(run) {
+  const suites = Map.groupBy(Object.keys(run.curves).filter((name) => name.includes("/score/")), (name) => name.split("/score/")[0]);
+  return [...suites].map(([suite, names]) => {
+    const series = names.map((name, i) => ({ name: name.slice(suite.length + 7), colour: COLOURS[i % COLOURS.length], points: run.curves[name] }));
+    return chart(`${suite.slice(5)} by set${runs.length > 1 ? `: ${run.name}` : ""}`, series, { shares: true });
+  });
+}
+
 function learning() {
   const heldOut = FIGURES.filter((name) => /^eval\/(.+\/score|o(n|ff)\/accuracy|detection)$/.test(name));
   const roles = FIGURES.filter((name) => name.endsWith("/reward")).map((name) => name.slice(0, -7));
@@ -45,6 +53,7 @@ function learning() {
   return grid([
     compared("eval/score", "Held-out score", { shares: true }),
     ...heldOut.map((name) => compared(name, `Held out: ${name.slice(5).replace(/\/score$/, "").replace(/^(on|off)\//, "bank $1, ")}`, { shares: true })),
+    ...runs.flatMap(bySet),
     ...roles.map((role) => compared(`${role}/reward`, `Reward of the ${role}`)),
     ...runs.map((run) => stacked(`Tasks by difficulty${runs.length > 1 ? `: ${run.name}` : ""}`, shares(run))),
   ]);

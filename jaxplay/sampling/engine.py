@@ -251,7 +251,7 @@ class Engine:
 
         def stopped(count: int) -> bool:
             start = len(sequence.tokens) - len(sequence.logprobs)
-            opened = self.tokenizer.decode(sequence.tokens[max(0, start - 12) : start]).rstrip().endswith("<think>")
+            opened = self.tokenizer.opens_reasoning(sequence.tokens[:start])
             return bool(
                 first_stop("<think>" * opened + self.tokenizer.decode(sequence.tokens[start:] + new[:count]), stops)
             )

@@ -56,7 +56,7 @@ class Engines:
 class Answer:
     def __init__(self, asked: Asked, engines: Engines, model: str) -> None:
         self._asked, self._engines = asked, engines
-        self._replies = [Reply(asked, engines.first.tokenizer) for _ in range(len(asked.prompts) * asked.n)]
+        self._replies = [Reply(asked, engines.first.tokenizer, i) for i in range(len(asked.prompts) * asked.n)]
         self._reasons: dict[int, str] = {}
         self._sampled = 0
         self._head = {

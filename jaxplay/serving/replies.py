@@ -16,22 +16,25 @@ _OPEN, _CLOSE = "<think>", "</think>"
 class Reply:
     """Its deltas add up to the same message however the tokens arrive, since what may yet change is held back."""
 
-    def __init__(self, asked: Asked, tokenizer: Tokenizer) -> None:
-        self._asked, self._tokenizer = asked, tokenizer
+    def __init__(self, asked: Asked, tokenizer: Tokenizer, index: int = 0) -> None:
+        self._asked, self._tokenizer, self._may_stop = asked, tokenizer, False
+        self._opening = asked.opening or _OPEN * tokenizer.opens_reasoning(asked.prompts[index // asked.n])
         self._tokens: list[int] = []
-        self._text, self._anchor, self._read = asked.opening, 0, 0  # Tokens from the anchor are decoded together.
+        self._text, self._anchor, self._read = self._opening, 0, 0  # Tokens from the anchor are decoded together.
         self.parts = {"reasoning_content": "", "content": ""}
         self.calls: list[dict[str, Any]] = []
 
     def add(self, tokens: Sequence[int], last: bool = False) -> dict[str, Any]:
         """What is new, as a chat delta."""
+        known = len(self._text)
         self._decode(tokens, last)
         text, stops = self._text, self._asked.sampling.stop
-        if stops and (end := first_stop(text, stops)):
+        self._may_stop = self._may_stop or any(stop in text[max(0, known - len(stop)) :] for stop in stops)
+        if self._may_stop and (end := first_stop(text, stops)):
             text = text[: end - max(len(stop) for stop in stops if text.endswith(stop, 0, end))]
         elif not last:
             text = _without_start_of(text, stops)
-        reasoning, content = self._split(text, last) if self._asked.chat else ("", text)
+        reasoning, content = self._split(text, last) if self._asked.chat else ("", text[len(self._opening) :])
         delta: dict[str, Any] = {}
         for name, whole in zip(self.parts, (reasoning, content), strict=True):
             if new := whole[len(self.parts[name]) :]:

@@ -133,7 +133,9 @@ def read_request(data: bytes, chat: bool, tokenizer: Tokenizer, context: int, th
         raise UserError(f"A stop string may have {MOST_STOP_CHARS:,} characters.")
     most = next((n for n in (body.max_completion_tokens, body.max_tokens) if n is not None), context if chat else 16)
     stop_ids = tuple(sorted({*tokenizer.stop_ids, *body.stop_token_ids}))
-    sampling = Sampling(most, body.temperature, max(0, body.top_k), body.top_p, stops, stop_ids)
+    sampling = Sampling(
+        most, body.temperature, max(0, body.top_k) if body.top_p else 1, body.top_p or 1, stops, stop_ids
+    )
     return Asked(
         prompts, body.n, sampling, body.seed, body.stream, bool(body.stream_options.get("include_usage")), **extra
     )
@@ -146,13 +148,7 @@ def _chat_prompt(body: _ChatBody, tokenizer: Tokenizer, thinking: bool) -> tuple
     prompt, opening = history_prompt(tokenizer, turns, tools, thinking, call)
     if call is not None and not any(call in ("", tool["function"]["name"]) for tool in tools):
         raise UserError("tool_choice asks for a tool that is not among the tools.")
-    opened = not opening and tokenizer.decode(prompt[-12:]).rstrip().endswith("<think>")
-    options = {
-        "opening": opening or "<think>" * opened,
-        "tools": tuple(tools),
-        "one_call": not body.parallel_tool_calls,
-    }
-    return [prompt], options | {"chat": True}
+    return [prompt], {"chat": True, "opening": opening, "tools": tuple(tools), "one_call": not body.parallel_tool_calls}
 
 
 def _completion_prompts(given: str | list[Any], tokenizer: Tokenizer, context: int) -> list[list[int]]:

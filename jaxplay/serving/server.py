@@ -109,7 +109,8 @@ def application(engines: Sequence[Engine], model: str, options: ServerOptions) -
 
     async def models(request: web.Request) -> web.Response:
         card = {"id": model, "object": "model", "created": 0, "owned_by": "jaxplay"}
-        return web.json_response({"object": "list", "data": [card | {"max_model_len": pool.first.config.max_context}]})
+        one = card | {"max_model_len": pool.first.config.max_context}
+        return web.json_response(one if request.match_info else {"object": "list", "data": [one]})
 
     async def health(request: web.Request) -> web.Response:
         return web.json_response({"replies_under_way": pool.busy.total()})
@@ -118,6 +119,7 @@ def application(engines: Sequence[Engine], model: str, options: ServerOptions) -
     app.router.add_post("/v1/chat/completions", partial(complete, chat=True))
     app.router.add_post("/v1/completions", partial(complete, chat=False))
     app.router.add_get("/v1/models", models)
+    app.router.add_get("/v1/models/{name:.+}", models)
     app.router.add_get("/health", health)
     return app
 

@@ -84,7 +84,10 @@ class Conversation:
         return [*self._context, *self._extension()]
 
     def add_reply(self, tokens: Sequence[int]) -> str:
-        """Appends the ids sampled after `prompt()`, with the stop id if there was one, and returns their text."""
+        """Appends the ids sampled after `prompt()`, with the stop id if there was one, and returns their text.
+
+        Reasoning that the template opened, and that is cut off, gets its <think> in that text.
+        """
         ids = list(map(int, tokens))
         closed = bool(ids) and ids[-1] in self._tokenizer.stop_ids
         text = self._tokenizer.decode(ids[:-1] if closed else ids)
@@ -97,7 +100,8 @@ class Conversation:
         self._context.extend(ids)
         self._turns += [*self._new, ("assistant", text)]
         self._closed, self._new, self._new_ids, self._results_last = closed, (), None, False
-        return text
+        unfinished = not closed and "</think>" not in text and self._tokenizer.opens_reasoning(extension)
+        return "<think>" * unfinished + text
 
     def _extension(self) -> Sequence[int]:
         if self._new_ids is None:

@@ -1,6 +1,7 @@
 """Spells a whole conversation that someone else has kept, as a server is given it."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from jaxplay.text.template import ESCAPE
 from jaxplay.text.tokenizer import Tokenizer
 from jaxplay.text.tools import Toolkit
 
+_CALL_START = re.compile(r"<tool_call>|<function|\{")
 _NAME = ESCAPE + "name"  # No escaped message can hold this.
 
 
@@ -46,7 +48,8 @@ def history_prompt(
         raise UserError("This model's chat template cannot spell a tool call, so none can be required.")
     opening += template.escape(call)
     shared = next((i for i, (a, b) in enumerate(zip(prompt, opening, strict=False)) if a != b), len(prompt))
-    return list(tokenize(tokenizer, opening)), template.unescape(opening[shared:])
+    begun = _CALL_START.search(opening, max(0, shared - 3))  # The prompt may end in a tag that begins alike.
+    return list(tokenize(tokenizer, opening)), template.unescape(opening[begun.start() if begun else shared :])
 
 
 def raw_prompt(tokenizer: Tokenizer, text: str) -> list[int]:

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from etils import epath
@@ -99,6 +99,10 @@ class Tokenizer:
             "".join(tags[i] for i in run) if is_tag else self._vocabulary.decode(list(run))
             for is_tag, run in itertools.groupby(kept, tags.__contains__)
         )
+
+    def opens_reasoning(self, prompt: Sequence[int]) -> bool:
+        """Whether it ends in a <think> of the template's, so that the reply will have none of its own."""
+        return self.decode(prompt[-12:]).rstrip().endswith("<think>")
 
     def cut(self, text: str, tokens: int) -> str:
         """The start of `text` that takes at most `tokens`."""

@@ -21,7 +21,7 @@ def scores(jaxplay, tmp_path):
 
 
 def fenced(code):
-    return f"Here:\n```python\n{code}\n```\nUse it so:\n```text\nf(1)\n```"
+    return f"Here:\n```python\n{code}\n```\nUse it so:\n```\nf(1)\n```"
 
 
 @pytest.mark.parametrize(
@@ -39,10 +39,16 @@ def fenced(code):
         (
             "choice",
             "B",
-            [r"\boxed{\text{(B)}}", r"\boxed{B) four}", "The answer is A. No, the answer is **B**.", "Answer: B", "b."],
+            [r"\boxed{\text{(B)}}", r"\boxed{B) four}", "The answer is A. No, the answer is **B**.", "Answer: B", "b."]
+            + [r"\boxed{\textbf{(B)}\ 42}", r"\boxed{\text{B) Paris}}", r"\boxed{42}, so the answer is B because"],
             [r"Answer: B \boxed{A}", r"\boxed{B or C}", "The answer is Because", "A) no\nB) yes", ""],
         ),
-        ("choice", "A", ["The answer is (A)"], ["The answer is A mystery", "A fine question"]),
+        (
+            "choice",
+            "A",
+            ["The answer is (A)"],
+            ["The answer is A mystery", "A fine question", r"\boxed{A) or B)}", r"\boxed{-a}"],
+        ),
     ],
 )
 def test_short_answers(scores, kind, answer, right, wrong):
@@ -68,7 +74,15 @@ def test_humanevals_form_takes_a_whole_function_or_its_body(scores):
 
 
 @pytest.mark.parametrize(
-    "tests", [CHECK, f"{CHECK}\ncheck(double)", ["assert double(2) == 4", "assert double(3) == 6"]]
+    "tests",
+    [
+        CHECK,
+        f"{CHECK}\nif __name__ == '__main__':\n    check(double)",
+        {"test_imports": ["import math"], "test_list": ["assert double(2) == 4", "assert math.isclose(double(3), 6)"]},
+        "import random\nrandom.seed(0)\ndef test_it():\n    assert double(3) == 6",
+        "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(double(3), 6)\n"
+        "if __name__ == '__main__':\n    unittest.main()",
+    ],
 )
 def test_tests_may_be_plain_python(scores, tests):
     assert scores("code", *[(fenced(f"def double(x):\n    return x {sign} 2"), tests) for sign in "*+"]) == [1, 0]
@@ -84,6 +98,7 @@ def test_livecodebench_on_standard_input_uses_the_private_cases_too(scores):
     programs = {
         "print(int(input()) + int(input()), ' ')": 1,
         "if __name__ == '__main__':\n    print(float(sum(map(int, sys.stdin.buffer))))\n    sys.exit()": 1,
+        "import atexit\natexit.register(print, sum(map(int, stdin)))": 1,
         "print(int(input()) * int(input()))": 0,
         "print(int(input()) + int(input()))\nprint(0)": 0,
         "print(int(input()) + int(input()))\n1 / 0": 0,
@@ -116,7 +131,7 @@ def test_packed_cases_are_never_unpickled(scores, tmp_path):
         ("math", (None, "1"), "'response' must be text"),
         ("math", ("a", ""), "'answer' is missing"),
         ("choice", ("a", "Paris"), "a letter from A to J"),
-        ("code", ("a", "42"), "checks nothing"),
+        ("code", ("a", "print(42)"), "checks nothing"),
         ("code", ("a", "assert ("), "not valid Python"),
         ("code", ("a", []), "there are no tests"),
     ],

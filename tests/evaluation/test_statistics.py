@@ -37,3 +37,9 @@ def test_a_paired_comparison_agrees_with_mcnemar_and_student():
     assert (low, high) == pytest.approx(stats.ttest_1samp(differences, 0).confidence_interval(), abs=0.002)
     (value, low, high), p = paired({"": [0] * 10})
     assert (value, p) == (0, 1) and low < -0.1 < 0.1 < high
+
+
+@pytest.mark.parametrize("values", [[0] * 29 + [1 / 64], [1] * 29 + [1 - 1e-17], [1] * 29 + [0.999]])
+def test_values_next_to_the_ends_give_no_wider_an_interval_than_coins(values):
+    _, low, high = estimate({"": values})
+    assert 0.1 < high - low < 0.14

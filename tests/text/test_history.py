@@ -28,3 +28,11 @@ def test_a_history_is_spelled_as_the_conversation_that_made_it(checkpoint, sourc
 def test_a_required_call_is_begun_in_the_templates_own_form(checkpoint):
     prompt, opening = history_prompt(tokenizer := checkpoint(NATIVE), [Turn("user", "go")], TOOLS, call="f")
     assert opening == '<tool_call>{"name": "f' and spelled(tokenizer, prompt).endswith(f"[user:go][assistant:{opening}")
+
+
+def test_a_template_that_opens_the_reasoning(checkpoint):
+    tokenizer = checkpoint(NATIVE + "{{ '<think>' if add_generation_prompt }}")
+    assert history_prompt(tokenizer, [Turn("user", "go")], TOOLS, call="")[1] == '<tool_call>{"name": "'
+    for text, read in (("or 3?", "<think>or 3?"), ("so</think>3", "so</think>3")):
+        (chat := Conversation(tokenizer)).add_user("go")
+        assert chat.add_reply(tokenizer.encode(text)) == read and chat.messages[-1]["content"] == text
