@@ -22,7 +22,7 @@ HALF_SIZE = ("spade.games=12", "spade.batch=96")
 ABLATIONS = {
     "full": (),
     "no_corpus": ("spade.use_corpus=false",),
-    "designer_not_trained": ("spade.train_designer=false",),
+    "designer_not_trained": ("spade.freeze_designer=true",),
     "regret_only": ("spade.reward.kind=regret",),
     "solve_rate": ("spade.reward.kind=solve_rate",),
     "learning_potential": ("spade.reward.kind=learning_potential",),
@@ -81,7 +81,7 @@ def ablate(workdir: Path, seed: int) -> dict[str, Rows]:
         train(start, f"seed={seed}", "steps=0")
     common = *SHORT, f"seed={seed}", f"model.name={start}/warm_start", f"compilation_cache={start}/compilation_cache"
     runs = {name: train(workdir / f"{name}_{seed}", *common, *HALF_SIZE, *own) for name, own in ABLATIONS.items()}
-    pool = f"fixed.programs={workdir}/frozen_model_as_designer_{seed}", f"fixed.eval_programs={start}/demo/held_out"
+    pool = f"fixed.programs={workdir}/frozen_model_as_designer_{seed}", f"fixed.eval.programs={start}/demo/held_out"
     return runs | {"fixed_pool": train(workdir / f"fixed_pool_{seed}", *common, *pool, config=__file__)}
 
 

@@ -62,8 +62,8 @@ def main() -> None:
         page.goto(report.as_uri())
         page.wait_for_selector(".detail .code")
         found["open_s"] = time.perf_counter() - started
-        held = "Object.entries(runs[0].collections).map(([k, v]) => [k, Object.values(v).filter((n) => n !== null).length])"
-        print(json.dumps(found | {"pages": dict(page.evaluate(held))}))
+        held = {kind: list(pages.values()) for kind, pages in page.evaluate("runs[0].collections").items()}
+        print(json.dumps(found | {kind: f"{len(own) - own.count(None)} of {len(own)}" for kind, own in held.items()}))
 
 
 if __name__ == "__main__":

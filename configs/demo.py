@@ -21,7 +21,7 @@ def get_config() -> ConfigDict:
     config.grpo.kl_weight = 0.08  # Without it, the agent settles on a wrong rule for some colours and stops exploring.
 
     spade = config.spade
-    spade.update(skills=SKILLS, steps_per_round=2, hinted_plays=4, max_turns=10, attempts=2)
+    spade.update(skills=SKILLS, steps_per_round=2, hinted_plays=4, max_turns=10, design_tries=2)
     spade.update(max_role_weight=6.0, designer_kl_weight=2.0)
     spade.guards.update(duplicates=False, probes=2)  # Corridors differ by little, and have only six moves.
     # The tiny model cannot learn from examples in its prompt, and it reads only the terse prompts it was started on.

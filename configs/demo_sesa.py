@@ -18,7 +18,7 @@ def get_config() -> ConfigDict:
     config.grpo.update(learning_rate=3e-4, warmup_steps=5, weight_decay=0.0, kl_weight=0.04, rows_per_device=8)
 
     sesa = config.sesa
-    sesa.update(hops=(2,), rows=8, max_turns=3)
+    sesa.update(hops=(2,), targets_per_step=8, max_turns=3)
     sesa.warm_start.steps = 1500
     sesa.search.passages = 2
     sesa.gates.distractors = 1

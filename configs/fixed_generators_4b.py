@@ -14,6 +14,6 @@ from jaxplay.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("fixed_pool_4b")
     config.sandbox.update(call_cpu_seconds=60.0, episode_cpu_seconds=120, call_wall_seconds=300.0)  # Some are slow.
-    config.fixed.update(problems=16, plays=16, eval_plays=1)
+    config.fixed.update(problems=16, plays=16, eval={"plays": 1})
     config.fixed.agent.temperature = 1.0
     return config

@@ -19,7 +19,7 @@ def get_config() -> ConfigDict:
 
     fixed = config.fixed
     fixed.update(
-        generators="reasoning_gym", tasks=("chain_sum",), problems=6, plays=16, eval_questions=64, eval_plays=2
+        generators="reasoning_gym", tasks=("chain_sum",), problems=6, plays=16, eval={"questions_each": 64, "plays": 2}
     )
     fixed.prompts.question = "Q: 12 + 3 =\nA: 15\nQ: 19 - 11 =\nA: 8\nQ: {observation}\nA:"
     fixed.agent.update(max_tokens=3, temperature=1.0, top_k=0, top_p=1.0)

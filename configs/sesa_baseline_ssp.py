@@ -12,6 +12,6 @@ def get_config() -> ConfigDict:
     config = load_config("sesa_qwen3_4b")
     config.steps = 200
     config.roles.update(challenger="policy", solver="policy")
-    config.sesa.update(use_bank=False, frontier=False, rows=256, samples=1)
+    config.sesa.update(use_bank=False, frontier=False, targets_per_step=256, samples=1)
     config.sesa.reward.rejected = 0.0
     return config

@@ -37,7 +37,7 @@ def get_config() -> ConfigDict:
     config.sampler.update(max_context=512, max_sequences=16)
 
     sesa = config.sesa
-    sesa.update(rows=8, attempts=2, max_turns=3, hops=(1,), priming=False)
+    sesa.update(targets_per_step=8, attempts=2, max_turns=3, hops=(1,), priming=False)
     sesa.search.update(passages=1, result_tokens=70)
     sesa.gates.update(words=4, searches=1, distractors=1)
     sesa.bank.embedder = "intfloat/e5-small-v2"

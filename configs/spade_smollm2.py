@@ -43,7 +43,7 @@ def get_config() -> ConfigDict:
     config.grpo.learning_rate = 1e-5
 
     spade = config.spade
-    spade.update(games=8, batch=32, steps_per_round=2, active_skills=2, hinted_plays=4, max_turns=2, attempts=3)
+    spade.update(games=8, batch=32, steps_per_round=2, active_skills=2, hinted_plays=4, max_turns=2, design_tries=3)
     spade.document_words = 30
     spade.guards.duplicates = False  # The quizzes differ only in their strings.
     spade.memory.update(good_examples=0, bad_examples=0)

@@ -12,6 +12,6 @@ from jaxplay import default_config
 
 def get_config() -> ConfigDict:
     config = default_config("fixed")
-    config.fixed.programs = config.fixed.eval_programs = str(Path(__file__).parent / "environments")
+    config.fixed.programs = config.fixed.eval.programs = str(Path(__file__).parent / "environments")
     config.fixed.agent.max_tokens = 256
     return config

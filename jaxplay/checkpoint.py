@@ -1,7 +1,10 @@
 """Orbax checkpoints: weights, optimiser and method state in one step, so that they are whole together or absent."""
 
 import contextlib
+import json
 import logging
+import re
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +20,8 @@ from jaxplay.roles import Roles
 from jaxplay.workdir import Workdir
 
 FORMAT_VERSION = 1
+
+_PASSING = re.compile("UNAVAILABLE|PERMISSION_DENIED|UNAUTHENTICATED|RESOURCE_EXHAUSTED|DEADLINE_EXCEEDED")
 
 
 def _worth_showing(record: logging.LogRecord) -> bool:
@@ -122,13 +127,14 @@ class Checkpoints:
         trees = {f"weights_{name}": _by_name(learner.weights) for name, learner in roles.learners.items()}
         trees |= {f"optimizer_{name}": _by_name(learner.optimizer_state) for name, learner in roles.learners.items()}
         run["checksums"] = {item: int(_checksum(arrays)) for item, arrays in trees.items()}
+        run["checksum"] = _text_checksum(run)
         items = {item: ocp.args.StandardSave(arrays) for item, arrays in trees.items()}
         with self._saving():
             self._manager.save(roles.step, args=ocp.args.Composite(run=ocp.args.JsonSave(run), **items), force=True)
 
     def restore(self, step: int, roles: Roles, state_type: type) -> Position:
         run = self._read_run(step)
-        roles.step, roles.origin = step, run.get("origin", 0)
+        roles.step, roles.origin = step, run["origin"]
         for name, learner in roles.learners.items():
             learner.weights = self._read_arrays(step, f"weights_{name}", learner.weights)
             learner.optimizer_state = self._read_arrays(step, f"optimizer_{name}", learner.optimizer_state)
@@ -168,17 +174,19 @@ class Checkpoints:
         if not (isinstance(run, dict) and isinstance(run.get("format_version"), int)):
             raise self._damaged(step, "it has no format version")
         require_readable(self._folder / str(step), run["format_version"], FORMAT_VERSION)
+        if run.pop("checksum", None) != _text_checksum(run):
+            raise self._damaged(step, "the run's state does not match its checksum")
         return run
 
     def _read_arrays(self, step: int, item: str, like: Any) -> Any:
         """Frees the arrays of `like` first, so that the devices never hold both."""
-        checksum = self._read_run(step).get("checksums", {}).get(item)
+        checksum = self._read_run(step)["checksums"].get(item)
         abstract = {n: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding) for n, x in _by_name(like).items()}
         for leaf in jax.tree.leaves(like):
             if isinstance(leaf, jax.Array):
                 leaf.delete()
         arrays = self._read(step, item, ocp.args.StandardRestore(abstract))
-        if checksum not in (None, int(_checksum(arrays))):
+        if checksum != int(_checksum(arrays)):
             raise self._damaged(step, f"{item} does not match its checksum")
         return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in abstract])
 
@@ -186,6 +194,9 @@ class Checkpoints:
         try:
             return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]
         except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them.
+            if isinstance(error, PermissionError | TimeoutError | MemoryError) or _PASSING.search(str(error)):
+                folder = self._folder / str(step)
+                raise UserError(f"Cannot read the checkpoint {folder} now: {_cause(error)}. Try again.") from error
             raise self._damaged(step, _cause(error)) from error
 
     def _damaged(self, step: int, cause: str) -> UserError:
@@ -198,6 +209,10 @@ class Checkpoints:
 def _cause(error: Exception) -> str:
     text = str(error).partition("\n")[0]
     return next((cause for cause in ("No space left on device", "Disk quota exceeded") if cause in text), text[:300])
+
+
+def _text_checksum(run: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(json.loads(json.dumps(run))).encode())  # As it reads back, with keys of text.
 
 
 @jax.jit

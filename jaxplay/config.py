@@ -17,8 +17,9 @@ from jaxplay.errors import UserError
 from jaxplay.methods import Method, fixed, scope, sesa, spade, unified_players
 from jaxplay.methods.own import described, load_method, run_file
 from jaxplay.presets import list_presets
+from jaxplay.resuming import flatten
 from jaxplay.settings import EVAL_JUDGE, FROZEN, Outside, Settings
-from jaxplay.workdir import Workdir, flatten
+from jaxplay.workdir import Workdir
 
 METHODS = {each.METHOD.section: each.METHOD for each in (spade, fixed, sesa, scope, unified_players)} | DEMOS
 

@@ -47,6 +47,9 @@ class Episode:
     def cut_off(self) -> bool:
         return self.end in ("length", "context")
 
+    def readable(self) -> dict[str, object]:
+        return {"reward": self.reward, "end": self.end, "messages": self.messages}
+
     def untrained(self) -> "Episode":
         """A copy with no token to train on. Its reward still counts in its group."""
         return replace(self, segments=[])

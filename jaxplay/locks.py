@@ -2,7 +2,9 @@
 
 import contextlib
 import fcntl
+import logging
 import os
+import signal
 import threading
 import time
 import uuid
@@ -12,6 +14,8 @@ from etils import epath
 
 BEAT_SECONDS = 5.0
 HEARTBEAT = "heartbeat"
+
+_logger = logging.getLogger(__name__)
 
 
 class Taken(Exception):
@@ -37,7 +41,7 @@ def local_lock(folder: epath.Path) -> Iterator[None]:
 @contextlib.contextmanager
 def heartbeat(folder: epath.Path) -> Iterator[None]:
     """A bucket has no locks, so the holder keeps rewriting a file, and a newcomer watches whether that goes on."""
-    file, leaving = folder / HEARTBEAT, threading.Event()
+    file, leaving, owner = folder / HEARTBEAT, threading.Event(), uuid.uuid4().hex
 
     def read() -> str:
         try:
@@ -48,7 +52,10 @@ def heartbeat(folder: epath.Path) -> Iterator[None]:
     def beat() -> None:
         while not leaving.wait(BEAT_SECONDS):
             with contextlib.suppress(Exception):  # Storage that stays down ends the run elsewhere.
-                file.write_text(uuid.uuid4().hex)
+                if (mark := read()) and not mark.startswith(owner):  # After a stall, or a start in the same moment.
+                    _logger.warning("Another process has taken over %s, so this one stops.", folder)
+                    return os.kill(os.getpid(), signal.SIGTERM)
+                file.write_text(f"{owner} {time.time()}")
 
     seen, deadline = read(), time.monotonic() + 3 * BEAT_SECONDS
     while seen and time.monotonic() < deadline:
@@ -56,7 +63,7 @@ def heartbeat(folder: epath.Path) -> Iterator[None]:
         if (now := read()) and now != seen:
             raise Taken
         seen = now
-    file.write_text(uuid.uuid4().hex)
+    file.write_text(owner)
     (thread := threading.Thread(target=beat, daemon=True)).start()
     try:
         yield
@@ -64,4 +71,5 @@ def heartbeat(folder: epath.Path) -> Iterator[None]:
         leaving.set()
         thread.join()
         with contextlib.suppress(Exception):
-            file.unlink()
+            if read().startswith(owner):
+                file.unlink()

@@ -11,7 +11,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 console = Console(stderr=True)
 
 PLAIN_SECONDS = 10
-HEADLINES = ("eval/score", "agent/reward", "solver/reward", "designer/valid", "challenger/valid", "loss")
+HEADLINES = (
+    *("eval/score", "agent/reward", "solver/reward", "executor/reward"),
+    *("designer/valid", "challenger/valid", "planner/valid", "loss"),
+)
 
 
 def headline(figures: Mapping[str, float]) -> str:

@@ -1,7 +1,6 @@
 """Opens what a run has trained, on any devices."""
 
 import contextlib
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,7 +54,7 @@ class Trained:
     @property
     def base_name(self) -> str:
         """The starting model's name on the hub, or its folder."""
-        origin = json.loads(self.workdir.origin.read_text())
+        origin = self.workdir.read_origin()
         return str(self.workdir.path / origin["name"]) if origin["in_workdir"] else origin["name"]
 
     def weights(self, mesh: Mesh) -> Any:

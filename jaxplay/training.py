@@ -55,7 +55,7 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
             look_up(spec)  # A mistyped name should not wait for a warm start or an index.
         with hosts.leader_first():
             stack.enter_context(
-                folder.claim(config.to_dict(), [f"{method.section}.{key}" for key in method.free_on_resume])
+                folder.claim(config.to_dict(), [f"{method.section}.{key}" for key in ("eval.", *method.free_on_resume)])
             )
             _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
             save_warnings = stack.enter_context(keeping_warnings(folder, lambda: run.step if run else 0))

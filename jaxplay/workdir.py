@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,20 +12,15 @@ from etils import epath
 from jaxplay.episodes import Episode, Group
 from jaxplay.errors import UserError, require_readable
 from jaxplay.locks import Taken, heartbeat, local_lock
+from jaxplay.resuming import forbidden_changes
 
 FORMAT_VERSION = 1  # Of the layout, and of every file in it that has no version of its own.
-
-# These say how a run is carried out, not what it learns, so a resumed run may change them.
-FREE_ON_RESUME = (
-    *("steps", "deterministic", "max_idle_rounds", "compilation_cache", "mesh.", "sandbox.", "checkpoint.", "eval."),
-    *("log.", "sampler.", "grpo.row_tokens", "grpo.rows_per_device", "grpo.logit_chunk", "grpo.remat"),
-    "outside.eval_judge.",
-)
+FORMAT_FILE = "format.json"
 
 RESERVED = (
     *("checkpoints", "progress.json", "metrics.jsonl", "model", "episodes", "programs", "rejected", "demo"),
     *("warm_start", "search_index", "proposals", "task_pools", "skill_bank.jsonl", "verdicts", "batches"),
-    *("plays", "evals", "warnings.jsonl", "format.json"),
+    *("plays", "evals", "warnings.jsonl", FORMAT_FILE),
 )
 
 
@@ -52,7 +46,7 @@ class Workdir:
     def claim(self, config: Mapping[str, Any], free: Sequence[str] = ()) -> Iterator[None]:
         """Takes the folder for one trainer and records `config`, unless that would mix runs or overwrite a file.
 
-        `free` adds to FREE_ON_RESUME.
+        `free` names keys that may change, besides those of `jaxplay.resuming`.
         """
         text = json.dumps(config, indent=2)
         if not self.writes:
@@ -65,11 +59,11 @@ class Workdir:
                 self.lock(stack, "trainer")
                 if self.config.exists():
                     self.check_format()
-                    self._check_same_run(json.loads(text), (*FREE_ON_RESUME, *free))
+                    self._check_same_run(json.loads(text), free)
                 elif taken := [name for name in RESERVED if (self.path / name).exists()]:
                     raise UserError(f"{self.path} holds no run, but has {', '.join(taken)}. Choose another workdir.")
                 self.write(self.config.name, text)
-                self.write("format.json", json.dumps({"format_version": FORMAT_VERSION}))
+                self.write(FORMAT_FILE, json.dumps({"format_version": FORMAT_VERSION}))
             except OSError as error:
                 raise UserError(f"Cannot write to the workdir {self.path}: {error.strerror or error}.") from error
             yield
@@ -81,19 +75,26 @@ class Workdir:
         except Taken:
             raise UserError(f"Another {holder} is using {self.path}. Stop it, or choose another folder.") from None
 
-    def _check_same_run(self, config: Mapping[str, Any], free: tuple[str, ...]) -> None:
+    def _check_same_run(self, config: Mapping[str, Any], free: Sequence[str]) -> None:
+        started = self.metrics.exists() or self.checkpoints.exists()
         try:
-            old, new = dict(flatten(json.loads(self.config.read_text()))), dict(flatten(config))
-        except (ValueError, AttributeError):
-            old = {}
-        if "method" not in old:
-            raise UserError(f"{self.config} is not the config of a jaxplay run. Choose another workdir.")
-        if not self.metrics.exists() and not self.checkpoints.exists():
-            return  # The earlier attempt never got started.
-        changed = [k for k in new if k in old and old[k] != new[k] and not _free(k, old[k], new[k], free)]
-        if changed:
-            changes = "; ".join(f"{key} was {old[key]!r} and is now {new[key]!r}" for key in changed[:5])
+            old = self._read_object(self.config, "method")
+        except UserError:
+            if (self.path / FORMAT_FILE).exists():
+                raise
+            raise UserError(f"{self.config} is not the config of a jaxplay run. Choose another workdir.") from None
+        if started and (changes := "; ".join(forbidden_changes(old, config, free)[:5])):
             raise UserError(f"{self.path} holds a run with other settings: {changes}. Undo that, or use a new workdir.")
+
+    @staticmethod
+    def _read_object(file: epath.Path, *keys: str) -> dict[str, Any]:
+        with contextlib.suppress(ValueError, AttributeError):
+            if (fields := json.loads(file.read_bytes())).keys() >= set(keys):
+                return fields
+        raise UserError(f"{file} is damaged. Restore it from a copy; the checkpoints beside it are not affected.")
+
+    def read_origin(self) -> dict[str, Any]:
+        return self._read_object(self.origin, "name", "in_workdir", "fingerprint")
 
     def write(self, name: str, text: str | bytes) -> None:
         """Writes a file whole or not at all. An object in a bucket is like that already."""
@@ -133,7 +134,7 @@ class Workdir:
 
     def check_model(self, name: str, fingerprint: str) -> None:
         """Adapters and the KL term mean nothing on another start."""
-        if self.origin.exists() and json.loads(self.origin.read_text())["fingerprint"] != fingerprint:
+        if self.origin.exists() and self.read_origin()["fingerprint"] != fingerprint:
             raise UserError(f"{name} no longer has the weights that the run in {self.path} started from. Restore them.")
 
     def read_records(self, name: str) -> list[dict[str, Any]]:
@@ -150,11 +151,8 @@ class Workdir:
 
     def check_format(self) -> None:
         """Before anything else in the workdir is read or written."""
-        if (file := self.path / "format.json").exists():
-            try:
-                require_readable(self.path, json.loads(file.read_text())["format_version"], FORMAT_VERSION)
-            except (json.JSONDecodeError, KeyError, TypeError) as error:
-                raise UserError(f"{file} is damaged: {error}.") from error
+        if (file := self.path / FORMAT_FILE).exists():
+            require_readable(self.path, self._read_object(file, "format_version")["format_version"], FORMAT_VERSION)
 
     def write_episodes(self, step: int, groups: Sequence[Group], most: int) -> None:
         """Keeps up to `most` episodes of each role, spread evenly over the update, for people to read."""
@@ -162,28 +160,9 @@ class Workdir:
         for group in groups:
             by_role[group.role] += group.episodes
         lines = [
-            {"role": role, "reward": e.reward, "end": e.end, "messages": e.messages}
+            {"role": role} | e.readable()
             for role, episodes in by_role.items()
             for e in episodes[:: max(1, len(episodes) // max(1, most))][:most]
         ]
         if lines:
             self.write_records(f"episodes/step_{step:05d}.jsonl", lines)
-
-
-def _free(key: str, old: Any, new: Any, free: tuple[str, ...]) -> bool:
-    if key == "method":  # A user's file may move.
-        return os.path.basename(old) == os.path.basename(new)
-    if key.startswith("outside.") and not key.startswith(
-        "outside.eval_judge."
-    ):  # A server may move, but its role keeps its model.
-        return bool(old and new) if key.endswith(".url") else not key.endswith((".model", ".checkpoint"))
-    return key.startswith(free)
-
-
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value of a nested config under its dotted key."""
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

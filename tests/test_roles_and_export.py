@@ -1,6 +1,7 @@
 """Roles with weights of their own, on eight devices, and their way out to one."""
 
 import asyncio
+import contextlib
 import json
 import shutil
 
@@ -10,10 +11,12 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from jaxplay.checkpoint import Checkpoints
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.errors import UserError
 from jaxplay.exporting import export
 from jaxplay.grpo import GrpoConfig
+from jaxplay.mesh import make_mesh
 from jaxplay.models import load_model, tensor_files
 from jaxplay.models.lora import abstract_adapter, adapted, initialize_adapter
 from jaxplay.policy import Policy
@@ -22,6 +25,7 @@ from jaxplay.sampling import SamplerConfig, Sampling
 from jaxplay.settings import LoraSettings, ModelSettings, Outside, Settings
 from jaxplay.text import Tokenizer
 from jaxplay.trained import Trained, open_model
+from jaxplay.workdir import Workdir
 from tests.models.whole_row import row_logits
 from tests.scripted import read_metrics
 from tests.tiny import one_device, tiny_model, write_checkpoint
@@ -61,6 +65,19 @@ def test_several_sets_of_weights_resume_bit_for_bit(run, tiny_folder):
     train_on(tiny_folder, again, **MIXED)
     for role in ("designer", "agent"):
         chex.assert_trees_all_equal(*(Trained.find(w, role, 3).weights(one_device()) for w in (run, again)))
+
+
+def test_weights_and_optimizers_saved_on_eight_devices_are_restored_on_four(run, tiny_folder):
+    restored = []
+    for count in (8, 4):
+        mesh = make_mesh(devices=jax.devices()[:count])
+        roles = Roles(Settings.read(run / "config.json"), tiny_folder, mesh, np.float32, 300)
+        with contextlib.closing(Checkpoints(Workdir(run).checkpoints)) as checkpoints:
+            checkpoints.restore(3, roles, object)
+        arrays = jax.tree.leaves([(each.weights, each.optimizer_state) for each in roles.learners.values()])
+        assert {len(array.devices()) for array in arrays} == {count}
+        restored.append(jax.device_get(arrays))
+    chex.assert_trees_all_equal(*restored)
 
 
 def test_weights_that_start_over_train_as_they_first_did(tiny_folder):

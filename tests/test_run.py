@@ -224,7 +224,7 @@ def test_a_save_that_fails_in_the_background_is_raised_and_costs_no_checkpoint(l
         return state
 
     loop(steps=2)
-    with monkeypatch.context() as patch, pytest.raises(UserError, match="Cannot save a checkpoint .* No space left"):
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=r"Cannot save a checkpoint .* No space left"):
         patch.setattr(path_type, "write_text", fill_the_disk)
         loop(play_round, steps=steps, checkpoint={"every": 50, "keep": 1})
     assert reached[-1] < 99  # It does not wait for the next save.

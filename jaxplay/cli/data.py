@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jaxplay.cli.common import add_skipping, printable
@@ -53,5 +53,10 @@ def _records(kind: str, source: str) -> Sequence[Any]:
     from jaxplay.methods.sesa.targets import read_targets
     from jaxplay.methods.skills import read_cards
 
-    readers = {"questions": read_questions, "tasks": read_tasks, "targets": read_targets, "cards": read_cards}
-    return readers[kind](source, kind)  # type: ignore[operator]
+    readers: dict[str, Callable[[str, str], Sequence[Any]]] = {
+        "questions": read_questions,
+        "tasks": read_tasks,
+        "targets": read_targets,
+        "cards": read_cards,
+    }
+    return readers[kind](source, kind)

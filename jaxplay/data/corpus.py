@@ -51,7 +51,7 @@ def document_text(record: Any) -> str:
         if text and len(text) > MOST_DOCUMENT_CHARS:
             raise ValueError(f"a document may have {MOST_DOCUMENT_CHARS:,} characters. Split this one")
         if text and not text.isspace():
-            return encodable(text)
+            return encodable(str(text))
     raise ValueError(f"{keys[0]!r} is empty")
 
 

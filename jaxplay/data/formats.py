@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from etils import epath
 
-from jaxplay.data.corpus import MOST_DOCUMENT_CHARS, any_case
+from jaxplay.data.corpus import MOST_DOCUMENT_CHARS, any_case, key_of
 from jaxplay.data.json_rows import json_lines, json_values
 from jaxplay.data.streams import (
     JSON_SUFFIXES,
@@ -44,10 +44,12 @@ def file_rows(path: epath.Path, keys: Collection[str]) -> Iterator[Row]:
     head = whole.lstrip(PADDING)
     if "\0" in head[:1000] and not _JSON.match(head):
         raise UserError(f"{path} holds no text, and is in no format that jaxplay reads. See docs/data.md.")
-    if _JSON.match(head) or (ending in JSON_SUFFIXES and head.startswith(("[", "{"))):
+    if _JSON.match(head) or (ending in JSON_SUFFIXES and re.match(r'\{|\[\s*["\[\]]', head)):
         indented = head.startswith("[") or (_OPENS_LINE.match(head) and not re.match(r"[^\n]*\n\{", head))
         return _unwrapped((json_values if indented else json_lines)(stream), keys)
-    header = find_header(whole, keys)
+    if ending in JSON_SUFFIXES and '\n{"' in head:  # Its first line is damaged.
+        return json_lines(stream)
+    header = None if ending in TEXT_SUFFIXES[1:] else find_header(whole, keys)
     if ending in TEXT_SUFFIXES and not _plainly_a_table(header):
         return _document(stream)
     if header:
@@ -62,8 +64,8 @@ def file_rows(path: epath.Path, keys: Collection[str]) -> Iterator[Row]:
 
 
 def _plainly_a_table(header: Header | None) -> bool:
-    """A spreadsheet saves its tab-separated text as .txt."""
-    if header is None or len(header.names) < 2 or (header.line > 1 and header.separator != "\t"):
+    """A spreadsheet saves its tab-separated text as .txt. A book may open with its table of contents."""
+    if header is None or len(header.names) < 2 or header.line > 1 or "contents" in map(key_of, header.names[:1]):
         return False
     return all(re.fullmatch(r"[\w.-]*", name) for name in header.names)
 

@@ -3,9 +3,11 @@
 import ast
 import contextlib
 import json
+import math
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, TypeVar
 
 from jaxplay.data import tfds
@@ -14,9 +16,12 @@ from jaxplay.data.formats import file_rows
 from jaxplay.data.scanning import converted
 from jaxplay.data.sources import list_files
 from jaxplay.data.streams import Row
+from jaxplay.data.tables import Cell
 from jaxplay.errors import UserError
 
 Value = TypeVar("Value")
+
+_NUMPY_LIST = re.compile(r"""\[(?:'[^']*'|"[^"]*")(?:\s+(?:'[^']*'|"[^"]*"))+\]""")  # Python would join its strings.
 
 
 class Record:
@@ -35,7 +40,7 @@ class Record:
             if rest:
                 value = _nested(value)
                 value = Record(value).get(rest) if isinstance(value, Mapping) else None
-            if value is not None and value != "":
+            if value not in (None, "", []):
                 return value
         return None
 
@@ -45,8 +50,8 @@ class Record:
 
     def text(self, *keys: str, default: str | None = None) -> str:
         """A number is read as text. Without a default, it must not be blank."""
-        text = _text(keys[0], value) if (value := self.get(*keys)) is not None else ""
-        return text or (self._missing(keys[0]) if default is None else default)
+        text = next((_text(key, value) for key in keys if (value := self.get(key)) is not None), "")
+        return text or (self._missing(keys) if default is None else default)
 
     def verbatim(self, key: str) -> str:
         """Not trimmed, and it may be blank."""
@@ -56,28 +61,34 @@ class Record:
 
     def texts(self, *keys: str, required: bool = True) -> list[str]:
         """A list of texts, or a single one. Blank ones are dropped."""
-        value, nested = self.get(*keys), self.structure(*keys)
-        if isinstance(nested, list) and nested and all(isinstance(item, str) for item in nested):
-            value = nested  # But "[1, 2]" is more likely an answer than two.
+        key = next((key for key in keys if self.get(key) is not None), keys[0])
+        if isinstance(value := self.get(key), Cell) and _NUMPY_LIST.fullmatch(value):
+            raise ValueError(f"{key!r} is a list without commas, {value:.60}. Write it as JSON")
+        if isinstance(value, Cell) and isinstance(nested := _nested(value), list):
+            value = nested if all(isinstance(item, str) for item in nested) else value  # "[1, 2]" may be one answer.
         items = value if isinstance(value, list) else [] if value is None else [value]
-        texts = [text for item in items if (text := _text(keys[0], item))]
-        return [self._missing(keys[0])] if required and not texts else texts
+        texts = [text for item in items if (text := _text(key, item))]
+        return [self._missing(keys)] if required and not texts else texts
 
-    def _missing(self, key: str) -> str:
-        raise ValueError(f"{key!r} is missing or empty (the record has {self._keys})")
+    def _missing(self, keys: Sequence[str]) -> str:
+        others = [key for key in keys[1:] if "." not in key]
+        instead = f", and so is {' or '.join(map(repr, others))}" * bool(others)
+        raise ValueError(f"{keys[0]!r} is missing or empty{instead} (the record has {self._keys})")
 
 
 def _text(key: str, value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
+    if isinstance(value, float) and math.isfinite(value):
+        return format(Decimal(repr(value)), "f")
+    if not isinstance(value, str | bytes | int | Decimal):
         raise ValueError(f"{key!r} must be text, not {value!r:.60}")
-    return encodable(str(value)).strip()
+    return encodable(value.decode() if isinstance(value, bytes) else str(value)).strip()
 
 
 def _nested(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value)
-        if len(value) < 100_000 and not re.search(r"""['"]\s+['"]""", value):  # Python would join NumPy's ['a' 'b'].
+        if len(value) < 100_000 and not _NUMPY_LIST.fullmatch(value):
             faults = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
             with contextlib.suppress(*faults), warnings.catch_warnings(action="ignore"):
                 return ast.literal_eval(value.strip())

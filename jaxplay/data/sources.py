@@ -1,16 +1,18 @@
 """From what a user names to the files that it stands for: a file, a folder, a pattern, or a dataset on the hub."""
 
 import logging
+import os
 import re
 from pathlib import Path
 
 from etils import epath
 
-from jaxplay.data.streams import DATA_SUFFIXES, TEXT_SUFFIXES, suffix
+from jaxplay.data.streams import DATA_SUFFIXES, PACKED, TEXT_SUFFIXES, suffix
 from jaxplay.errors import UserError
 
 _HUB = re.compile(r"hf://datasets/(?P<name>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<files>.+)")
-_ABOUT = re.compile(r"readme|licen[cs]e|dataset_infos\.json", re.IGNORECASE)  # What lies beside a published dataset.
+_ABOUT = re.compile(r"(readme|licen[cs]e)(\.md|\.txt|\.rst)?|dataset_infos?\.json", re.IGNORECASE)
+_HIDDEN = re.compile(r"/(\.[^./]|__MACOSX/)")
 
 _logger = logging.getLogger(__name__)
 
@@ -25,33 +27,48 @@ def list_files(source: str, with_text: bool) -> list[epath.Path]:
     if not path.exists() and any(char in source for char in "*?["):
         if not (matches := _matches(str(path))):
             raise UserError(f"No file matches {source}.")
-        return [file for match in matches for file in (_in_folder(match, with_text) if match.is_dir() else [match])]
+        found = [file for match in matches for file in (_walk(match) if match.is_dir() else [match])]
+        return _chosen(found, source, re.split(r"[*?\[]", str(path))[0].rpartition("/")[0], None)
     if not path.exists():
         raise UserError(f"{path} does not exist.")
-    return _in_folder(path, with_text) if path.is_dir() else [path]
+    if path.is_dir():
+        return _chosen(_walk(path), source, str(path), DATA_SUFFIXES + TEXT_SUFFIXES * with_text)
+    if "://" not in source and not Path(path).is_file():
+        raise UserError(f"{path} is a pipe or a device, which cannot be read twice. Save its contents to a file.")
+    return [path]
 
 
 def _matches(pattern: str) -> list[epath.Path]:
     import fsspec
 
     files, inside = fsspec.core.url_to_fs(pattern)
-    names = [name for name in files.glob(inside) if not name.rpartition("/")[2].startswith(".")]
-    names = [name for name in names if "**" not in pattern or not files.isdir(name)]
+    names = [name for name in files.glob(inside) if "**" not in pattern or not files.isdir(name)]
     return [epath.Path("gs://" * pattern.startswith("gs://") + name) for name in sorted(names)]
 
 
-def _in_folder(folder: epath.Path, with_text: bool) -> list[epath.Path]:
-    found = sorted((parent / name for parent, _, names in folder.walk() for name in names), key=str)
-    found = [file for file in found if not re.search(r"/(\.|__MACOSX/)", str(file).removeprefix(str(folder)))]
-    if any(suffix(file) in DATA_SUFFIXES for file in found):
-        found = [file for file in found if not _ABOUT.match(file.name)]
-    wanted = DATA_SUFFIXES + TEXT_SUFFIXES * with_text
-    files = [file for file in found if suffix(file) in wanted]
+def _walk(folder: epath.Path) -> list[epath.Path]:
+    return sorted((parent / name for parent, _, names in folder.walk() for name in names), key=str)
+
+
+def _chosen(found: list[epath.Path], source: str, root: str, suffixes: tuple[str, ...] | None) -> list[epath.Path]:
+    """Without `suffixes`, any will do. What describes the data files beside it is no part of them."""
+    root = root if "://" in root else os.path.abspath(root)
+    found = [
+        f for f in found if not _HIDDEN.search((str(f) if "://" in root else os.path.abspath(f)).removeprefix(root))
+    ]
+    with_data = {file.parent for file in found if suffix(file) in DATA_SUFFIXES}
+    found = [file for file in found if not (file.parent in with_data and _ABOUT.fullmatch(file.name))]
+    files = [file for file in found if suffixes is None or suffix(file) in suffixes]
     if not files:
-        raise UserError(f"{folder} is a folder with no file that ends in {', '.join(wanted)}.")
-    if len(files) < len(found):
-        other = next(file for file in found if suffix(file) not in wanted)
-        _logger.warning("%d file(s) of other kinds are passed over, such as %s.", len(found) - len(files), other)
+        raise UserError(
+            f"{source} is a folder with no file that ends in {', '.join(suffixes)}."
+            if suffixes
+            else f"No file matches {source}."
+        )
+    if others := sorted(set(map(str, found)) - (names := set(map(str, files)))):
+        _logger.warning("%d file(s) of other kinds are passed over, such as %s.", len(others), others[0])
+    if twice := sorted(name for name in names if PACKED.search(name) and PACKED.sub("", name) in names):
+        raise UserError(f"{twice[0]} lies beside its unpacked copy, so its records would count twice. Remove one.")
     return files
 
 

@@ -18,6 +18,8 @@ MOST_RECORD_CHARS = 2**28  # LiveCodeBench keeps a problem's tests on one line, 
 JSON_SUFFIXES, TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
 DATA_SUFFIXES, TEXT_SUFFIXES = (*JSON_SUFFIXES, ".parquet", *TABLE_SUFFIXES), (".txt", ".md", ".markdown", ".rst")
 PADDING = " \t\r\n\ufeff\x1a\xa0"  # Files joined with `cat` have byte-order marks inside; DOS tools end with Ctrl-Z.
+PACKED = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz)$")
+NOT_DECODED = "the text is not valid UTF-8. Save the file as UTF-8"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -44,7 +46,7 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 
 def suffix(path: epath.Path) -> str:
     """In lower case, and without that of a compression."""
-    name = re.sub(r"\.(gz|gzip|zst|zstd|bz2|xz)$", "", path.name.lower())
+    name = PACKED.sub("", path.name.lower())
     return name[name.rfind(".") :] if "." in name else ""
 
 
@@ -92,9 +94,6 @@ class Stream:
 def undecoded(text: str) -> int | None:
     """Where the first byte stands that was no text."""
     return None if text.isascii() or not (match := _SURROGATE.search(text)) else match.start()
-
-
-NOT_DECODED = "the text is not valid UTF-8. Save the file as UTF-8"
 
 
 def _encoding(head: bytes) -> str:

@@ -3,6 +3,7 @@
 Names are resolved here and not by `tfds.builder`, which may import a dataset's code or ask Google's bucket about it.
 """
 
+import bisect
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from typing import Any
 from etils import epath
 
 from jaxplay.data.corpus import Corpus, document_text
+from jaxplay.data.scanning import converted
 from jaxplay.data.streams import Row
 from jaxplay.errors import UserError
 
@@ -69,21 +71,25 @@ def _plain(value: Any) -> Any:
 
 class TfdsCorpus(Corpus):
     def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
-        self._read(0)  # All records have the same features, so one shows whether they hold text.
+        self._dataset, self._gaps, self._count = (
+            dataset,
+            list[int](),
+            0,
+        )  # For each skipped record, the good ones before.
+        for row, _ in converted(str(dataset.folder), dataset.rows(), document_text):
+            self._gaps += [self._count] * (int(row.place.split()[1]) - self._count - len(self._gaps))
+            self._count += 1
+        if not self._count:
+            raise UserError(f"{dataset.folder} holds no documents.")
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return self._count
 
     def close(self) -> None:
         self._dataset.close()
 
     def _read(self, index: int) -> str:
-        record = self._dataset[index]
-        try:
-            return document_text(record)
-        except ValueError as error:
-            raise UserError(f"{self._dataset.folder}, record {index}: {error}.") from error
+        return document_text(self._dataset[index + bisect.bisect_right(self._gaps, index)])
 
 
 def find_dataset(source: str) -> Dataset | None:
@@ -106,7 +112,7 @@ def find_prepared(folder: epath.Path, version: str | None = None) -> epath.Path 
     """From the folder of a dataset, a config or a version, finds the default config's newest version."""
     if not folder.is_dir():
         return None
-    if (folder / _INFO).exists():
+    if (folder / _INFO).exists() and (folder / "features.json").exists():  # A Hugging Face dataset has the first too.
         return folder
     names = [child.name for child in folder.iterdir() if re.fullmatch(_VERSION, child.name)]
     names = [name for name in names if version in (None, name) and (folder / name / _INFO).exists()]

@@ -92,10 +92,10 @@ def prepare_players(
 
 def prepare_spade(settings: Settings, config: SpadeDemo, workdir: Workdir) -> tuple[Settings, SpadeDemo]:
     world = (desk_demonstrations if config.tool_use else corridor_demonstrations).WORLD
-    if not config.eval_programs:
+    if not config.eval.programs:
         for name, program in world.held_out(config.held_out_per_colour).items():
             workdir.write(f"demo/held_out/{name}", program)
-        config = replace(config, eval_programs=str(workdir.path / "demo/held_out"))
+        config = replace(config, eval=replace(config.eval, programs=str(workdir.path / "demo/held_out")))
     settings, _ = spade.prepare(_with_corpus(settings, world.documents(), workdir), config, workdir)
     return _with_model(settings, world.course(config), config.warm_start, workdir), config
 

@@ -105,7 +105,12 @@ class Tests:
 
 
 def with_contest_limits(config: SandboxConfig) -> SandboxConfig:
-    sizes = {"max_output_bytes": 2**26, "max_reply_bytes": 2**26, "memory_mib": 1024, "call_cpu_seconds": 6.0}
+    sizes: dict[str, Any] = {
+        "max_output_bytes": 2**26,
+        "max_reply_bytes": 2**26,
+        "memory_mib": 1024,
+        "call_cpu_seconds": 6.0,
+    }
     return replace(config, **{name: max(size, getattr(config, name)) for name, size in sizes.items()})
 
 

@@ -39,7 +39,7 @@ class RunSuites:
 
     async def figures(self, run: Run, loaded: Any, state: Any) -> dict[str, float]:
         """`eval/score` is the mean over the suites. What an earlier try at this step saved was of other weights."""
-        folder, suites, figures = f"evals/step_{run.step:05d}", list(self._suites), {}
+        folder, suites, figures = f"evals/step_{run.step:05d}", list(self._suites), dict[str, float]()
         if not suites:
             return {}
         if isinstance(loaded, sesa.Sesa) and loaded.config.use_bank:
@@ -69,7 +69,9 @@ class RunSuites:
 
 
 def _flat(summary: dict[str, Any]) -> dict[str, float]:
-    figures = {name: summary[name] for name in ("score", "low", "high", "cut_off", "unscored") if name in summary}
+    figures: dict[str, float] = {
+        name: summary[name] for name in ("score", "low", "high", "cut_off", "unscored") if name in summary
+    }
     figures |= {f"score/{name}": each["score"] for name, each in summary.get("sets", {}).items()}
     figures |= {f"pass_at_{k}": each["score"] for k, each in summary.get("pass_at", {}).items()}
     figures |= {"exact_match": summary["exact_match"]["score"]} if "exact_match" in summary else {}

@@ -11,7 +11,8 @@ import msgspec
 from jaxplay.errors import UserError, require_readable
 from jaxplay.evaluation.kinds import Attempt
 from jaxplay.evaluation.suites import Suite
-from jaxplay.workdir import Workdir, flatten
+from jaxplay.resuming import flatten
+from jaxplay.workdir import Workdir
 
 FORMAT_VERSION = 1
 MANIFEST, SUMMARY, REPLIES = "suite.json", "summary.json", "replies"

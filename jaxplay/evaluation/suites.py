@@ -75,7 +75,7 @@ def open_suites(
     for name, entry in entries:
         samples, chat = entry.in_training if in_training and entry.in_training else (entry.samples, entry.chat)
         if entry.kind == "environments" and isinstance(method_config, AgentConfig):
-            samples, chat = method_config.eval_plays, method_config.agent
+            samples, chat = method_config.eval.plays, method_config.agent
         temperature = chat.temperature if options.temperature < 0 else options.temperature
         chat = replace(chat, max_tokens=options.max_tokens or chat.max_tokens, temperature=temperature)
         chat, varies = (

@@ -74,7 +74,7 @@ def compare(first: str, second: str) -> Iterator[dict[str, Any]]:
     """On the items that both have scored, for each suite that both have. A difference is the second less the first."""
     ours, theirs = _results_in(first), _results_in(second)
     names = [(name, name) for name in ours if name in theirs]
-    if not (names := names or ([(*ours, *theirs)] if len(ours) == len(theirs) == 1 else [])):
+    if not (names := names or ([(min(ours), min(theirs))] if len(ours) == len(theirs) == 1 else [])):
         raise UserError(f"{first} has {', '.join(ours)}, but {second} has {', '.join(theirs)}: no suite is in both.")
     for name, other in names:
         before, after = ours[name].manifest(), theirs[other].manifest()

@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxplay.errors import UserError
 from jaxplay.run import Run
+from jaxplay.text.answers import normalize_answer
 
 VALID = "valid"
 
@@ -42,6 +43,14 @@ def report_gates(run: Run, role: str, rejections: Sequence[str], reasons: Iterab
     run.log({f"{role}/valid": outcomes[VALID] / len(rejections)})
     if not outcomes[VALID]:
         _logger.warning("Round %d: none of the %s's tasks passed the gates (%s).", run.round, role, listed(outcomes))
+
+
+def report_repeats(run: Run, role: str, tasks: Iterable[str]) -> None:
+    """Of a round's valid tasks."""
+    if texts := list(map(normalize_answer, tasks)):
+        run.log({f"{role}/duplicates": 1 - len(set(texts)) / len(texts)})
+    if len(texts) >= 8 and len(set(texts)) <= len(texts) / 4:
+        _logger.warning("Round %d: the %s may have collapsed: it repeats its tasks.", run.round, role)
 
 
 def report_empty_pool(run: Run, section: str, outcomes: Mapping[str, int], in_a_row: int, most: int) -> None:

@@ -32,7 +32,7 @@ class Question:
 
 
 def question_of(record: Record) -> Question:
-    answers = record.texts("golden_answers", "reward_model.ground_truth.target", "answers", "answer")
+    answers = record.texts("golden_answers", "reward_model.ground_truth.target", "answers.text", "answers", "answer")
     text = record.text("question", "extra_info.question", "problem")
     return Question(text, tuple(answers), record.text("data_source", default=""))
 

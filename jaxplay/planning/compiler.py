@@ -36,7 +36,6 @@ OFFLINE = {
 @dataclass(frozen=True)
 class Compiled:
     name: str
-    phase: str
     peak: int | None  # Bytes on a device, with what else is alive then. None: the compiler refused it as too large.
     program: Any  # JAX's, or the compiler's complaint.
 
@@ -51,10 +50,10 @@ def compile_programs(plan: Plan, size: Slice) -> Iterator[Compiled]:
             complaint = re.sub(r"\s+", " ", str(error))[:300]
             if "RESOURCE_EXHAUSTED" not in complaint:
                 raise UserError(f"The TPU compiler refuses the {name}: {complaint}") from error
-            yield Compiled(name, phase, None, complaint)
+            yield Compiled(name, None, complaint)
             continue
         others = sum(count for part, count in phases[phase].items() if part != "activations") - arguments
-        yield Compiled(name, phase, program.memory_analysis().peak_memory_in_bytes + max(0, others), program)
+        yield Compiled(name, program.memory_analysis().peak_memory_in_bytes + max(0, others), program)
 
 
 def _lower(plan: Plan, size: Slice) -> Iterator[tuple[str, str, Any, int]]:

@@ -1,7 +1,7 @@
 """What a run has generated, as collections of pages that are read only if there is room for them."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,7 @@ Records = list[dict[str, Any]]
 class Collection:
     key: str
     weight: int  # Its claim on the room in the file.
-    pages: dict[str, Callable[[], Records]]  # By label, the oldest first.
+    pages: Mapping[str, Callable[[], Records]]  # By label, the oldest first.
 
 
 def collections(workdir: Workdir) -> Iterator[Collection]:

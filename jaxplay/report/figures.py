@@ -9,7 +9,8 @@ from typing import Any
 
 from jaxplay import warning_log
 from jaxplay.errors import UserError
-from jaxplay.workdir import Workdir, flatten
+from jaxplay.resuming import flatten
+from jaxplay.workdir import Workdir
 
 MOST_POINTS = 1000  # Of a curve. Beyond that, neighbours are averaged.
 RECENT, MOST_GAP = 10, 0.05  # The updates that a warning looks at; the log-prob gap that bfloat16 does not explain.

@@ -81,9 +81,11 @@ class Answer:
         begun = set()
         async with contextlib.aclosing(self._engines.updates(self._asked)) as updates:
             async for index, update in updates:
-                delta = self._replies[index].add(*(([], True) if isinstance(update, Completion) else (update,)))
                 if isinstance(update, Completion):
+                    delta = self._replies[index].add([], last=True)
                     self._finish(index, update)
+                else:
+                    delta = self._replies[index].add(update)
                 if index not in begun:
                     delta = {"role": "assistant"} | delta
                     begun.add(index)

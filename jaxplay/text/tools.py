@@ -123,7 +123,10 @@ def _slot(template: ChatTemplate) -> _Slot:
 @functools.lru_cache(maxsize=16)
 def _spells_calls(template: ChatTemplate) -> bool:
     call = {"type": "function", "function": {"name": "probed_call", "arguments": {}}}
-    messages = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "", "tool_calls": [call]}]
+    messages: list[Message] = [
+        {"role": "user", "content": "?"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+    ]
     with contextlib.suppress(UserError):
         return _slot(template) == "tools" and "probed_call" in template.render(messages)
     return False

@@ -27,7 +27,7 @@ READY = TRAIN + " --config.data.corpus={tmp}/corpus.jsonl --config.model.name={m
         (READY + " --config.model.name={tmp}/absent", "no model folder"),
         (READY + " --config.mesh.tensor=3", "mesh.tensor=3"),
         (READY + " --config.sampler.max_context=9999", "2,048 positions"),
-        (READY + " --config.spade.eval_programs={tmp}/absent", "spade.eval_programs"),
+        (READY + " --config.spade.eval.programs={tmp}/absent", "spade.eval.programs"),
         (READY + " --workdir {tmp}/corpus.jsonl", "Cannot write to the workdir"),
         ("sample {tmp}/absent --prompt hi --json", "no model folder"),
         ("sample {tmp} --prompt hi --json", "no config.json"),

@@ -32,11 +32,10 @@ SETTINGS = {
     "spade.warm_start.steps": 150,
     "spade.games": 6,
     "spade.batch": 24,
-    "spade.attempts": 4,
+    "spade.design_tries": 4,
     "spade.steps_per_round": 2,
     "spade.hinted_plays": 2,
-    "spade.train_designer": True,
-    "spade.eval_plays": 2,
+    "spade.eval.plays": 2,
 }
 
 
@@ -50,7 +49,7 @@ def finish(command):
 def train(tmp_path_factory, game):
     """Gives the command for a workdir. Every run starts from one short warm start."""
     shared = tmp_path_factory.mktemp("shared")
-    common = SETTINGS | {"compilation_cache": shared / "cache", "spade.eval_programs": game.parent}
+    common = SETTINGS | {"compilation_cache": shared / "cache", "spade.eval.programs": game.parent}
 
     def command(workdir, settings):
         overrides = [f"--config.{key}={value}" for key, value in (common | settings).items()]

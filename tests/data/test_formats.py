@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import tracemalloc
 
 import pyarrow
@@ -44,7 +45,7 @@ TEXTS = {
     "tabs.tsv": table("\t"),
     "spreadsheet.txt": table("\t"),
     "titled.csv": "sep=|\nMy documents, second draft\n\nText\n" + table("|"),
-    "padded.csv": "Exported today,\n,\n" + table(),
+    "padded.csv": "Contents,\n,\n" + table(),
 }
 
 
@@ -108,6 +109,9 @@ def test_folders_and_patterns_are_read_in_order(tmp_path, caplog):
         ("a.json", '[\n{"text": "a"},\n{"text": "b"}', "line 3: .*cut short"),
         ("a.json", '[\n{"text": "a"},\n\n{"text": 5}]', "line 4, record 2: 'text' must be a string"),
         ("a.jsonl", zstd(TEXTS["lines.jsonl"].encode())[:-5], "cut short"),
+        ("a.jsonl", 'xt": "cut"}\n{"text": "a, text, b"}\n{"text": "c, d, e"}', "line 1: not valid JSON"),
+        ("a.csv", "text\nfirst\nContents; Index\n1,000", "line 4: the row has 2 cell"),
+        ("a.csv", "id,text,\n1,1,000", "line 2: the row has 3 cell"),
         ("a.bin", b"\x01\0\0\x07\xff" * 9, "holds no text"),
     ],
 )
@@ -140,7 +144,7 @@ def test_sizes_have_limits(read, monkeypatch):
 
 
 def test_a_tables_cell_may_hold_a_list(tmp_path):
-    (tmp_path / "q.csv").write_text("Question;Golden Answers\nWho?;['Ada', 'Lovelace']\nRange?;[1, 2]\n")
+    (tmp_path / "q.csv").write_text("Question;Golden Answers\nWho?;['Ada', 'Lovelace']\nRange?; \"[1, 2]\"\n")
     expected = [Question("Who?", ("Ada", "Lovelace")), Question("Range?", ("[1, 2]",))]
     assert read_questions(str(tmp_path / "q.csv")) == expected
 
@@ -166,3 +170,59 @@ def test_data_check_shows_what_training_would_see(jaxplay, tmp_path):
     (tmp_path / "q.json").write_text('{"question": "Who?", "answer": 7}')
     lines = jaxplay("data", "check", tmp_path / "q.json", "--kind", "questions", "--json").lines
     assert lines == [{"text": "Who?", "answers": ["7"], "source": ""}]
+    for kind, record in {
+        "tasks": {"task": "Do", "rubric": ["Well"]},
+        "targets": {"ground_truth": "Ada"},
+        "cards": dict.fromkeys(("description", "triggers", "avoid", "query_templates"), "a"),
+    }.items():
+        (tmp_path / "q.json").write_text(json.dumps(record))
+        assert jaxplay("data", "check", tmp_path / "q.json", "--kind", kind).lines[-1] == f"1 {kind}."
+
+
+def test_tab_separated_text_need_not_be_quoted(read):
+    documents = ['"Weird Al is who?', "plain", 'How long is 12"', '"Hey Jude" is by whom?']
+    assert read("a.tsv", "text\tid\n" + "".join(f"{text}\t1\n" for text in documents)) == documents
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.txt", "Contents\tPage\nIntro\t1"), ("a.md", "Field|Text\n---|---\na|b")]
+)
+def test_a_table_in_a_text_is_text(read, name, text):
+    assert read(name, text) == [text]
+
+
+def test_answers_are_read_as_they_were_meant(tmp_path):
+    answers = {0.00001: "0.00001", "['a', 'b']": "['a', 'b']", True: "True"}
+    (file := tmp_path / "q").write_text(
+        "".join(json.dumps({"question": "?", "answers": [], "answer": a}) + "\n" for a in answers)
+    )
+    assert [question.answers for question in read_questions(str(file))] == [(each,) for each in answers.values()]
+    pyarrow.parquet.write_table(pyarrow.table({"question": [b"?"], "answer": pyarrow.array([0.1], "float32")}), file)
+    assert read_questions(str(file)) == [Question("?", ("0.1",))]
+    for text, message in (
+        ('{"question": "?", "answer": NaN}', "must be text"),
+        ("question,answers\n?,['a' 'b']", "without commas"),
+    ):
+        file.write_text(text)
+        with pytest.raises(UserError, match=message):
+            read_questions(str(file))
+
+
+def test_no_file_is_read_twice_or_dropped_for_its_name(tmp_path):
+    for name in (
+        "license_plates.jsonl",
+        "ch1/README.md",
+        "ch1/.ipynb_checkpoints/a.md",
+        "README.md",
+        "dataset_info.json",
+    ):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(json.dumps({"text": name}) if "json" in name else name)
+    for source in (tmp_path, tmp_path / "**/*"):
+        with open_corpus(source) as found:
+            assert list(found) == ["ch1/README.md", "license_plates.jsonl"]
+    (tmp_path / "license_plates.jsonl.gz").touch()
+    os.mkfifo(tmp_path / ".pipe")
+    for source, message in ((tmp_path, "count twice"), (tmp_path / ".pipe", "is a pipe")):
+        with pytest.raises(UserError, match=message):
+            open_corpus(source)

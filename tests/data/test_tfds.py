@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from jaxplay.data import open_corpus, read_records
+from jaxplay.data import open_corpus, read_records, skipping_bad_records
+from jaxplay.data.tfds import Dataset, TfdsCorpus
 from jaxplay.errors import UserError
 
 SPLITS = {"train": ["one", "two é", "three", "four"], "test": ["held out"]}
@@ -118,3 +119,12 @@ def test_tfrecord_files_point_to_the_format_that_works(prepared, tmp_path):
 def test_records_are_read_from_a_dataset_too(prepared):
     texts = read_records(str(prepared / "passages/text"), lambda record: record.text("text"), "key", ["text"])
     assert sorted(texts) == sorted(SPLITS["train"])
+
+
+def test_every_record_is_checked_at_the_start_and_bad_ones_may_be_skipped():
+    dataset = Dataset.__new__(Dataset)
+    dataset.folder, dataset._records = "d", [{"text": text} for text in (b"", b"a", b"", b"", b"b", b"c", b"")]
+    with pytest.raises(UserError, match="d, record 0: 'text' is empty"):
+        TfdsCorpus(dataset)
+    with skipping_bad_records() as counts:
+        assert list(TfdsCorpus(dataset)) == ["a", "b", "c"] and counts == {"d": 4}

@@ -39,8 +39,16 @@ def fenced(code):
         (
             "choice",
             "B",
-            [r"\boxed{\text{(B)}}", r"\boxed{B) four}", "The answer is A. No, the answer is **B**.", "Answer: B", "b."]
-            + [r"\boxed{\textbf{(B)}\ 42}", r"\boxed{\text{B) Paris}}", r"\boxed{42}, so the answer is B because"],
+            [
+                r"\boxed{\text{(B)}}",
+                r"\boxed{B) four}",
+                "The answer is A. No, the answer is **B**.",
+                "Answer: B",
+                "b.",
+                r"\boxed{\textbf{(B)}\ 42}",
+                r"\boxed{\text{B) Paris}}",
+                r"\boxed{42}, so the answer is B because",
+            ],
             [r"Answer: B \boxed{A}", r"\boxed{B or C}", "The answer is Because", "A) no\nB) yes", ""],
         ),
         (

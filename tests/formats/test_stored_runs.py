@@ -19,8 +19,8 @@ from jaxplay.programs import read_programs
 from jaxplay.report import write_report
 from jaxplay.workdir import FORMAT_VERSION
 from tests.formats.make import ROLES
-from tests.scripted import read_metrics, train_with
-from tests.small_runs import METHODS, LearningPolicy, script_of
+from tests.scripted import ScriptedPolicy, read_metrics, train_with
+from tests.small_runs import METHODS, LearningPolicy, script_of, small_config, write_corpus
 
 
 def unpack(version, method, folder, monkeypatch):
@@ -89,3 +89,20 @@ def test_one_changed_byte_of_the_weights_is_noticed(tmp_path, monkeypatch):
     file.write_bytes(data)
     with pytest.raises(UserError, match=r"checkpoints/2: weights_policy does not match its checksum"):
         export("run", "out")
+
+
+def test_one_changed_digit_of_the_state_is_noticed(tmp_path, monkeypatch):
+    unpack(1, "spade", tmp_path, monkeypatch)
+    file = Path("run/checkpoints/2/run/metadata")
+    file.write_text(file.read_text().replace('"round": 1', '"round": 7'))
+    with pytest.raises(UserError, match="state does not match its checksum"):
+        export("run", "out")
+
+
+def test_by_default_only_the_three_newest_checkpoints_stay(tiny_folder, tmp_path):
+    train_with(
+        ScriptedPolicy(tiny_folder, script_of("sesa")),
+        small_config("sesa", write_corpus(tmp_path), 5),
+        tmp_path / "run",
+    )
+    assert sorted(each.name for each in (tmp_path / "run/checkpoints").iterdir()) == ["3", "4", "5"]

@@ -17,7 +17,7 @@ def spade(tiny_folder, tmp_path):
         config.update(steps=steps, max_idle_rounds=3)
         config.data.corpus = str(corpus)
         config.update(dict(common))
-        config.spade.update(games=4, batch=16, steps_per_round=2, hinted_plays=4, attempts=2, max_turns=3)
+        config.spade.update(games=4, batch=16, steps_per_round=2, hinted_plays=4, design_tries=2, max_turns=3)
         config.spade.update(skills=("a", "b"), active_skills=2, guards={"duplicates": False, "probes": 4})
         config.spade.prompts.update(designer="DESIGN {document} {skill}{examples}", hint="ADVISE {code}")
         config.spade.update(changes)

@@ -97,8 +97,8 @@ SCOPE = {
     "grader": grader,
 }
 SMALL = {
-    "sesa": {"rows": 2, "samples": 2, "attempts": 4, "priming": False}
-    | {"bank": {"embedder": "words", "every": 2, "least_queued": 1}, "judge": {"most_tokens": 30}},
+    "sesa": {"targets_per_step": 2, "samples": 2, "attempts": 4, "priming": False}
+    | {"bank": {"embedder": "words", "every": 2, "least_queued": 1}, "judge": {"max_answer_tokens": 30}},
     "scope": {"iterations": 2, "attempts": 2, "search_shares": (1.0,)}
     | {"challenger_stage": {"steps": 2, "prompts": 2, "samples": 2}}
     | {"pool_stage": {"size": 4, "prompts": 2, "rounds": 3, "samples": 2, "attempts": 2}}

@@ -19,7 +19,7 @@ def fixed(tiny_folder, tmp_path):
     def run(script, steps, workdir="fixed", **changes):
         config = default_config("fixed")
         config.steps = steps
-        config.fixed.update({"problems": 2, "plays": 3, "eval_questions": 2, "eval_plays": 1} | changes)
+        config.fixed.update({"problems": 2, "plays": 3, "eval": {"questions_each": 2, "plays": 1}} | changes)
         return train_with(ScriptedPolicy(tiny_folder, script), config, tmp_path / workdir)
 
     return run

@@ -207,7 +207,7 @@ def test_a_skipped_solver_stage_is_made_up_and_not_spent_on_the_challenger(scope
         return SCOPE["solver"](prompt, seed) if next(calls) >= 40 else "<answer>nothing</answer>"
 
     assert stages(scope(100, {"solver": solver}, iterations=1)) == "ccss"
-    assert read_metrics(tmp_path / "run")[-1]["scope/iteration"] == 2
+    assert read_metrics(tmp_path / "run")[-1]["iteration"] == 2
 
 
 @pytest.mark.parametrize("role", ["rubric_writer", "grader"])
@@ -223,7 +223,7 @@ def test_an_outage_uses_up_neither_the_pools_rounds_nor_the_solvers_steps(scope,
         assert not scope.policy.batches
         down = False
         assert stages(scope(100, says, **settings)) == "ss"
-    assert read_metrics(tmp_path / "run")[-1]["scope/iteration"] == 1
+    assert read_metrics(tmp_path / "run")[-1]["iteration"] == 1
 
 
 def test_tags_that_are_quoted_in_reasoning_are_neither_verdicts_nor_actions(curated):

@@ -159,7 +159,7 @@ def test_cards_that_repeat_or_hold_the_answer_are_refused(sesa, tmp_path):
         target = prompt.partition("<reference>")[2].partition("<")[0]
         return card(0) if seed % 2 else json.dumps(json.loads(card(seed)) | {"avoid": [f"Forgetting {target}."]})
 
-    sesa(2, {"distiller": distiller}, rows=4)
+    sesa(2, {"distiller": distiller}, targets_per_step=4)
     row = read_metrics(tmp_path / "run")[-1]
     assert row["bank/admitted"] == 1 and row["bank/duplicates"] > 0 and row["bank/leaks"] > 0
 

@@ -42,7 +42,7 @@ def test_hinted_and_unhinted_plays_meet_the_same_instances_even_with_bare_random
 
 
 def test_a_frozen_designer_still_designs_but_is_in_no_batch(spade):
-    policy = spade(script(), steps=3, train_designer=False)
+    policy = spade(script(), steps=3, freeze_designer=True)
     assert list(map(roles, policy.batches)) == ["aaaa"] * 3
     assert sum("DESIGN" in prompt for prompt in policy.prompts) == 8
 
@@ -65,7 +65,7 @@ def test_an_invalid_program_is_retried_with_another_document_and_never_trained_o
 
 def test_rounds_without_a_valid_program_are_reported_and_survived(spade, tmp_path, caplog):
     programs = iter(["", "", GAME, "", "", "", GAME])
-    policy = spade(script(lambda: next(programs)), steps=5, games=1, batch=4, attempts=1)
+    policy = spade(script(lambda: next(programs)), steps=5, games=1, batch=4, design_tries=1)
     assert list(map(roles, policy.batches)) == ["a", "a", "d", "a", "a"]
     assert [row.get("idle_rounds") for row in read_metrics(tmp_path / "run")] == [2, None, None, 2, None]
     assert caplog.text.count("no valid program") == 5
@@ -91,7 +91,7 @@ def test_an_episode_that_ends_badly_records_why(spade, tmp_path, agent, reward, 
 def test_held_out_games_are_scored_on_the_same_instances_at_the_first_and_last_step(spade, tmp_path):
     (tmp_path / "held_out").mkdir()
     (tmp_path / "held_out/dice.py").write_text(GAME)
-    policy = spade(script(), steps=2, games=1, batch=2, eval_programs=str(tmp_path / "held_out"))
+    policy = spade(script(), steps=2, games=1, batch=2, eval={"programs": str(tmp_path / "held_out")})
     first, middle, last = read_metrics(tmp_path / "run")
     assert 0 < first["eval/score"] == last["eval/score"] < 1
     assert "eval/score" not in middle

@@ -79,9 +79,14 @@ def test_an_outside_designer_writes_the_games_and_is_never_trained(spade, tmp_pa
 def test_hacks_are_counted_archived_with_their_reason_and_never_trained_on(spade, tmp_path):
     hacks = [HACKS[name][0] for name in ("a constant", "an unseeded instance", "an infinite prize")]
     programs = itertools.cycle([*hacks, GAME])
-    policy = spade(script(lambda: next(programs)), steps=3, games=1, batch=8, attempts=4)
+    policy = spade(script(lambda: next(programs)), steps=3, games=1, batch=8, design_tries=4)
     row = read_metrics(tmp_path / "run")[1]
-    assert [row[f"guards/{kind}"] for kind in ("actions_matter", "replay", "finite_rewards", "broken")] == [1, 1, 1, 0]
+    assert [row[f"rejected/{kind}"] for kind in ("actions_matter", "replay", "finite_rewards", "broken")] == [
+        1,
+        1,
+        1,
+        0,
+    ]
     assert ["DiceEnv" in e.messages[-1]["content"] for e in policy.batches[2][0].episodes] == [True]
     assert "Pay for what" in (tmp_path / "run/rejected/round_00000/game_00000_000_a_0_reason.txt").read_text()
 
@@ -96,7 +101,7 @@ def test_a_hack_that_passes_validation_earns_nothing_and_stays_out_of_the_pool(s
     options = {"steps": 3, "games": 2, "batch": 32}
     policy = spade(reply, **options)
     assert (designer_rewards(policy)[0], list(map(roles, policy.batches))) == (0, ["a", "a", "dda"])
-    assert read_metrics(tmp_path / "run")[1][f"guards/{SLY_HACKS[name][1]}"] == 1
+    assert read_metrics(tmp_path / "run")[1][f"rejected/{SLY_HACKS[name][1]}"] == 1
     assert [path.name for path in (tmp_path / "run/programs/round_00000").glob("*.py")] == ["game_00000_001_b.py"]
     assert designer_rewards(spade(reply, workdir="unguarded", guards={"actions_matter": False}, **options))[0] > 0.3
 
@@ -104,7 +109,7 @@ def test_a_hack_that_passes_validation_earns_nothing_and_stays_out_of_the_pool(s
 def test_a_reward_that_is_not_finite_only_on_a_real_win_is_caught_in_play(spade, tmp_path):
     programs = itertools.cycle([game(ending("'nan' if move[1:] == 'ound' else 0")), GAME])
     spade(script(lambda: next(programs), "\\boxed{round}"), steps=1, games=2)
-    assert read_metrics(tmp_path / "run")[0]["guards/finite_rewards"] == 1
+    assert read_metrics(tmp_path / "run")[0]["rejected/finite_rewards"] == 1
 
 
 @pytest.mark.parametrize("paired", [True, False])
@@ -119,14 +124,14 @@ def test_a_program_whose_arms_meet_different_instances_earns_nothing(spade, tmp_
     code = game(ending("move == 'win'"), "self.text += str(random.Random().random())")
     programs = itertools.cycle([code, GAME])
     policy = spade(script(lambda: next(programs)), steps=2, steps_per_round=1, games=2, guards={"replay": False})
-    assert (designer_rewards(policy)[0], read_metrics(tmp_path / "run")[0]["guards/paired_seeds"]) == (0, 1)
+    assert (designer_rewards(policy)[0], read_metrics(tmp_path / "run")[0]["rejected/paired_seeds"]) == (0, 1)
 
 
 def test_copies_of_a_remembered_program_or_of_one_in_the_same_round_are_rejected(spade, tmp_path):
     programs = iter([GAME, GAME.replace("Puzzle", "Riddle"), GAME.replace("Dice", "Card"), HONEST["nim"]])
-    options = {"steps": 2, "steps_per_round": 1, "games": 2, "attempts": 1, "guards": {"duplicates": True}}
+    options = {"steps": 2, "steps_per_round": 1, "games": 2, "design_tries": 1, "guards": {"duplicates": True}}
     spade(script(lambda: next(programs)), **options)
-    assert [(row["guards/duplicates"], row["curriculum/games"]) for row in read_metrics(tmp_path / "run")] == [
+    assert [(row["rejected/duplicates"], row["curriculum/games"]) for row in read_metrics(tmp_path / "run")] == [
         (1, 1)
     ] * 2
     assert "game_00000_000_a" in (tmp_path / "run/rejected/round_00001/game_00001_000_a_0_reason.txt").read_text()

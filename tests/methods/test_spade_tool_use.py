@@ -79,9 +79,9 @@ def test_an_episode_that_runs_out_counts_as_0_and_is_not_trained_on(tool_use, re
 
 def test_a_game_or_a_program_that_the_audit_refuses_is_rejected(tool_use, tmp_path):
     verdicts = ["No lamp 3. \\boxed{No} \\boxed{yes}", "\\boxed{\\text{no}}", "I cannot say."]
-    tool_use([DONE], programs=[GAME, LAMPS, LAMPS, LAMPS], verdicts=verdicts, attempts=4)
+    tool_use([DONE], programs=[GAME, LAMPS, LAMPS, LAMPS], verdicts=verdicts, design_tries=4)
     row = read_metrics(tmp_path / "run")[0]
-    assert (row["guards/broken"], row["guards/audit"], row["designer/valid"]) == (1, 2, 0.25)
+    assert (row["rejected/broken"], row["rejected/audit"], row["designer/valid"]) == (1, 2, 0.25)
     assert "No lamp 3." in (tmp_path / "run/rejected/round_00000/game_00000_000_a_1_reason.txt").read_text()
 
 

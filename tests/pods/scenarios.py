@@ -35,10 +35,10 @@ SMALL = {
     "spade.held_out_per_colour": 1,
     "spade.games": 6,
     "spade.batch": 24,
-    "spade.attempts": 4,
+    "spade.design_tries": 4,
     "spade.steps_per_round": 1,
     "spade.hinted_plays": 2,
-    "spade.eval_plays": 1,
+    "spade.eval.plays": 1,
 }
 _ports = itertools.count(7700)
 

@@ -16,7 +16,7 @@ from jaxplay.workdir import Workdir
 
 
 def prepare(settings: Settings, config: FixedConfig, workdir: Workdir) -> tuple[Settings, LoadedConfig]:
-    held_out_programs(config, "fixed.eval_programs")
+    held_out_programs(config, "fixed.eval.programs")
     if bool(config.programs) == bool(config.generators):
         raise UserError(
             "Name either a folder of programs, with --config.fixed.programs=DIR, or generators, with "

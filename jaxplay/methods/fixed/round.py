@@ -10,7 +10,7 @@ from jaxplay.jobs import Job, derive_seed
 from jaxplay.methods.draws import next_batch
 from jaxplay.methods.fixed.difficulty import Window
 from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
-from jaxplay.methods.scores import curriculum, mean, returns
+from jaxplay.methods.scores import curriculum, mean, returns, success
 from jaxplay.methods.spade import held_out
 from jaxplay.methods.spade.agent import play
 from jaxplay.programs.generators import Generator
@@ -59,21 +59,21 @@ async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
 
 
 async def evaluate(run: Run, loaded: LoadedConfig, state: State) -> dict[str, float]:
-    """On `eval_programs` if there are any, and otherwise on questions that the generators keep from training."""
+    """On `eval.programs` if there are any, and otherwise on questions that the generators keep from training."""
     config = loaded.config
-    if config.eval_programs:
+    if config.eval.programs:
         return await held_out.evaluate(run, config, state)
     questions = [
-        Question(generator, config.eval_level, derive_seed("held out", generator.name, i), held_out=True)
+        Question(generator, config.eval.level, derive_seed("held out", generator.name, i), held_out=True)
         for generator in loaded.generators
-        for i in range(config.eval_questions)
+        for i in range(config.eval.questions_each)
     ]
-    plays = await run.map("agent", partial(_answer, config=config), questions, config.eval_plays)
+    plays = await run.map("agent", partial(_answer, config=config), questions, config.eval.plays)
     return held_out.success_figures([episode for episodes in plays for episode in episodes])
 
 
 def _update(run: Run, plays: list[list[Episode]]) -> None:
-    run.log(curriculum(mean(value >= 1 for value in returns(episodes)) for episodes in plays))
+    run.log(curriculum(map(success, plays)))
     run.update([Group("agent", episodes) for episodes in plays])
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.methods.spade.prompts import AgentPrompts
-from jaxplay.methods.spade.settings import AgentConfig
+from jaxplay.methods.spade.settings import AgentConfig, EvalConfig
 from jaxplay.programs.generators import Generator
 
 
@@ -29,21 +29,29 @@ class FixedPrompts(AgentPrompts):
 
 
 @dataclass(frozen=True)
+class FixedEvalConfig(EvalConfig):
+    questions_each: int = 8  # Held out, for each generator.
+    level: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(0, self, "questions_each", "level")
+
+
+@dataclass(frozen=True)
 class FixedConfig(AgentConfig):
     programs: str = ""  # A folder of programs, or the workdir of a SPADE run.
     generators: str = ""  # "reasoning_gym", or a folder of generators.
     tasks: tuple[str, ...] = ("all",)  # The generators to use, by name.
     problems: int = 24  # Programs, or generated questions, in an update.
     plays: int = 8  # Of each.
-    eval_questions: int = 8  # Held out, for each generator.
-    eval_level: int = 0
+    eval: FixedEvalConfig = field(default_factory=FixedEvalConfig)
     window: WindowConfig = field(default_factory=WindowConfig)
     prompts: FixedPrompts = field(default_factory=FixedPrompts)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(1, self, "problems", "plays")
-        require_at_least(0, self, "eval_questions", "eval_level")
         if not self.tasks:
             raise UserError('tasks must name at least one generator, or be ("all",).')
 

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from jaxplay.methods.proposals import archive, report_gates
+from jaxplay.methods.proposals import archive, report_gates, report_repeats
 from jaxplay.methods.scope.challenger import EXCUSED, FAULTS, Candidate
 from jaxplay.methods.scope.settings import ScopeConfig
 from jaxplay.methods.scope.solver import Attempt
@@ -13,6 +13,7 @@ from jaxplay.run import Run
 
 def report_challenger(run: Run, candidates: Sequence[Candidate], config: ScopeConfig) -> None:
     report_gates(run, "challenger", [candidate.rejection for candidate in candidates], (*FAULTS, *EXCUSED))
+    report_repeats(run, "challenger", [candidate.task.text for candidate in candidates if not candidate.rejection])
     if measured := [candidate for candidate in candidates if candidate.mean_score is not None]:
         run.log({"challenger/mean_score": mean(candidate.mean_score or 0 for candidate in measured)})
         run.log(curriculum(candidate.mean_score for candidate in measured))

@@ -34,7 +34,7 @@ async def play_round(run: Run, scope: Scope, state: State) -> State:
         state = State(state.iteration + 1)
     if state.stage == "challenger" and state.done >= config.challenger_steps(state.iteration):
         state = replace(state, stage="solver" if scope.tasks else "pool", done=0)
-    run.log({"scope/iteration": state.iteration})
+    run.log({"iteration": state.iteration})
     stage = {"challenger": train_challenger, "pool": gather_tasks, "solver": train_solver}[state.stage]
     return await stage(run, scope, state)
 

@@ -33,16 +33,16 @@ class JudgePrompts(PromptSet):
 
 @dataclass(frozen=True)
 class AnswerJudge:
-    most_tokens: int = 64  # A longer answer is wrong, so that listing candidates does not pay.
+    max_answer_tokens: int = 64  # A longer answer is wrong, so that listing candidates does not pay.
     chat: ChatConfig = field(default_factory=lambda: ChatConfig(16, temperature=0.0))
     prompts: JudgePrompts = field(default_factory=JudgePrompts)
 
     def __post_init__(self) -> None:
-        require_at_least(1, self, "most_tokens")
+        require_at_least(1, self, "max_answer_tokens")
 
     def accepts(self, run: Rollouts, prediction: str | None) -> bool:
         """Whether there is an answer to score."""
-        return bool(prediction) and len(run.tokenizer.encode(prediction or "")) <= self.most_tokens
+        return bool(prediction) and len(run.tokenizer.encode(prediction or "")) <= self.max_answer_tokens
 
 
 class Score(NamedTuple):

@@ -44,5 +44,5 @@ METHOD = Method(
     prepare=prepare,
     roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
     outside_roles=("judge", "checker", "distiller"),
-    free_on_resume=(*library.FREE_ON_RESUME, "eval.memory"),
+    free_on_resume=library.FREE_ON_RESUME,
 )

@@ -33,7 +33,7 @@ class Proposal:
 
 
 async def propose(run: Run, sesa: Sesa) -> list[Proposal]:
-    """`samples` proposals for each of `rows` targets. Nothing here can reach the bank."""
+    """`samples` proposals for each target. Nothing here can reach the bank."""
     config, targets = sesa.config, _draw_targets(run, sesa)
 
     async def write(job: Job, target: Target) -> Proposal:
@@ -62,7 +62,7 @@ async def propose(run: Run, sesa: Sesa) -> list[Proposal]:
 
 
 def _draw_targets(run: Run, sesa: Sesa) -> list[Target]:
-    rows = sesa.config.rows
+    rows = sesa.config.targets_per_step
     targets = next_batch(run, sesa.targets, rows) or [Target(draw_answer(run, sesa.library)) for _ in range(rows)]
     return [replace(target, hops=target.hops or run.rng.choice(sesa.config.hops)) for target in targets]
 

@@ -4,11 +4,11 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 
-from jaxplay.methods.proposals import archive, report_gates
+from jaxplay.methods.proposals import archive, report_gates, report_repeats
 from jaxplay.methods.scores import curriculum, mean
 from jaxplay.methods.sesa.challenger import EXCUSED, GATES, Proposal
 from jaxplay.methods.sesa.settings import SesaConfig
-from jaxplay.methods.sesa.solver import Attempts, question_id
+from jaxplay.methods.sesa.solver import Attempts
 from jaxplay.run import Run
 
 _logger = logging.getLogger(__name__)
@@ -23,8 +23,7 @@ def report(run: Run, proposals: Sequence[Proposal], results: Sequence[Attempts],
     if not proposals:
         return
     report_gates(run, "challenger", [proposal.rejection for proposal in proposals], (*GATES, *EXCUSED))
-    valid = [question_id(proposal.question) for proposal in proposals if not proposal.rejection]
-    run.log({"challenger/duplicates": 1 - len(set(valid)) / len(valid)} if valid else {})
+    report_repeats(run, "challenger", [proposal.question.text for proposal in proposals if not proposal.rejection])
     records = (
         {"target": p.target.answer, "hops": p.target.hops, "question": p.transcript.final}
         | {"rejection": p.rejection, "solved": p.solved, "replies": p.transcript.replies}
@@ -33,5 +32,3 @@ def report(run: Run, proposals: Sequence[Proposal], results: Sequence[Attempts],
     archive(run, records)
     if not solved:
         _logger.warning("Round %d: no attempt could be scored, so the step is skipped.", run.round)
-    if len(valid) >= 8 and len(set(valid)) <= len(valid) / 4:
-        _logger.warning("Round %d: the challenger may have collapsed: it repeats its questions.", run.round)

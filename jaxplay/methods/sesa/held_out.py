@@ -12,7 +12,7 @@ async def evaluate(run: Run, sesa: Sesa, state: State) -> dict[str, float]:
     """One greedy attempt at each question. The score is the one with the bank on, where there is one."""
     config, questions = sesa.config, sesa.held_out
     figures: dict[str, float] = {}
-    modes = [mode for mode in ("off", "on") if config.eval.memory in (mode, "both")] if config.use_bank else ["off"]
+    modes = [mode for mode in ("off", "on") if config.eval.bank in (mode, "both")] if config.use_bank else ["off"]
     for mode in modes if questions else ():
         cards = choose_cards(run, sesa, bank_of(sesa, state) if mode == "on" else Bank(), questions)
         transcripts = [only for (only,) in await solve(run, sesa, questions, cards, greedy=True)]

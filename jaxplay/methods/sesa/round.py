@@ -34,7 +34,7 @@ async def play_round(run: Run, sesa: Sesa, state: State) -> State:
     valid = [proposal for proposal in proposals if not proposal.rejection]
     reusable = state.reusable + [proposal.question for proposal in valid]
     stand_ins = run.rng.choices(reusable, k=len(proposals) - len(valid)) if reusable else []
-    given = next_batch(run, sesa.questions, config.rows * config.samples)
+    given = next_batch(run, sesa.questions, config.targets_per_step * config.samples)
     results = await attempt_all(run, sesa, bank, [proposal.question for proposal in valid] + stand_ins + given)
     for proposal, result in zip(valid, results, strict=False):
         proposal.solved = result.solved

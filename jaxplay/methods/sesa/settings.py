@@ -55,7 +55,7 @@ class MemoryConfig(BankConfig):
 
 @dataclass(frozen=True)
 class EvalConfig(HeldOutConfig):
-    memory: Literal["off", "on", "both"] = "both"
+    bank: Literal["off", "on", "both"] = "both"
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class SesaConfig:
     hops: tuple[int, ...] = (1, 2, 3)  # For a target that names none.
     propose: bool = True  # False does without a challenger, and trains on `questions`.
     questions: str = ""
-    rows: int = 64  # Targets in a step.
+    targets_per_step: int = 64
     samples: int = 4  # Questions for each. With 1, the challenger's reward is its advantage.
     attempts: int = 5  # Of the solver, at each question.
     max_turns: int = 10
@@ -88,7 +88,7 @@ class SesaConfig:
     prompts: Prompts = field(default_factory=Prompts)
 
     def __post_init__(self) -> None:
-        require_at_least(1, self, "rows", "samples", "max_turns", "reuse_steps")
+        require_at_least(1, self, "targets_per_step", "samples", "max_turns", "reuse_steps")
         require_at_least(2, self, "attempts")
         if not self.hops or min(self.hops) < 1:
             raise UserError(f"hops must hold whole numbers from 1 up, but it is {self.hops}.")

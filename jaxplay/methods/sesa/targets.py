@@ -25,7 +25,7 @@ class Target:
     examples: str = ""
 
 
-def read_targets(source: str) -> list[Target]:
+def read_targets(source: str, setting: str = "sesa.targets") -> list[Target]:
     def convert(record: Record) -> Target:
         hops = record.text("search_turns", default="0")
         if not re.fullmatch(r"\d{1,3}(\.0)?", hops):
@@ -33,7 +33,7 @@ def read_targets(source: str) -> list[Target]:
         examples = "\n".join(record.texts("sys_question_example", required=False))
         return Target(record.texts("ground_truth")[0], int(float(hops)), examples)
 
-    return read_records(source, convert, "sesa.targets", ["ground_truth"]) if source else []
+    return read_records(source, convert, setting, ["ground_truth"]) if source else []
 
 
 def candidates(passage: Passage) -> Sequence[str]:

@@ -15,7 +15,7 @@ def prepare(settings: Settings, config: SpadeConfig, workdir: Workdir) -> tuple[
             "SPADE grounds its games in documents. Name some with --config.data.corpus=FILE.jsonl, or do without "
             "with --config.spade.use_corpus=false"
         )
-    held_out_programs(config, "spade.eval_programs")
+    held_out_programs(config, "spade.eval.programs")
     return settings, config
 
 

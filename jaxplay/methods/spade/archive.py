@@ -40,5 +40,5 @@ def _pair(trial: Trial) -> dict[str, Any]:
     pairs = [(hinted.episode, unhinted.episode) for hinted, unhinted in trial.pairs]
     first: tuple[Episode | None, Episode] = pairs[0] if pairs else (None, trial.steps[0][0].episode)
     pair = next((pair for pair in pairs if pair[0].reward != pair[1].reward), first)
-    shown = [each and {"reward": each.reward, "end": each.end, "messages": each.messages} for each in pair]
+    shown = [each and each.readable() for each in pair]
     return {"name": trial.game.name, "hinted": shown[0], "unhinted": shown[1]}

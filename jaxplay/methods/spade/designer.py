@@ -55,7 +55,7 @@ async def design(
     """`slot` is the game's name and its skill."""
     (name, skill), rng = slot, random.Random(job.seed)
     result, known = Design(name), SAMPLES | {record.name: record.sketch for record in memory}
-    for _ in range(config.attempts):
+    for _ in range(config.design_tries):
         chat = job.chat(config.designer, None if config.tool_use else config.prompts.system)
         document = rng.choice(corpus) if config.use_corpus else None
         try:

@@ -11,8 +11,8 @@ from jaxplay.programs import read_programs
 from jaxplay.run import Run
 
 
-def held_out_programs(config: AgentConfig, setting: str = "eval_programs") -> dict[str, str]:
-    return read_programs(config.eval_programs, setting) if config.eval_programs else {}
+def held_out_programs(config: AgentConfig, setting: str = "eval.programs") -> dict[str, str]:
+    return read_programs(config.eval.programs, setting) if config.eval.programs else {}
 
 
 def held_out_seed(name: str, play: int) -> int:
@@ -26,7 +26,7 @@ async def evaluate(run: Run, config: AgentConfig, state: object) -> dict[str, fl
     async def attempt(job: Job, name: str) -> Episode:
         return (await play(job, programs[name], held_out_seed(name, job.copy), config)).episode
 
-    plays = await run.map("agent", attempt, list(programs), config.eval_plays)
+    plays = await run.map("agent", attempt, list(programs), config.eval.plays)
     return success_figures([episode for program in plays for episode in program])
 
 

@@ -11,8 +11,8 @@ from jaxplay.episodes import Episode, Group
 from jaxplay.methods.scores import mean, returns
 from jaxplay.methods.spade.archive import archive, archive_trials
 from jaxplay.methods.spade.briefs import game_name, slot_skills
-from jaxplay.methods.spade.curriculum import collapses, design_figures, play_figures
 from jaxplay.methods.spade.designer import TOO_LONG, Design, Game, design, reject_copies
+from jaxplay.methods.spade.figures import collapses, design_figures, play_figures
 from jaxplay.methods.spade.memory import CODE_CHARS, Record
 from jaxplay.methods.spade.rewards import role_weight
 from jaxplay.methods.spade.settings import SpadeConfig
@@ -48,7 +48,7 @@ async def play_round(run: Run, config: SpadeConfig, state: State) -> State:
     signs = _report(run, designs, figures, state.collapses)
     if not games:
         run.update(state.pending)
-    trained = config.train_designer and run.settings.is_trained("designer")
+    trained = not config.freeze_designer and run.settings.is_trained("designer")
     return State(
         (state.memory + [_record(trial, run.round) for trial in sound])[-config.memory.size :],
         designer_groups(games, rewards, run.settings.grpo.kl_weight + config.designer_kl_weight) if trained else [],

@@ -37,18 +37,26 @@ class MemoryConfig:
 
 
 @dataclass(frozen=True)
+class EvalConfig:
+    programs: str = ""  # A folder of held-out programs.
+    plays: int = 8
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "plays")
+
+
+@dataclass(frozen=True)
 class AgentConfig:
     """How environments are played, whoever made them."""
 
     max_turns: int = 25
     train_unfinished: bool = False  # Tool use: whether to train on an episode that ran out of turns or tokens.
-    eval_programs: str = ""  # A folder of held-out programs.
-    eval_plays: int = 8
+    eval: EvalConfig = field(default_factory=EvalConfig)
     agent: ChatConfig = field(default_factory=lambda: ChatConfig(8192, temperature=0.6, top_k=20, top_p=0.95))
     prompts: AgentPrompts = field(default_factory=AgentPrompts)
 
     def __post_init__(self) -> None:
-        require_at_least(1, self, "max_turns", "eval_plays")
+        require_at_least(1, self, "max_turns")
 
 
 @dataclass(frozen=True)
@@ -58,14 +66,14 @@ class SpadeConfig(AgentConfig):
     batch: int = 192  # Episodes in an update.
     steps_per_round: int = 4  # Updates on one set of games, and so the delay of the designer's update.
     hinted_plays: int = 16
-    attempts: int = 5  # To write a valid program, each with a fresh document.
+    design_tries: int = 5  # To write a valid program, each with a fresh document.
     skills: tuple[str, ...] = tuple(GAME_SKILLS)
     active_skills: int = 3  # In a round, at most; they rotate.
     document_words: int = 6000
     use_corpus: bool = True
     use_memory: bool = True  # Whether the designer is shown examples from it.
     use_audit: bool = True  # Tool use: whether the model reviews each program.
-    train_designer: bool = True
+    freeze_designer: bool = False
     max_role_weight: float = 50.0  # Caps the factor on the designer's advantages.
     designer_kl_weight: float = 0.0  # Added to grpo.kl_weight for the designer's tokens.
     reward: RewardConfig = field(default_factory=RewardConfig)
@@ -78,7 +86,9 @@ class SpadeConfig(AgentConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_at_least(1, self, "games", "batch", "steps_per_round", "attempts", "active_skills", "document_words")
+        require_at_least(
+            1, self, "games", "batch", "steps_per_round", "design_tries", "active_skills", "document_words"
+        )
         require_at_least(0, self, "hinted_plays", "max_role_weight", "designer_kl_weight")
         if not self.skills:
             raise UserError("skills must name at least one skill.")

@@ -22,5 +22,5 @@ METHOD = Method(
     prepare=prepare,
     roles={role: role for role in ("planner", "executor", "evaluator")},
     evaluated_role="executor",
-    free_on_resume=("iterations", "max_empty_stages", "eval.audited"),
+    free_on_resume=("iterations", "max_empty_stages"),
 )

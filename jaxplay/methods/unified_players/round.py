@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from jaxplay.methods.draws import next_batch
-from jaxplay.methods.proposals import archive, archive_pool, report_empty_pool, report_gates, tally
+from jaxplay.methods.proposals import archive, archive_pool, report_empty_pool, report_gates, report_repeats, tally
 from jaxplay.methods.scores import scored_group
 from jaxplay.methods.unified_players import evidence, figures
 from jaxplay.methods.unified_players.judges import Measure, Task, executor_groups, measure
@@ -34,7 +34,7 @@ async def play_round(run: Run, players: Players, state: State) -> State:
     config, step = players.config, run.step
     while state.stage != "pool" and state.done >= config.updates(state.iteration)[state.stage]:
         state = _next_stage(config, state)
-    run.log({"players/iteration": state.iteration})
+    run.log({"iteration": state.iteration})
     if state.stage == "pool":
         return await gather_tasks(run, players, state)
     train = {"warmup": warm_up, "planner": train_planner, "executor": train_executor, "evaluator": train_evaluator}
@@ -47,6 +47,7 @@ async def train_planner(run: Run, players: Players, state: State) -> State:
     groups = await plan(run, config, stage.prompts, stage.samples)
     proposals = [proposal for group in groups for proposal in group]
     report_gates(run, "planner", ["" if each.task else "malformed" for each in proposals], ["malformed"])
+    report_repeats(run, "planner", [each.task for each in proposals if each.task])
     measures = await measure(run, config, [each for each in proposals if each.task])
     _archive(run, proposals, measures)
     rewards = iter(planner_rewards([each.task for each in proposals], [each.merit for each in measures], config))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from jaxplay.methods.scores import curriculum, mean, returns
+from jaxplay.methods.scores import curriculum, mean, success
 from jaxplay.methods.spade.designer import Design
 from jaxplay.methods.spade.trials import Trial
 from jaxplay.programs import GUARDS
@@ -17,7 +17,7 @@ def design_figures(designs: Sequence[Design], earlier: int) -> dict[str, float]:
     programs = [design.game.code for design in designs if design.game and not design.game.flaw]
     sampled = earlier + len(programs) + sum(len(design.flawed) for design in designs)
     caught = Counter(flaw.kind for design in designs for _, flaw in design.flawed)
-    figures = {f"guards/{kind}": float(caught[kind]) for kind in ("broken", "audit", *GUARDS)} | {
+    figures = {f"rejected/{kind}": float(caught[kind]) for kind in ("broken", "audit", *GUARDS)} | {
         "designer/programs": sampled,
         "designer/valid": len(programs) / max(1, sampled),
         "designer/programs_cut_off": sum(design.cut_off for design in designs) / max(1, sampled),
@@ -36,8 +36,7 @@ def design_figures(designs: Sequence[Design], earlier: int) -> dict[str, float]:
 
 def play_figures(trials: Sequence[Trial]) -> dict[str, float]:
     episodes = [[each.episode for each in trial.unhinted] for trial in trials]
-    wins = [mean(value >= 1 for value in returns(own)) for own in episodes]
-    return curriculum(wins) | {
+    return curriculum(map(success, episodes)) | {
         "curriculum/turns": mean(
             sum(message["role"] == "assistant" for message in episode.messages) for own in episodes for episode in own
         ),
@@ -50,7 +49,7 @@ def collapses(figures: Mapping[str, float]) -> list[str]:
     games, sampled = figures.get("curriculum/games", 0), figures["designer/programs"]
     repeats = games >= ENOUGH and figures["curriculum/diversity"] * games < 1.5
     signs = {
-        "it keeps writing the same program": repeats or figures["guards/duplicates"] >= max(ENOUGH - 1, sampled / 2),
+        "it keeps writing the same program": repeats or figures["rejected/duplicates"] >= max(ENOUGH - 1, sampled / 2),
         "under a fifth of its programs are valid": sampled >= ENOUGH and figures["designer/valid"] < 0.2,
         "nearly all of its games are mastered": games >= ENOUGH and figures["curriculum/mastered"] > 0.9,
         "nearly all of its games are intractable": games >= ENOUGH and figures["curriculum/intractable"] > 0.9,
