@@ -3,7 +3,7 @@ import pytest
 from jaxplay.config import default_config, load_config, validate
 from jaxplay.errors import UserError
 from jaxplay.presets import list_presets
-from jaxplay.workdir import flatten
+from jaxplay.resuming import flatten
 
 
 @pytest.mark.parametrize("preset", list_presets())
