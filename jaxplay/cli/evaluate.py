@@ -1,7 +1,6 @@
 """`jaxplay eval`, `jaxplay compare` and `jaxplay grade`."""
 
 import argparse
-import asyncio
 import json
 import logging
 from typing import Any
@@ -109,6 +108,7 @@ def _compare(args: argparse.Namespace) -> None:
 
 
 def _grade(args: argparse.Namespace) -> None:
+    import asyncio
     import contextlib
 
     from jaxplay.data import Record, read_records

@@ -42,7 +42,7 @@ def file_rows(path: epath.Path, keys: Collection[str]) -> Iterator[Row]:
         raise UserError(f"{path} is {kind}.")
     whole = stream.head.decode(stream.encoding, "replace")
     head = whole.lstrip(PADDING)
-    if "\0" in head[:1000] and not _JSON.match(head):
+    if "\0" in head[:1000] and ("\ufffd" in head[:1000] or ending not in TABLE_SUFFIXES) and not _JSON.match(head):
         raise UserError(f"{path} holds no text, and is in no format that jaxplay reads. See docs/data.md.")
     if _JSON.match(head) or (ending in JSON_SUFFIXES and re.match(r'\{|\[\s*["\[\]]', head)):
         indented = head.startswith("[") or (_OPENS_LINE.match(head) and not re.match(r"[^\n]*\n\{", head))
@@ -76,7 +76,8 @@ def _document(stream: Stream) -> Iterator[Row]:
     if (bad := undecoded(text)) is not None:
         yield Row(f"line {text.count(chr(10), 0, bad) + 1}", ValueError(NOT_DECODED))
     else:
-        yield Row("line 1", {"text": text})
+        end = text.find("\n", len(text.rstrip())) + 1  # Blank lines at the end are no part of it.
+        yield Row("line 1", {"text": text[: end or None]})
 
 
 def _unwrapped(rows: Iterator[Row], keys: Collection[str]) -> Iterator[Row]:

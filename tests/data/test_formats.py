@@ -75,7 +75,7 @@ def test_a_wrong_name_or_none_does_not_matter(read, data):
 
 def test_folders_and_patterns_are_read_in_order(tmp_path, caplog):
     for name, data in {
-        "b/2.md": "\ufeff[A link](x)\r\n\r\ntext, more\r\n".encode(),
+        "b/2.md": "\ufeff[A link](x)\r\n\r\ntext, more\r\n \r\n".encode(),
         "a.txt": "one\ntwo".encode("utf-16"),
         "b/.hidden.txt": b"no",
         "c.png": b"no",

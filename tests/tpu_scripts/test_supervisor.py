@@ -1,7 +1,9 @@
 import os
+import re
+import shlex
 import signal
 
-from tests.tpu_scripts.laptop import TRAIN, TYPE
+from tests.tpu_scripts.laptop import SCRIPTS, TRAIN, TYPE
 
 
 def watching(pod, *flags):
@@ -97,3 +99,13 @@ def test_a_slice_deleted_by_hand_is_not_created_again(pod):
     pod.run("delete")
     assert "Somebody deleted pod" in pod.ends(supervisor, 1)
     assert pod.cloud.lines("events") == ["create", "delete"]
+
+
+def test_the_command_in_the_readme(pod):
+    readme = (SCRIPTS.parent / "README.md").read_text().replace("\\\n", " ").replace("BUCKET", "near")
+    words = shlex.split(re.search("^tpu_scripts/supervise.sh (.*)", readme, re.MULTILINE)[1])
+    supervisor = pod.start("supervise", *words, target=())
+    pod.wait_for_starts(1)
+    assert pod.arguments(1) == words[words.index("--") + 1 :]
+    pod.end_job(0, 0)
+    pod.ends(supervisor)
