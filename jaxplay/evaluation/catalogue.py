@@ -11,7 +11,7 @@ from etils import epath
 from jaxplay.data import Record, read_records
 from jaxplay.errors import UserError
 from jaxplay.evaluation.judged import Pairwise, Rubrics, ShortAnswers
-from jaxplay.evaluation.kinds import Kind
+from jaxplay.evaluation.kinds import Kind, RecordKind
 from jaxplay.evaluation.played import Environments, ReasoningGym
 from jaxplay.evaluation.verified import Choice, Code, Maths, MathsWithPython
 from jaxplay.programs import read_programs
@@ -102,7 +102,7 @@ def _kind_of(source: str) -> str:
         with contextlib.suppress(UserError):
             read_programs(source)
             return "environments"
-    keys = sorted({key for kind in KINDS.values() for key in kind.KEYS})
+    keys = sorted({key for kind in KINDS.values() if issubclass(kind, RecordKind) for key in kind.KEYS})
     votes = Counter(read_records(source, _looks_like, "suite", keys))
     if votes.keys() == {"math", "qa"} and min(votes.values()) > votes.total() / 3:
         raise UserError(

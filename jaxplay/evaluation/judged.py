@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxplay.data import Record
-from jaxplay.evaluation.kinds import Attempt, Item, Kind, source_of
+from jaxplay.evaluation.kinds import Attempt, Item, RecordKind, source_of
 from jaxplay.jobs import Job
 from jaxplay.methods.judging import ask
 from jaxplay.methods.questions import QUESTION_KEYS, Question, question_of
@@ -37,7 +37,7 @@ Compare them briefly. Then write <verdict>A</verdict>, <verdict>B</verdict> or <
 VERDICT_DUE = "Write only <verdict>A</verdict>, <verdict>B</verdict> or <verdict>tie</verdict>."
 
 
-class _Searching(Kind):
+class _Searching(RecordKind):
     async def search(self, run: Rollouts, job: Job, item: Item, open_ended: bool) -> Attempt:
         """With the prompts of the run's method, or else SCOPE's for an open task and SESA's for a question."""
         assert self.library
@@ -60,7 +60,8 @@ class _Searching(Kind):
 
 
 class ShortAnswers(_Searching):
-    KEYS, JUDGE = QUESTION_KEYS, "optional"
+    KEYS = QUESTION_KEYS
+    JUDGE = "optional"
 
     def item(self, record: Record) -> Item:
         question = question_of(record)
@@ -94,7 +95,8 @@ class ShortAnswers(_Searching):
 
 
 class _OpenEnded(_Searching):
-    KEYS, JUDGE = ("task", "prompt", "query", "question", "messages", "conversation_input"), "required"
+    KEYS = ("task", "prompt", "query", "question", "messages", "conversation_input")
+    JUDGE = "required"
 
     async def attempt(self, run: Rollouts, job: Job, item: Item) -> Attempt:
         if self.library:

@@ -50,7 +50,6 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Kind(abc.ABC):
-    KEYS: ClassVar[tuple[str, ...]] = ()  # A table's header has one of these.
     JUDGE: ClassVar[str] = "never"  # Or "optional", or "required".
 
     chat: ChatConfig
@@ -62,11 +61,8 @@ class Kind(abc.ABC):
         """The run's settings if they are of this type, and otherwise the defaults."""
         return self.method_config if isinstance(self.method_config, kind) else kind()
 
-    def read(self, source: str, setting: str) -> list[Item]:
-        return read_records(source, self.item, setting, self.KEYS)
-
-    def item(self, record: Record) -> Item:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def read(self, source: str, setting: str) -> list[Item]: ...
 
     def limits(self) -> SandboxConfig:
         """Of the sandbox in which its attempts are graded."""
@@ -77,6 +73,18 @@ class Kind(abc.ABC):
 
     async def judge(self, run: Rollouts, pairs: Sequence[tuple[Item, Attempt]]) -> None:  # noqa: B027
         """Fills in the scores that take a judge."""
+
+
+class RecordKind(Kind):
+    """Each record of its files is an item."""
+
+    KEYS: ClassVar[tuple[str, ...]]  # A table's header has one of these.
+
+    def read(self, source: str, setting: str) -> list[Item]:
+        return read_records(source, self.item, setting, self.KEYS)
+
+    @abc.abstractmethod
+    def item(self, record: Record) -> Item: ...
 
 
 def source_of(record: Record) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from jaxplay.data import Record
 from jaxplay.evaluation.code_tests import first_failure, read_tests, with_contest_limits
 from jaxplay.evaluation.graders import LETTERS, chosen_letter, is_right_maths
-from jaxplay.evaluation.kinds import Attempt, Item, Kind, source_of
+from jaxplay.evaluation.kinds import Attempt, Item, RecordKind, source_of
 from jaxplay.jobs import Job, derive_seed
 from jaxplay.methods.maths import boxed_answer, gold_answer
 from jaxplay.methods.questions import QUESTION_KEYS, question_of
@@ -26,7 +26,7 @@ FROM_STDIN = "{question}\n\nWrite a program that reads standard input and prints
 FUNCTION = "{question}\n\nWrite it in Python{named}, in one fenced python block."
 
 
-class Maths(Kind):
+class Maths(RecordKind):
     KEYS = QUESTION_KEYS
 
     def item(self, record: Record) -> Item:
@@ -48,7 +48,7 @@ class MathsWithPython(Maths):
         return Attempt.of(made.episode, float(await is_right_maths(job.sandbox, answer, item.answer)), answer)
 
 
-class Choice(Kind):
+class Choice(RecordKind):
     KEYS = ("question",)
 
     def item(self, record: Record) -> Item:
@@ -92,7 +92,7 @@ def _place(record: Record, options: list[str]) -> int:
     return places.pop() or 0
 
 
-class Code(Kind):
+class Code(RecordKind):
     KEYS = ("prompt", "question_content", "question", "test_list")
 
     def limits(self) -> SandboxConfig:
