@@ -124,9 +124,8 @@ class Checkpoints:
         updates = {name: learner.updates for name, learner in roles.learners.items()}
         run = {"format_version": FORMAT_VERSION, "updates": updates, "origin": roles.origin}
         run |= msgspec.to_builtins(position)
-        trees = {f"weights_{name}": _by_name(learner.weights) for name, learner in roles.learners.items()}
-        trees |= {f"optimizer_{name}": _by_name(learner.optimizer_state) for name, learner in roles.learners.items()}
-        run["checksums"] = {item: int(_checksum(arrays)) for item, arrays in trees.items()}
+        trees = _trees(roles)
+        run["checksums"] = checksums(roles)
         run["checksum"] = _text_checksum(run)
         items = {item: ocp.args.StandardSave(arrays) for item, arrays in trees.items()}
         with self._saving():
@@ -204,6 +203,15 @@ class Checkpoints:
         return UserError(
             f"Cannot read the checkpoint {folder}: {cause}. Move that folder away to use the one before it."
         )
+
+
+def _trees(roles: Roles) -> dict[str, dict[str, jax.Array]]:
+    trees = {f"weights_{name}": _by_name(learner.weights) for name, learner in roles.learners.items()}
+    return trees | {f"optimizer_{name}": _by_name(learner.optimizer_state) for name, learner in roles.learners.items()}
+
+
+def checksums(roles: Roles) -> dict[str, int]:
+    return {item: int(_checksum(arrays)) for item, arrays in _trees(roles).items()}
 
 
 def _cause(error: Exception) -> str:

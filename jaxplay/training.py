@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from jaxplay import hosts
 from jaxplay.boards import require_wandb
-from jaxplay.checkpoint import Checkpoints, Position, restore_progress, save_progress
+from jaxplay.checkpoint import Checkpoints, Position, checksums, restore_progress, save_progress
 from jaxplay.config import validate
 from jaxplay.data import open_corpus, skipping_bad_records
 from jaxplay.errors import UserError
@@ -87,6 +87,7 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
         if checkpoints.latest is not None:
             position = checkpoints.restore(checkpoints.latest, policy.roles, method.state)
             _logger.info("Resuming from step %d.", checkpoints.latest)
+        checksums(policy.roles)  # So that the first save compiles nothing.
         with hosts.leader_first():
             position = restore_progress(folder, policy.roles.step, position)
         metrics = stack.enter_context(contextlib.closing(Metrics(folder, checkpoints.latest, settings.log.wandb)))

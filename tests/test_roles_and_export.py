@@ -99,7 +99,8 @@ def test_weights_that_start_over_train_as_they_first_did(tiny_folder):
     assert roles.step == 4 and np.abs(first - logits(tiny_model())).max() > 1e-3
 
 
-def test_another_checkpoint_speaks_with_its_own_weights_and_shape(tiny_folder, tmp_path):
+def test_another_checkpoint_speaks_with_its_own_weights_and_shape(tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxplay.policy.make_mesh", lambda tensor: make_mesh(tensor, jax.devices()[:2]))
     guest = str(write_checkpoint(tmp_path, seed=1, layers=1))
     sampler = SamplerConfig(max_context=32, max_sequences=1, prefill_tokens=8)
     outside = {"judge": Outside(checkpoint=guest)}

@@ -8,6 +8,7 @@ from jaxplay.evaluation import scoring
 from tests.methods import searching
 from tests.methods.searching import Killed, dying, read_lines, write_lines
 from tests.scripted import ScriptedPolicy, read_metrics, train_with
+from tests.tiny import one_device
 
 
 def doubling(prompt, seed):
@@ -43,7 +44,8 @@ def test_every_item_is_scored_once_at_any_batch_size(evaluate, sums, tmp_path):
     assert json.loads((tmp_path / "1/sums/summary.json").read_text()) == summary
 
 
-def test_a_real_model_gives_the_same_replies_at_any_batch_size(jaxplay, tiny_folder, sums, tmp_path):
+def test_a_real_model_gives_the_same_replies_at_any_batch_size(jaxplay, tiny_folder, sums, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxplay.policy.make_mesh", lambda tensor: one_device())  # Each engine compiles for itself.
     for size in (1, 4):
         options = ["--max-tokens", 6, "--max-context", 160, "--temperature", 1, "--batch-size", size, "--json"]
         (summary,) = jaxplay("eval", tiny_folder, "--suite", sums, "--out", tmp_path / str(size), *options).lines

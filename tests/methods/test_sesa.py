@@ -55,6 +55,7 @@ def test_each_role_has_its_own_weights_and_sees_only_what_it_should(sesa, tmp_pa
         assert reward == (4 * proposal["solved"] * (1 - proposal["solved"]) or -0.1)
     first = bank_of(tmp_path)[0]
     assert first.keys() == {
+        "format_version",
         "id",
         "category",
         "description",
