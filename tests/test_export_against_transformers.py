@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 
+import jax
 import pytest
 
+from jaxplay.mesh import make_mesh
 from jaxplay.models import find_model
 from jaxplay.text import Tokenizer
 from tests.models.oracle import FAMILIES, write_family
@@ -14,6 +16,12 @@ from tests.two_steps import train_on
 pytestmark = pytest.mark.slow
 
 PROMPT, TOKENS = "the lazy dog", 48
+
+
+@pytest.fixture(autouse=True)
+def two_devices(monkeypatch):
+    """The weights are still sharded, and each further engine would compile for itself."""
+    monkeypatch.setattr("jaxplay.policy.make_mesh", lambda tensor: make_mesh(tensor, jax.devices()[:2]))
 
 
 def jaxplay(*words):

@@ -18,6 +18,7 @@ import pytest
 
 from jaxplay import training
 from jaxplay.errors import UserError
+from jaxplay.text import spelling
 from tests.endpoint import completion, serving
 from tests.faults.outcomes import finished_steps, outcome
 from tests.methods.searching import write_lines
@@ -165,6 +166,8 @@ def test_a_long_run_holds_no_more_at_its_end_than_early_on(run, method, tmp_path
         if (step := policy.roles.step) in (20, 60) and step not in seen:
             for kept in (policy.prompts, policy.speakers, policy.batches):
                 kept.clear()
+            for bounded in (spelling._cached_ids, spelling._encode):  # Still filling, this early.
+                bounded.cache_clear()
             gc.collect()
             seen[step] = len(os.listdir("/proc/self/fd")), threading.active_count(), len(gc.get_objects())
 

@@ -63,7 +63,12 @@ def test_four_methods_side_by_side(runs, open_report):
     assert {"met", "not met"} == set(shown(page, "scope", "Tasks").locator(".verdict").all_inner_texts())
     newest = sorted((runs["unified_players"] / "verdicts").iterdir())[-1].read_text().splitlines()[0]
     cells = [cell for row in json.loads(newest)["verdicts"] for versions in row for cell in versions]
-    titles = shown(page, "unified_players", "Verdicts").locator(".matrix rect title").all_text_contents()
+    detail, task = shown(page, "unified_players", "Verdicts"), json.loads(newest)["task"]
+    page.get_by_label("Page", exact=True).select_option(
+        index=len(list((runs["unified_players"] / "verdicts").iterdir())) - 1
+    )
+    detail.get_by_role("heading", name=task).wait_for()
+    titles = detail.locator(".matrix rect title").all_text_contents()
     assert [title.endswith("accepted") for title in titles] == [cell == 1 for cell in cells]
     page.get_by_label("Filter").fill("no such words")
     assert "Nothing here matches" in page.inner_text(".detail")
