@@ -26,8 +26,9 @@ test-slow: install
 
 # Several processes, a GCS emulator, the TPU compiler and gcloud, each with no network. Linux, and Python 3.12 or later.
 test-pods: install
-	$(BIN)/python -m pip install -q -e ".[tpu]"
-	$(BIN)/python -m pytest -q -m slow -n 2 $(POD_TESTS)
+	if $(BIN)/python -m pip index versions libtpu >/dev/null 2>&1; then $(BIN)/python -m pip install -q -e ".[tpu]"; \
+	else echo "The package index offers no libtpu: the test of the TPU compiler is SKIPPED."; fi
+	$(BIN)/python -m pytest -q -rs -m slow -n 2 $(POD_TESTS)
 
 install: $(VENV)/installed
 
