@@ -9,6 +9,7 @@ from etils import epath
 
 from jaxplay.data.streams import DATA_SUFFIXES, PACKED, TEXT_SUFFIXES, suffix
 from jaxplay.errors import UserError
+from jaxplay.folders import files_under
 
 _HUB = re.compile(r"hf://datasets/(?P<name>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<files>.+)")
 _ABOUT = re.compile(r"(readme|licen[cs]e)(\.md|\.txt|\.rst)?|dataset_infos?\.json", re.IGNORECASE)
@@ -27,12 +28,12 @@ def list_files(source: str, with_text: bool) -> list[epath.Path]:
     if not path.exists() and any(char in source for char in "*?["):
         if not (matches := _matches(str(path))):
             raise UserError(f"No file matches {source}.")
-        found = [file for match in matches for file in (_walk(match) if match.is_dir() else [match])]
+        found = [file for match in matches for file in (files_under(match) if match.is_dir() else [match])]
         return _chosen(found, source, re.split(r"[*?\[]", str(path))[0].rpartition("/")[0], None)
     if not path.exists():
         raise UserError(f"{path} does not exist.")
     if path.is_dir():
-        return _chosen(_walk(path), source, str(path), DATA_SUFFIXES + TEXT_SUFFIXES * with_text)
+        return _chosen(files_under(path), source, str(path), DATA_SUFFIXES + TEXT_SUFFIXES * with_text)
     if "://" not in source and not Path(path).is_file():
         raise UserError(f"{path} is a pipe or a device, which cannot be read twice. Save its contents to a file.")
     return [path]
@@ -44,10 +45,6 @@ def _matches(pattern: str) -> list[epath.Path]:
     files, inside = fsspec.core.url_to_fs(pattern)
     names = [name for name in files.glob(inside) if "**" not in pattern or not files.isdir(name)]
     return [epath.Path("gs://" * pattern.startswith("gs://") + name) for name in sorted(names)]
-
-
-def _walk(folder: epath.Path) -> list[epath.Path]:
-    return sorted((parent / name for parent, _, names in folder.walk() for name in names), key=str)
 
 
 def _chosen(found: list[epath.Path], source: str, root: str, suffixes: tuple[str, ...] | None) -> list[epath.Path]:

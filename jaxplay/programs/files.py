@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from etils import epath
 
 from jaxplay.errors import UserError
+from jaxplay.folders import files_under
 from jaxplay.workdir import Workdir
 
 
@@ -17,7 +18,7 @@ def read_programs(folder: str, setting: str = "programs") -> dict[str, str]:
     if (root / "config.json").exists() and (root / "programs").is_dir():
         Workdir(root).check_format()
         root /= "programs"
-    paths = [parent / name for parent, _, names in root.walk() for name in names] if root.is_dir() else []
+    paths = files_under(root) if root.is_dir() else []
     found = {str(path).removeprefix(f"{root}/"): path for path in paths if path.suffix == ".py"}
     names = sorted(name for name in found if not any(part.startswith((".", "__")) for part in name.split("/")))
     if not names:

@@ -1,6 +1,7 @@
 """Real processes joined by jax.distributed. `test_pods.py` runs each scenario in a namespace with only loopback."""
 
 import contextlib
+import gzip
 import itertools
 import json
 import os
@@ -16,9 +17,12 @@ import jax
 import numpy as np
 
 from jaxplay.checkpoint import Checkpoints
+from jaxplay.data import open_corpus
 from jaxplay.exporting import export
 from jaxplay.mesh import make_mesh, placed
 from jaxplay.models import Transformer, load_model, read_config
+from jaxplay.programs import read_programs
+from jaxplay.report import write_report
 from jaxplay.workdir import Workdir
 from tests.methods.searching import read_lines, write_lines
 from tests.small_runs import write_corpus
@@ -200,6 +204,23 @@ def scripted_methods(scratch):
             for role in ("challenger", "solver", "planner", "executor", "evaluator"):
                 rewards = [[row.get(f"{role}/reward") for row in each.read_metrics()] for each in (ours, theirs)]
                 assert rewards[0] == rewards[1] and len(rewards[0]) == 4
+
+
+def files_in_a_bucket(scratch):
+    """Folders and patterns, packed files, programs, and a report of a run that lies there."""
+    with bucket(scratch) as root:
+        folder = Workdir(f"{root}/data")
+        folder.write("a.csv.gz", gzip.compress(b"id;text\n1;one"))
+        folder.write("more/b.jsonl", '{"text": "two"}')
+        for source, expected in (("", ["one", "two"]), ("/**/*.jsonl", ["two"]), ("/*.gz", ["one"])):
+            with open_corpus(f"{root}/data{source}") as corpus:
+                assert list(corpus) == expected
+        run = Workdir(f"{root}/run")
+        run.write("config.json", '{"method": "spade"}')
+        run.write("programs/round_00000/a.py", "pass")
+        assert read_programs(f"{root}/run") == {"round_00000/a.py": "pass"}
+        report = Workdir(write_report([run.path], f"{root}/report.html")).path.read_text()
+        assert '"programs":{"round 0":0}' in report
 
 
 def evaluation(scratch):

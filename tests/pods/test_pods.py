@@ -10,7 +10,8 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    "scenario", ["in_a_folder", "in_a_bucket", "scripted_methods", "evaluation", "failures", "doctor"]
+    "scenario",
+    ["in_a_folder", "in_a_bucket", "files_in_a_bucket", "scripted_methods", "evaluation", "failures", "doctor"],
 )
 def test_two_hosts_of_two_devices(scenario, tmp_path):
     command = offline_command([sys.executable, "-m", "tests.pods.scenarios", scenario, tmp_path])
