@@ -1,6 +1,7 @@
-"""Every choice that depends on the kind of device. None changes a result beyond rounding."""
+"""The device that compiles and runs a program, whatever backend the program was built for."""
 
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
@@ -8,24 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxplay.tpus import CHIPS
+from jaxplay.tpus import chip_of
 
 Tree = TypeVar("Tree")
 
 
-def platform() -> str:
-    """Of the mesh in force, which under `jaxplay plan` is not this machine's."""
-    device = jax.sharding.get_abstract_mesh().abstract_device
-    return device.platform if device else jax.default_backend()
-
-
 def on_cpu() -> bool:
-    return platform() == "cpu"
-
-
-def use_kernels() -> bool:
-    """Whether Pallas kernels take the shapes that they can. XLA takes the rest."""
-    return platform() == "tpu"
+    """Goes by the mesh in force, which under `jaxplay plan` is not this machine's."""
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    return (device.platform if device else jax.default_backend()) == "cpu"
 
 
 def unfused(x: Tree) -> Tree:
@@ -39,13 +31,25 @@ def unfused(x: Tree) -> Tree:
 @cache
 def peak_flops() -> float:
     """One device's peak a second: the published figure for a TPU, and otherwise a large matmul's measured rate."""
-    for chip in CHIPS.values():
-        if chip.device_kind == jax.local_devices()[0].device_kind:
-            return chip.flops
+    if chip := chip_of(jax.local_devices()[0].device_kind):
+        return chip.flops
     size, dtype = (1024, np.float32) if on_cpu() else (8192, jnp.bfloat16)
-    x, square, seconds = jax.device_put(np.ones((size, size), dtype)), jax.jit(lambda x: x @ x), []
+    return 2 * size**3 / _least_seconds(lambda x: x @ x, jax.device_put(np.ones((size, size), dtype)))
+
+
+@cache
+def peak_bandwidth() -> float:
+    """Of one device's memory, in bytes a second: the published figure for a TPU, and otherwise a large read's rate."""
+    if chip := chip_of(jax.local_devices()[0].device_kind):
+        return chip.bandwidth
+    x = jnp.ones((2**14 if on_cpu() else 2**17, 2**12), np.float32)  # Far larger than any cache.
+    return x.nbytes / _least_seconds(lambda x: x.sum(axis=1), x)
+
+
+def _least_seconds(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> float:
+    compiled, seconds = jax.jit(function), []
     for _ in range(5):
         started = time.perf_counter()
-        square(x).block_until_ready()
+        compiled(x).block_until_ready()
         seconds.append(time.perf_counter() - started)
-    return 2 * size**3 / min(seconds)
+    return min(seconds)

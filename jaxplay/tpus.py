@@ -13,17 +13,22 @@ _CUBES = {4: "2x2x1", 8: "2x2x2", 16: "2x2x4", 32: "2x4x4", 64: "4x4x4", 128: "4
 class Chip:
     device_kind: str
     flops: float  # In bfloat16.
+    bandwidth: float  # Of its memory, in bytes a second. The v4's is from JAX's own table.
     gib: float
-    cores_in_name: int  # v4-8 has 4 chips, and v6e-8 has 8.
+    cores: int  # A slice's name counts them: v4-8 has 4 chips, and v6e-8 has 8.
     topologies: dict[int, str] = field(repr=False)  # By the number of chips.
 
 
 CHIPS = {
-    "v4": Chip("TPU v4", 275e12, 30.75, 2, _CUBES),
-    "v5e": Chip("TPU v5 lite", 197e12, 15.75, 1, _FLAT),
-    "v5p": Chip("TPU v5", 459e12, 95.73, 2, _CUBES),
-    "v6e": Chip("TPU v6 lite", 918e12, 31.24, 1, _FLAT),
+    "v4": Chip("TPU v4", 275e12, 1230e9, 30.75, 2, _CUBES),
+    "v5e": Chip("TPU v5 lite", 197e12, 819e9, 15.75, 1, _FLAT),
+    "v5p": Chip("TPU v5", 459e12, 2765e9, 95.73, 2, _CUBES),
+    "v6e": Chip("TPU v6 lite", 918e12, 1638e9, 31.24, 1, _FLAT),
 }
+
+
+def chip_of(device_kind: str) -> Chip | None:
+    return next((chip for chip in CHIPS.values() if chip.device_kind == device_kind), None)
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,13 @@ class Hardware:
     devices_per_host: int
     memory: int | None = None  # Bytes a device; None where it is not limited, as on a CPU.
     kind: str = ""
+    platform: str = "cpu"
+    emulated: bool = False  # Simulated CPU devices stand in for it.
 
     @property
     def most_engine_devices(self) -> int:
         """On a v5e or v6e slice of several hosts, the compiler refuses a collective among one host's chips alone."""
-        flat = any(chip.device_kind == self.kind and chip.topologies is _FLAT for chip in CHIPS.values())
+        flat = (chip := chip_of(self.kind)) and chip.topologies is _FLAT
         return 1 if flat and self.devices > self.devices_per_host else self.devices_per_host
 
 
@@ -61,7 +68,7 @@ class Slice:
         return [cls(generation, chips) for chips in CHIPS[generation].topologies]
 
     def __str__(self) -> str:
-        return f"{self.generation}-{self.chips * CHIPS[self.generation].cores_in_name}"
+        return f"{self.generation}-{self.chips * CHIPS[self.generation].cores}"
 
     @property
     def topology(self) -> str:
@@ -71,4 +78,4 @@ class Slice:
     def hardware(self) -> Hardware:
         chip = CHIPS[self.generation]
         one_host = self.chips <= (8 if chip.topologies is _FLAT else 4)
-        return Hardware(self.chips, self.chips if one_host else 4, int(chip.gib * GIB), chip.device_kind)
+        return Hardware(self.chips, self.chips if one_host else 4, int(chip.gib * GIB), chip.device_kind, "tpu")

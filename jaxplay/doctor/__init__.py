@@ -12,17 +12,20 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxplay import hosts, platforms
+from jaxplay import hosts
+from jaxplay.backend import Backend
 from jaxplay.checkpoint import Checkpoints, Position
-from jaxplay.doctor.kernels import KERNELS
-from jaxplay.doctor.smoke import smoke_test
+from jaxplay.doctor.kernels import KERNELS, TOLERANCES
+from jaxplay.doctor.pool import check_pool
+from jaxplay.doctor.smoke import HALF_BILLION, TINY, Trial
 from jaxplay.errors import UserError
 from jaxplay.mesh import make_mesh
 from jaxplay.planning import this_hardware
 from jaxplay.sandbox import Sandbox, SandboxConfig
+from jaxplay.tpus import Hardware
 from jaxplay.workdir import Workdir
 
-KERNEL_TOLERANCE = 0.03  # Of the largest value. A TPU multiplies in bfloat16.
+Checks = dict[str, Callable[[], str]]  # Each says what it found, or raises.
 
 
 class Finding(NamedTuple):
@@ -33,12 +36,26 @@ class Finding(NamedTuple):
 
 def examine(workdir: str | None, smoke: bool) -> Iterator[Finding]:
     """A check is good if it passes on every host."""
-    checks: dict[str, Callable[[], str]] = {"devices": _devices, "host-local collectives": _local_collectives}
-    if platforms.use_kernels():
-        checks |= {name: partial(_kernel, error) for name, error in KERNELS.items()}
-    checks["sandbox"] = _sandbox
-    if workdir:
-        checks["storage"] = partial(_storage, workdir)
+    hardware = this_hardware()
+    yield from run_checks({"devices": _devices, "host-local collectives": _local_collectives})
+    yield from run_checks(program_checks(hardware, kernels=hardware.platform != "cpu"))
+    yield from run_checks({"sandbox": _sandbox} | ({"storage": partial(_storage, workdir)} if workdir else {}))
+    if smoke:
+        yield _smoke("smoke test", TINY, hardware)
+    if smoke and hardware.platform != "cpu":
+        yield _smoke("speed", HALF_BILLION, hardware)
+
+
+def program_checks(hardware: Hardware, kernels: bool = True) -> Checks:
+    """Of the backend that this hardware gets for a model whose shapes every kernel takes."""
+    backend = TINY.plan(hardware).backend
+    checks: Checks = {name: partial(_kernel, error, backend) for name, error in KERNELS.items() if kernels}
+    if not backend.interpreted:  # The interpreter makes copies of its own.
+        checks["KV pool"] = partial(check_pool, backend, hardware.most_engine_devices)
+    return checks
+
+
+def run_checks(checks: Checks) -> Iterator[Finding]:
     for name, check in checks.items():
         try:
             finding = Finding(name, True, check())
@@ -46,8 +63,6 @@ def examine(workdir: str | None, smoke: bool) -> Iterator[Finding]:
             where = f"host {jax.process_index()}: " * (jax.process_count() > 1)
             finding = Finding(name, False, where + str(error).strip().partition("\n")[0][:600])
         yield min(hosts.gather(finding), key=lambda finding: finding.ok)
-    if smoke:
-        yield Finding("smoke test", *smoke_test())
 
 
 def _devices() -> str:
@@ -69,10 +84,21 @@ def _local_collectives() -> str:
     return f"work, so mesh.sampler_tensor may be up to {mesh.size}"
 
 
-def _kernel(measure: Callable[[], float]) -> str:
-    if not (error := measure()) < KERNEL_TOLERANCE:
-        raise UserError(f"differs from the XLA path by {error:.1e}")
-    return f"within {error:.1e} of the XLA path"
+def _kernel(measure: Callable[[Backend], float], backend: Backend) -> str:
+    if not (error := measure(backend)) < TOLERANCES[backend.dtype]:
+        raise UserError(f"in {backend.dtype}, differs from the float32 reference by {error:.1e}")
+    return f"in {backend.dtype}, within {error:.1e} of the float32 reference"
+
+
+def _smoke(name: str, trial: Trial, hardware: Hardware) -> Finding:
+    agreement, speed = trial.run(hardware)
+    detail = (
+        f"{trial.model.layers} layers of width {trial.model.width}: "
+        f"sampled {speed['sampled_tokens_per_s']:,.0f} tokens/s (MFU {speed['sampling_mfu']:.1%}), "
+        f"trained {speed['trained_tokens_per_s']:,.0f} tokens/s (MFU {speed['update_mfu']:.1%}), "
+        f"log-prob gap {agreement.logprob_gap:.1e} (limit {agreement.most_gap:g})"
+    )
+    return Finding(name, agreement.ok, detail + ", but a gradient was not finite" * bool(agreement.skipped_steps))
 
 
 def _sandbox() -> str:
