@@ -24,7 +24,7 @@ test-slow: install
 	$(BIN)/python -m pip install -q -r tests/oracles.txt
 	$(BIN)/python -m pytest -q -m slow -n 2 $(addprefix --ignore=,$(POD_TESTS))
 
-# Several processes, a GCS emulator, the TPU compiler and gcloud, each with no network. Linux, and Python 3.12 or later.
+# An emulated slice, lowering, several processes, a GCS emulator, the TPU compiler and gcloud. Linux, and Python 3.12 or later.
 test-pods: install
 	if $(BIN)/python -m pip index versions libtpu >/dev/null 2>&1; then $(BIN)/python -m pip install -q -e ".[tpu]"; \
 	else echo "The package index offers no libtpu: the test of the TPU compiler is SKIPPED."; fi

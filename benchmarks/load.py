@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import workloads
 
+from jaxplay.backend import Backend
 from jaxplay.episodes import Segment
 from jaxplay.grpo.packing import Sample, pack
 from jaxplay.mesh import make_mesh
@@ -30,7 +31,7 @@ HEADS = {"num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embed
 def tiny_engine(tokenizer: Tokenizer, sequences: int) -> Engine:
     shape, mesh = ModelConfig.from_huggingface(SHAPE | HEADS | {"vocab_size": tokenizer.vocab_size}), make_mesh()
     config = SamplerConfig(CONTEXT, sequences, num_pages=2**14, prefill_tokens=2048)
-    engine = Engine(shape, tokenizer, config, mesh)
+    engine = Engine(shape, tokenizer, config, mesh, Backend())
     engine.load(initialize(shape, 0, mesh))
     engine.warm_up()
     gc.freeze()  # As training does.

@@ -1,12 +1,13 @@
 """Device meshes, and the one table from logical axes to mesh axes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from flax import nnx
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxplay.errors import UserError
 
@@ -22,10 +23,36 @@ MESH_AXES = {
 
 def make_mesh(tensor: int = 1, devices: Sequence[Any] | None = None) -> Mesh:
     """An (fsdp, tensor) mesh. A host's devices share the tensor axis, which carries the most traffic."""
-    devices = sorted(jax.devices() if devices is None else devices, key=lambda device: device.process_index)
+    devices = host_by_host(jax.devices() if devices is None else devices)
     if tensor < 1 or len(devices) % tensor:
         raise UserError(f"mesh.tensor={tensor} does not divide the {len(devices)} devices. Choose a divisor.")
     return Mesh(np.array(devices).reshape(-1, tensor), ("fsdp", "tensor"))
+
+
+def host_by_host(devices: Sequence[Any]) -> list[Any]:
+    """TPU hosts go by their place in the slice, so that a tensor group of several hosts is made of neighbours.
+
+    `mesh_utils.create_device_mesh` may part a host's devices, which an engine needs side by side.
+    """
+    corners: dict[int, list[int]] = {}
+    for device in devices:
+        place = list(getattr(device, "coords", ()))[::-1]
+        corners[device.process_index] = min(place, corners.get(device.process_index, place))
+    return sorted(devices, key=lambda device: (corners[device.process_index], device.process_index))
+
+
+def reshaped(mesh: Any, **sizes: int) -> Any:
+    """The first devices of a mesh, along other axes. An abstract mesh gives an abstract one."""
+    shape, names = tuple(sizes.values()), tuple(sizes)
+    if isinstance(mesh, Mesh):
+        return Mesh(mesh.devices.flat[: math.prod(shape)].reshape(shape), names)
+    return AbstractMesh(shape, names, (AxisType.Auto,) * len(shape), abstract_device=mesh.abstract_device)
+
+
+def lower(function: Any, mesh: Any, *arguments: Any) -> Any:
+    """Lowers a jitted function for the devices of a mesh, which need not exist."""
+    with jax.sharding.use_abstract_mesh(abstract := mesh.abstract_mesh):
+        return function.trace(*arguments).lower(lowering_platforms=(abstract.abstract_device.platform,))
 
 
 def partition(mesh: Any, shape: Sequence[int], axes: Sequence[str | None]) -> PartitionSpec:

@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
-import jax.numpy as jnp
 
 from jaxplay import hosts
+from jaxplay.emulation import require_memory
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
 from jaxplay.grpo.loss import TokenLoss
 from jaxplay.mesh import make_mesh
-from jaxplay.models import ModelConfig, Transformer, find_model, load_model, read_config
-from jaxplay.planning import fit, this_hardware
+from jaxplay.models import Transformer, find_model, load_model, read_config
+from jaxplay.planning import Plan, fit, this_hardware
 from jaxplay.platforms import peak_flops
 from jaxplay.roles import Roles
 from jaxplay.sampling import Engine
@@ -24,6 +24,7 @@ from jaxplay.sampling.transfer import Transfer
 from jaxplay.sampling.usage import Usage
 from jaxplay.settings import Settings
 from jaxplay.text import Tokenizer
+from jaxplay.tpus import Hardware
 from jaxplay.trained import Trained
 
 _logger = logging.getLogger(__name__)
@@ -32,11 +33,12 @@ _logger = logging.getLogger(__name__)
 class _Samplers:
     """This host's engines for one shape of model."""
 
-    def __init__(self, shape: ModelConfig, tokenizer: Tokenizer, settings: Settings) -> None:
-        self.mesh, self.dtype = make_mesh(settings.mesh.tensor), jnp.dtype(settings.model.dtype)
-        self._transfer = Transfer(shape, self.dtype, self.mesh, settings.mesh.sampler_tensor)
+    def __init__(self, plan: Plan, tokenizer: Tokenizer) -> None:
+        settings, backend = plan.settings, plan.backend
+        self.mesh = make_mesh(settings.mesh.tensor)
+        self._transfer = Transfer(plan.model, backend.dtype, self.mesh, settings.mesh.sampler_tensor)
         self._meshes = self._transfer.meshes(jax.process_index())
-        self.engines = [Engine(shape, tokenizer, settings.sampler, own, self.dtype) for own in self._meshes]
+        self.engines = [Engine(plan.model, tokenizer, settings.sampler, own, backend) for own in self._meshes]
         self._warm = False
 
     def load(self, model: Transformer) -> None:
@@ -57,25 +59,33 @@ class Policy:
     Every host makes the same calls in the same order. `engines` are this host's, and `roles` spans all hosts.
     """
 
-    def __init__(self, settings: Settings, trained: Trained | None = None) -> None:
-        """`trained` takes the place of the starting model, where nothing is to be trained further."""
+    def __init__(self, settings: Settings, trained: Trained | None = None, hardware: Hardware | None = None) -> None:
+        """`trained` takes the place of the starting model, where nothing is to be trained further.
+
+        `hardware` is what the devices stand for, where they are simulated.
+        """
         self.folder = trained.workdir.model if trained else find_model(settings.model.name)
         self._shape, self.tokenizer = read_config(self.folder), Tokenizer.load(self.folder)
         folders = {name: find_model(name) for name in settings.guests}
         shapes = {name: read_config(folder) for name, folder in folders.items()}
-        plan = fit(settings, self._shape, this_hardware(), tuple(shapes.values()))
+        self.plan = plan = fit(settings, self._shape, hardware or this_hardware(), tuple(shapes.values()))
         if not plan.fits:
             raise UserError(f"This run does not fit on these devices. {plan.shortfall()} See `jaxplay plan`.")
         if plan.hardware.memory:
             _logger.info("Using %s.", ", ".join(f"{key}={value}" for key, value in plan.choices.items()))
-        own = _Samplers(self._shape, self.tokenizer, plan.settings)
+        if settings.trained_weights or plan.hardware.platform != "cpu":
+            kernels = ", ".join(f"{use}: {kernel}" for use, kernel in plan.kernels.items())
+            _logger.info("Computing in %s. Kernels: %s.", plan.backend.dtype, kernels)
+        if plan.hardware.emulated:
+            require_memory(plan.peak, plan.hardware)
+        own, dtype = _Samplers(plan, self.tokenizer), plan.backend.dtype
         self._samplers, self._guests, self.engines = {"": own}, {}, own.engines
         for name, folder in folders.items():
-            self._samplers[name] = _Samplers(shapes[name], Tokenizer.load(folder), plan.for_guest(shapes[name]))
-            self._guests[name] = load_model(folder, self._samplers[name].mesh, own.dtype)
-        self.roles = Roles(plan.settings, self.folder, own.mesh, own.dtype, own.engines[0].vocab_size)
+            self._samplers[name] = _Samplers(plan.for_guest(shapes[name]), Tokenizer.load(folder))
+            self._guests[name] = load_model(folder, self._samplers[name].mesh, dtype)
+        self.roles = Roles(plan.settings, self.folder, own.mesh, plan.backend, own.engines[0].vocab_size)
         if trained:
-            self.roles.base = jax.tree.map(lambda array: array.astype(own.dtype), trained.model(own.mesh))
+            self.roles.base = jax.tree.map(lambda array: array.astype(dtype), trained.model(own.mesh))
         self._resident: tuple[str, str] | None = None
         self._rollout_seconds, self._load_seconds, self._usage = 0.0, 0.0, Usage()
 

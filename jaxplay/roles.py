@@ -7,8 +7,8 @@ from functools import cached_property, partial
 
 from etils import epath
 from jax.sharding import Mesh
-from jax.typing import DTypeLike
 
+from jaxplay.backend import Backend
 from jaxplay.episodes import Group
 from jaxplay.grpo import Learner
 from jaxplay.grpo.loss import TokenLoss
@@ -28,17 +28,17 @@ class Roles:
     origin: The step at which the weights last started over, and the schedule of rates with them.
     """
 
-    def __init__(self, settings: Settings, folder: epath.Path, mesh: Mesh, dtype: DTypeLike, vocab_size: int) -> None:
-        self._settings, self._folder, self._mesh, self._dtype = settings, folder, mesh, dtype
+    def __init__(self, settings: Settings, folder: epath.Path, mesh: Mesh, backend: Backend, vocab_size: int) -> None:
+        self._settings, self._folder, self._mesh, self._dtype = settings, folder, mesh, backend.dtype
         self.step = self.origin = 0
         self.learners = {
             name: Learner(
                 self._start(name),
                 settings.grpo,
                 mesh,
+                backend,
                 vocab_size=vocab_size,
                 total_updates=settings.steps,
-                dtype=dtype,
                 base=self.base if settings.is_adapter(name) else None,
                 load_reference=lambda: self.base,
             )

@@ -14,7 +14,7 @@ from etils import epath
 from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
 
-from jaxplay import hosts
+from jaxplay import emulation, hosts
 from jaxplay.boards import require_wandb
 from jaxplay.checkpoint import Checkpoints, Position, checksums, restore_progress, save_progress
 from jaxplay.config import validate
@@ -31,20 +31,26 @@ from jaxplay.progress import headline, progress
 from jaxplay.run import OutOfSteps, Run
 from jaxplay.sandbox import Sandbox
 from jaxplay.stopping import Stopper
+from jaxplay.tpus import Slice
 from jaxplay.warning_log import keeping_warnings
 from jaxplay.workdir import Workdir
 
 _logger = logging.getLogger(__name__)
 
 
-def train(config: ConfigDict, workdir: epath.PathLike) -> None:
-    """Trains for `config.steps` updates, starting from the newest checkpoint in `workdir` if there is one."""
+def train(config: ConfigDict, workdir: epath.PathLike, emulate: str | None = None) -> None:
+    """Trains for `config.steps` updates, starting from the newest checkpoint in `workdir` if there is one.
+
+    `emulate` names a TPU slice, such as "v6e-4", whose programs are then run on simulated CPU devices.
+    """
+    hardware = None if emulate is None else emulation.emulate(Slice.parse(emulate))
     settings, method, method_config = validate(config)
     for endpoint in settings.outside.values():
         endpoint.headers()  # A missing key should not wait for the first call.
     if settings.log.wandb:
         require_wandb()
-    hosts.join()
+    if hardware is None:
+        hosts.join()
     run: Run | None = None
     folder, stopper = Workdir(workdir, writes=hosts.leads()), Stopper()
     with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
@@ -74,7 +80,7 @@ def train(config: ConfigDict, workdir: epath.PathLike) -> None:
                 f"model.name={settings.model.name} is a run's workdir. Its weights may move on, and the KL term needs "
                 "a start that stays fixed. Make one with `jaxplay export`."
             )
-        policy = Policy(settings)
+        policy = Policy(settings, hardware=hardware)
         if folder.writes:
             raw_config = (policy.folder / "config.json").read_bytes()
             folder.record_model(settings.model.name, fingerprint(policy.folder), raw_config)

@@ -74,6 +74,6 @@ def restoring_the_compilation_cache():
 def train_with(policy, config, workdir):
     """Runs the real loop, sandbox and checkpoints around `policy`."""
     config.sandbox.update(on_missing_layer="warn", preload=())
-    with restoring_the_compilation_cache(), mock.patch("jaxplay.training.Policy", lambda settings: policy):
+    with restoring_the_compilation_cache(), mock.patch("jaxplay.training.Policy", lambda settings, hardware: policy):
         train(config, workdir)
     return policy

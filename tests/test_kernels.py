@@ -26,16 +26,15 @@ from tests.tiny import one_device, tiny_model
 
 TPU = Backend("tpu", "float32", SPLASH, RAGGED, MEGABLOX, interpreted=True)
 FAST = {
-    ("training attention, 8 heads to 1", "bfloat16", 2),
-    ("prefill attention, 4 heads to 2", "float32", 1),
-    ("decode attention, 8 heads to 1", "bfloat16", 1),
-    ("experts, 300 rows", "float32", 2),
+    ("training attention, 8 heads to 1", "bfloat16"),
+    ("prefill attention, 4 heads to 2", "float32"),
+    ("decode attention, 8 heads to 1", "bfloat16"),
+    ("experts, 300 rows", "bfloat16"),
 }
 CASES = [
-    pytest.param(name, dtype, cores, marks=() if (name, dtype, cores) in FAST else pytest.mark.slow)
+    pytest.param(name, dtype, cores, marks=() if (name, dtype) in FAST else pytest.mark.slow)
     for name in KERNELS
-    for dtype in TOLERANCES
-    for cores in ((1,) if name.startswith(("prefill", "decode")) else (1, 2))  # The ragged kernel uses one core.
+    for dtype, cores in (("float32", 1), ("bfloat16", 2))
 ]
 
 
@@ -104,14 +103,11 @@ def test_decoding_reads_the_weights_at_every_step_and_each_tokens_context():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("option", "device", "kernel"), [("--small", "cpu", "xla"), ("--emulate=v6e-4", "cpu, emulating v6e-4", RAGGED)]
-)
-def test_the_benchmark_runs_and_says_where(option, device, kernel):
-    command = [sys.executable, Path(__file__).parents[1] / "benchmarks/accelerator.py", option]
+def test_the_benchmark_runs_and_says_where():
+    command = [sys.executable, Path(__file__).parents[1] / "benchmarks/accelerator.py", "--emulate=v6e-4"]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     print(output)
     lines = {line["check"]: line for line in map(json.loads, output.splitlines())}
-    assert {line["measured_on"] for line in lines.values()} == {device}
+    assert {line["measured_on"] for line in lines.values()} == {"cpu, emulating v6e-4"}
     assert all(lines[name]["ok"] for name in (*KERNELS, "sampler against learner"))
-    assert lines["plan"]["kernels"]["decode attention"] == kernel and lines["speed"]["decode_bandwidth_share"] > 0
+    assert lines["plan"]["kernels"]["decode attention"] == RAGGED and lines["speed"]["decode_bandwidth_share"] > 0

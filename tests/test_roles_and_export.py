@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from jaxplay.backend import Backend
 from jaxplay.checkpoint import Checkpoints
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.errors import UserError
@@ -71,7 +72,7 @@ def test_weights_and_optimizers_saved_on_eight_devices_are_restored_on_four(run,
     restored = []
     for count in (8, 4):
         mesh = make_mesh(devices=jax.devices()[:count])
-        roles = Roles(Settings.read(run / "config.json"), tiny_folder, mesh, np.float32, 300)
+        roles = Roles(Settings.read(run / "config.json"), tiny_folder, mesh, Backend(), 300)
         with contextlib.closing(Checkpoints(Workdir(run).checkpoints)) as checkpoints:
             checkpoints.restore(3, roles, object)
         arrays = jax.tree.leaves([(each.weights, each.optimizer_state) for each in roles.learners.values()])
@@ -83,7 +84,7 @@ def test_weights_and_optimizers_saved_on_eight_devices_are_restored_on_four(run,
 def test_weights_that_start_over_train_as_they_first_did(tiny_folder):
     grpo = GrpoConfig(learning_rate=1e-2, warmup_steps=4, row_tokens=8)
     settings = Settings(roles={"a": "a"}, steps=10, grpo=grpo, sampler=SamplerConfig(max_context=8))
-    roles = Roles(settings, tiny_folder, one_device(), np.float32, 300)
+    roles = Roles(settings, tiny_folder, one_device(), Backend(), 300)
     segments = [Segment([5, 6, token], [False, True, True], [0.0, -5.0, -5.0]) for token in (7, 8)]
     groups = [Group("a", [Episode([segment], float(i)) for i, segment in enumerate(segments)])]
 
@@ -114,7 +115,7 @@ def test_another_checkpoint_speaks_with_its_own_weights_and_shape(tiny_folder, t
 
 def test_adapters_and_the_frozen_role_share_one_copy_of_the_base(tiny_folder):
     settings = Settings(roles={"a": "a", "b": "b", "judge": "base"}, lora=LoraSettings(rank=2))
-    roles = Roles(settings, tiny_folder, one_device(), np.float32, 300)
+    roles = Roles(settings, tiny_folder, one_device(), Backend(), 300)
     assert roles.model("a").head is roles.model("b").head is roles.model("base").head
     assert sum(x.size for x in jax.tree.leaves(roles.learners["a"].weights)) == 2 * 2 * (2 * 64 + 2 * 48 + 3 * 96)
 

@@ -15,6 +15,7 @@ _logger = logging.getLogger(__name__)
 def add_commands(commands: Any) -> None:
     parser = add_config_command(commands, "plan", "see whether a run fits on a TPU slice, with no TPU")
     parser.add_argument("--tpu", required=True, metavar="SLICE", help="such as v6e-32")
+    parser.add_argument("--lower", action="store_true", help="also build every program for the slice, at full size")
     parser.add_argument("--compile", action="store_true", help="ask the real TPU compiler too; takes minutes")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.set_defaults(command=_plan)
@@ -44,8 +45,11 @@ def _plan(args: argparse.Namespace) -> None:
         "episodes_at_once": plan.episodes_at_once,
         "smallest_slice": smallest and str(smallest),
         "settings": plan.choices,
+        "kernels": plan.kernels,
     }
     problem = None if plan.fits else plan.shortfall()
+    if args.lower:
+        report["lowered"] = _lower(plan)
     if args.compile and plan.peak < 1.25 * limit:  # Near the limit, the compiler has the last word.
         problem = _compile(plan, size, report)
     elif plan.fits and plan.tight:
@@ -55,6 +59,17 @@ def _plan(args: argparse.Namespace) -> None:
     print(json.dumps(report) if args.json else _text(report))
     if problem:
         raise UserError(f"{args.config} does not fit on {size}. {problem}")
+
+
+def _lower(plan: Any) -> list[str]:
+    from jaxplay.planning.lowering import abstract_mesh, lower_programs
+
+    names: list[str] = []
+    for name, _, _ in lower_programs(plan, abstract_mesh(plan), every_shape=True):
+        if name not in names:
+            names.append(name)
+            _logger.info("Lowered the %s.", name)
+    return names
 
 
 def _compile(plan: Any, size: Slice, report: dict[str, Any]) -> str | None:
@@ -87,6 +102,8 @@ def _text(report: dict[str, Any]) -> str:
     lines += [
         "",
         "Chosen: " + ", ".join(f"{key}={value}" for key, value in report["settings"].items()),
+        "Kernels: " + ", ".join(f"{use}: {kernel}" for use, kernel in report["kernels"].items()),
+        *([f"Lowered: {', '.join(report['lowered'])}"] if "lowered" in report else []),
         f"Episodes at once, at the full context: {report['episodes_at_once']}",
         f"Smallest slice of this generation: {report['smallest_slice'] or 'none'}",
         f"{'Fits' if report['fits'] else 'Does not fit'}: {report['peak_gib']} of {report['limit_gib']} GiB",

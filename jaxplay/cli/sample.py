@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 from typing import Any
 
 from jaxplay.errors import UserError
@@ -25,8 +26,9 @@ def _sample(args: argparse.Namespace) -> None:
     import jax
 
     from jaxplay.mesh import make_mesh
-    from jaxplay.platforms import on_cpu
+    from jaxplay.planning import fit, this_hardware
     from jaxplay.sampling import Engine, SamplerConfig, Sampling
+    from jaxplay.settings import Settings
     from jaxplay.text import Conversation, Tokenizer
     from jaxplay.trained import open_model
 
@@ -39,7 +41,10 @@ def _sample(args: argparse.Namespace) -> None:
     if len(prompt) >= positions:
         raise UserError(f"The prompt has {len(prompt):,} tokens, but the model's context is {positions:,}.")
     config = SamplerConfig(max_context=min(len(prompt) + args.max_tokens, positions), max_sequences=1)
-    engine = Engine(model.config, tokenizer, config, mesh, jax.numpy.float32 if on_cpu() else jax.numpy.bfloat16)
+    one_device = replace(this_hardware(), devices=1, devices_per_host=1)
+    engine = Engine(
+        model.config, tokenizer, config, mesh, fit(Settings(sampler=config), model.config, one_device).backend
+    )
     engine.load(model)
     del model
     completion = asyncio.run(engine.generate(prompt, sampling, args.seed))

@@ -11,6 +11,7 @@ from jaxplay.presets import list_presets
 def add_commands(commands: Any) -> None:
     parser = add_config_command(commands, "train", "train a model, or resume a run")
     parser.add_argument("--workdir", required=True, metavar="DIR", help="where the run is kept, and resumed from")
+    parser.add_argument("--emulate", metavar="SLICE", help="run what a TPU slice such as v6e-4 would, on this CPU")
     parser.set_defaults(command=_train)
 
     parser = commands.add_parser("configs", help="list the presets")
@@ -42,7 +43,7 @@ def _train(args: argparse.Namespace) -> None:
     from jaxplay.config import load_config
     from jaxplay.training import train
 
-    train(load_config(args.config, overrides), args.workdir)
+    train(load_config(args.config, overrides), args.workdir, args.emulate)
 
 
 def _configs(args: argparse.Namespace) -> None:

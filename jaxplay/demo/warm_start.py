@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import jax
 from etils import epath
 
+from jaxplay.backend import Backend
 from jaxplay.demo.world import Course, episode
 from jaxplay.errors import require_at_least
 from jaxplay.grpo import GrpoConfig, Learner
@@ -58,7 +59,7 @@ def warm_start(folder: epath.Path, course: Course, config: WarmStartConfig, seed
     )
     mesh = make_mesh(devices=jax.local_devices()[:1])
     model = initialize(ModelConfig.from_huggingface(description), seed, mesh)
-    learner = Learner(model, training, mesh, vocab_size=tokenizer.vocab_size, total_updates=config.steps)
+    learner = Learner(model, training, mesh, Backend(), vocab_size=tokenizer.vocab_size, total_updates=config.steps)
     figures: dict[str, float] = {}
     with progress("warm start", config.steps, lambda: (learner.updates, headline(figures))):
         for _ in range(config.steps):

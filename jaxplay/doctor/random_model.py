@@ -10,7 +10,7 @@ import numpy as np
 import tokenizers
 
 from jaxplay.models import ModelConfig, Transformer
-from jaxplay.models.huggingface import _all_tensors
+from jaxplay.models.huggingface import all_tensors
 from jaxplay.models.transformer import is_matrix
 
 PERIOD = 4_194_301  # Random values, which then repeat. It is prime, so that no two rows of a matrix are the same.
@@ -40,7 +40,7 @@ def write_random_model(model: ModelConfig, folder: Path) -> None:
 
     The tensors overlap in the file, which is thus about as large as the largest. Only jaxplay's reader allows that.
     """
-    shapes = {name: leaf.shape[len(at) :] for name, leaf, at in _all_tensors(Transformer(model))}
+    shapes = {name: leaf.shape[len(at) :] for name, leaf, at in all_tensors(Transformer(model))}
     rng, vector = np.random.default_rng(0), max(shape[0] for shape in shapes.values() if len(shape) == 1)
     entries = {}
     for name, shape in shapes.items():

@@ -7,11 +7,10 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jax.typing import DTypeLike
 
+from jaxplay.backend import Backend
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo.advantages import advantages
 from jaxplay.grpo.loss import Baselines, TokenLoss, grpo_loss, supervised_loss
@@ -19,7 +18,7 @@ from jaxplay.grpo.packing import Microbatch, Sample, pack
 from jaxplay.grpo.programs import Loss, Weights
 from jaxplay.grpo.settings import GrpoConfig
 from jaxplay.grpo.steps import Steps
-from jaxplay.models import Transformer, splash
+from jaxplay.models import Transformer
 from jaxplay.models.lora import adapted
 
 
@@ -47,17 +46,17 @@ class Learner:
         weights: Weights,
         config: GrpoConfig,
         mesh: Mesh,
+        backend: Backend,
         *,
         vocab_size: int,
         total_updates: int,
-        dtype: DTypeLike = jnp.float32,
         base: Transformer | None = None,
         load_reference: Callable[[], Transformer] | None = None,
     ) -> None:
         self.weights, self.base, self.config, self.updates = weights, base, config, 0
         self._reference = cache(load_reference) if load_reference else None
-        self._mesh, self.total_updates = mesh, total_updates
-        self._steps = Steps(weights, config, mesh, vocab_size, dtype)
+        self._mesh, self._backend, self.total_updates = mesh, backend, total_updates
+        self._steps = Steps(weights, config, mesh, vocab_size, backend)
         self.optimizer_state = self._steps.start(weights)
 
     @property
@@ -118,9 +117,7 @@ class Learner:
         return samples
 
     def _pack(self, samples: list[Sample]) -> list[Microbatch]:
-        with jax.set_mesh(self._mesh):
-            kernel = splash.takes(self.config.row_tokens, self.model.config.head_dim)
-        return pack(samples, self.config.row_tokens, self._steps.rows, share_prompts=not kernel)
+        return pack(samples, self.config.row_tokens, self._steps.rows, self._backend.shares_prompts)
 
     def _place(self, rows: np.ndarray) -> jax.Array:
         """Every host has packed the same rows, and hands over its own devices' share."""
@@ -131,7 +128,7 @@ class Learner:
     ) -> dict[str, float]:
         minibatches = jax.tree.map(self._place, minibatches)
         sums, norms = [], []
-        with jax.set_mesh(self._mesh):
+        with jax.set_mesh(self._mesh), self._backend.precision():
             old = [
                 [self._steps.score(self.model, b) if len(minibatches) > 1 else None for b in part]
                 for part in minibatches

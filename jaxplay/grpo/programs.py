@@ -8,16 +8,17 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import optax
-from jax.typing import DTypeLike
 
+from jaxplay.backend import SPLASH, Backend
 from jaxplay.grpo.loss import Baselines
 from jaxplay.grpo.packing import Microbatch, Targets
 from jaxplay.grpo.settings import GrpoConfig
 from jaxplay.mesh import constrain
-from jaxplay.models import Transformer, splash
+from jaxplay.models import Transformer
 from jaxplay.models.attention import packed_attention
 from jaxplay.models.layers import unembed
 from jaxplay.models.lora import adapted
+from jaxplay.models.splash import splash_attention
 from jaxplay.models.transformer import is_matrix, parameter_name
 from jaxplay.platforms import unfused
 
@@ -33,7 +34,7 @@ Weights = Any  # What is trained: a Transformer, or an Adapter on a frozen one.
 class Programs:
     config: GrpoConfig
     vocab_size: int  # The tokenizer's.
-    dtype: DTypeLike
+    backend: Backend
 
     @property
     def optimizer(self) -> optax.GradientTransformation:
@@ -88,7 +89,7 @@ class Programs:
         sums = jax.eval_shape(chunk_loss, hidden, head, batch.targets, baselines)[1]
         zeros: Any = jnp.zeros_like(hidden), *optax.tree.zeros_like((head, sums), jnp.float32)
         d_hidden, d_head, sums = self._over_chunks(batch.targets, chunk, zeros)
-        d_head = optax.tree.cast(d_head, self.dtype)
+        d_head = optax.tree.cast(d_head, self.backend.dtype)
         return jax.tree.map(jnp.add, gradients, backward((d_hidden, d_head))[0]), sums
 
     def apply(
@@ -104,14 +105,16 @@ class Programs:
     def _hidden(self, model: Transformer, batch: Microbatch) -> jax.Array:
         """The state that predicts each target."""
         routes = None if batch.routes is None else batch.routes.reshape(*batch.tokens.shape, model.config.layers, -1)
-        kernel = splash.takes(batch.tokens.shape[1], model.config.head_dim)
-        attend = splash.splash_attention(batch.segments) if kernel else packed_attention(batch.segments, batch.parents)
-        hidden = model(batch.tokens, batch.positions, attend, dtype=self.dtype, remat=self._remat(model), routes=routes)
+        if self.backend.training_attention == SPLASH:
+            attend = splash_attention(batch.segments, self.backend.cores)
+        else:
+            attend = packed_attention(batch.segments, batch.parents)
+        hidden = model(batch.tokens, batch.positions, attend, self.backend, remat=self._remat(model), routes=routes)
         return jnp.take_along_axis(hidden, batch.targets.column[..., None], axis=1)
 
     def _head(self, model: Transformer) -> jax.Array:  # [V, D], or [FSDP shards, V, D]
         """A copy for each shard of the rows, so that no chunk of logits makes the devices exchange weights."""
-        head, shards = model.head.astype(self.dtype), jax.sharding.get_abstract_mesh().shape.get("fsdp", 1)
+        head, shards = model.head.astype(self.backend.dtype), jax.sharding.get_abstract_mesh().shape.get("fsdp", 1)
         if shards == 1:
             return head
         head = jnp.broadcast_to(constrain(head, "vocab", None), (shards, *head.shape))
@@ -119,7 +122,7 @@ class Programs:
 
     def _remat(self, model: Transformer) -> bool:
         c = self.config
-        kept = c.rows * c.row_tokens * model.config.kept_activations * jnp.dtype(self.dtype).itemsize
+        kept = c.rows * c.row_tokens * model.config.kept_activations * jnp.dtype(self.backend.dtype).itemsize
         return kept > KEPT_BYTES if c.remat == "auto" else c.remat == "always"
 
     def _logprobs(self, hidden: jax.Array, head: jax.Array, targets: Targets) -> jax.Array:

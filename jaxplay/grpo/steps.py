@@ -7,23 +7,24 @@ import jax
 import numpy as np
 import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jax.typing import DTypeLike
 
+from jaxplay.backend import Backend
 from jaxplay.grpo.loss import Baselines, grpo_loss
 from jaxplay.grpo.packing import empty_microbatch
 from jaxplay.grpo.programs import Programs, Weights
 from jaxplay.grpo.settings import GrpoConfig
-from jaxplay.mesh import placed, shardings
+from jaxplay.mesh import lower, placed, shardings
 from jaxplay.models import ModelConfig, Transformer
+from jaxplay.models.lora import adapted
 
 
 class Steps:
-    """Call them under `jax.set_mesh`."""
+    """Call them under `jax.set_mesh` and the backend's precision."""
 
-    def __init__(self, weights: Weights, config: GrpoConfig, mesh: Mesh, vocab_size: int, dtype: DTypeLike) -> None:
-        programs, layout = Programs(config, vocab_size, dtype), shardings(weights, mesh)
+    def __init__(self, weights: Weights, config: GrpoConfig, mesh: Mesh, vocab_size: int, backend: Backend) -> None:
+        programs, layout = Programs(config, vocab_size, backend), shardings(weights, mesh)
         self._state = jax.eval_shape(programs.optimizer.init, weights)
-        self._mesh, self._row_tokens = mesh, config.row_tokens
+        self._mesh, self._config, self._backend = mesh, config, backend
         state_layout, whole = shardings(self._state, mesh), NamedSharding(mesh, PartitionSpec())
         self.rows, self.by_row = config.rows * mesh.shape["fsdp"], NamedSharding(mesh, PartitionSpec("fsdp"))
         self.start = jax.jit(programs.optimizer.init, out_shardings=state_layout)
@@ -42,14 +43,20 @@ class Steps:
         reference: Transformer | None,
         routes: bool,
     ) -> dict[str, Any]:
-        """The two programs that bound an update's memory, for abstract weights."""
-        row = empty_microbatch(1, self._row_tokens, routes * model.layers * model.active_experts)
+        """The programs of an update, by name, for abstract weights."""
+        row = empty_microbatch(1, self._config.row_tokens, routes * model.layers * model.active_experts)
         batch = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((self.rows, *x.shape[1:]), x.dtype, sharding=self.by_row), row
         )
-        baselines = Baselines(None, None if reference is None else batch.targets.weight)
-        with jax.set_mesh(self._mesh):
-            return {
-                "accumulate": self.accumulate.lower(grpo_loss, weights, weights, batch, baselines, base),
-                "apply": self.apply.lower(weights, placed(self._state, self._mesh), weights, np.float32(0)),
-            }
+        scores, stepwise = batch.targets.weight, self._config.minibatches > 1
+        baselines = Baselines(scores if stepwise else None, None if reference is None else scores)
+        programs = {
+            "update": (self.accumulate, grpo_loss, weights, weights, batch, baselines, base),
+            "optimizer": (self.apply, weights, placed(self._state, self._mesh), weights, np.float32(0)),
+        }
+        if stepwise:
+            programs["scoring"] = (self.score, weights if base is None else adapted(base, weights), batch)
+        if reference is not None:
+            programs["reference scoring"] = (self.score, reference, batch._replace(routes=None))
+        with self._backend.precision():
+            return {name: lower(program, self._mesh, *arguments) for name, (program, *arguments) in programs.items()}

@@ -114,7 +114,7 @@ class ModelConfig:
     @property
     def kept_activations(self) -> int:
         """Values that a token leaves for the backward pass when layers are not recomputed."""
-        return self.layers * (2 * self.width + (self.heads + 2 * self.kv_heads) * self.head_dim + 2 * self.mlp_width)
+        return self.layers * 2 * (self.width + (self.heads + self.kv_heads) * self.head_dim + self.mlp_width)
 
     @property
     def most_tensor_shards(self) -> int:

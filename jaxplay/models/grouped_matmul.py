@@ -1,35 +1,61 @@
 """Multiplies runs of rows by a matrix each. The work follows the rows, not the number of matrices.
 
-`lax.ragged_dot` is no substitute: XLA multiplies every row by every matrix and masks the result.
+`lax.ragged_dot` is no substitute: on a CPU at least, XLA multiplies every row by every matrix and masks the result.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax.experimental.pallas.ops.tpu import megablox
 
-from jaxplay import platforms
+from jaxplay.backend import MEGABLOX, Backend
 
 MOST_TILE_ROWS = 128
+# The kernel's largest tiles of the weights and of the rows: those of MaxText's default, which fit every generation.
+WEIGHT_TILE_BYTES, ROW_TILE_BYTES = 2**21, 2**20
+
+
+def kernel_takes(*widths: int) -> bool:
+    return not any(width % 128 for width in widths)
 
 
 def grouped_matmul(
     x: jax.Array,  # [M, in], sorted by group
     weights: jax.Array,  # [G, out, in]
     sizes: jax.Array,  # [G] rows in each group
+    backend: Backend,
 ) -> jax.Array:  # [M, out]; rows past the last group are 0
     used = (jnp.arange(len(x)) < sizes.sum())[:, None]
-    multiply = _megablox if platforms.use_kernels() and not any(n % 128 for n in weights.shape[1:]) else _tiled
     # Both sides are masked, since neither way writes to those rows in the result or in the gradient.
-    return jnp.where(used, multiply(jnp.where(used, x, 0), weights, sizes), 0)
+    x = jnp.where(used, x, 0)
+    if backend.experts != MEGABLOX:
+        return jnp.where(used, _tiled(x, weights, sizes), 0)
+    tiling = Tiling(512 if len(x) >= 512 * len(sizes) else 128, x.dtype.itemsize, backend.cores)
+    padded = jnp.pad(x, ((0, -len(x) % tiling.rows), (0, 0)))
+    return jnp.where(used, megablox.gmm(padded, weights, sizes, x.dtype, tiling, None, None, True)[: len(x)], 0)
 
 
-def _megablox(x: jax.Array, weights: jax.Array, sizes: jax.Array) -> jax.Array:
-    tile = 512 if len(x) >= 512 * len(sizes) else 128
-    inner = next(n for n in (512, 256, 128) if not any(size % n for size in weights.shape[1:]))
-    padded = jnp.pad(x, ((0, -len(x) % tile), (0, 0)))
-    return megablox.gmm(padded, weights, sizes, x.dtype, (tile, inner, inner), None, None, True)[: len(x)]
+@dataclass(frozen=True)
+class Tiling:
+    """The kernel asks this for each product's tiles, so those of the gradient get their own."""
+
+    rows: int
+    itemsize: int
+    cores: int  # They share out the tiles of the columns.
+
+    def __call__(self, rows: int, inner: int, columns: int) -> tuple[int, int, int]:
+        def fitting(size: int, most: int) -> list[int]:
+            return [n for n in range(128, max(128, min(size, most)) + 1, 128) if size % n == 0]
+
+        widest = ROW_TILE_BYTES // self.itemsize // self.rows
+        pairs = [
+            (k, n)
+            for n in fitting(columns, min(widest, columns // self.cores))
+            for k in fitting(inner, min(widest, WEIGHT_TILE_BYTES // self.itemsize // n))
+        ]
+        return self.rows, *max(pairs, key=lambda pair: (columns // pair[1] % self.cores == 0, pair[0] * pair[1], pair))
 
 
 @jax.custom_vjp

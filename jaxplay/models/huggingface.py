@@ -68,7 +68,7 @@ def load_model(folder: epath.PathLike, mesh: Mesh, dtype: DTypeLike = np.float32
     config = read_config(folder)
     config.check_tensor_shards(mesh.shape["tensor"])
     abstract, files = Transformer(config), TensorFiles(epath.Path(folder), text_name)
-    expected = {name: leaf.shape[len(at) :] for name, leaf, at in _all_tensors(abstract)}
+    expected = {name: leaf.shape[len(at) :] for name, leaf, at in all_tensors(abstract)}
     # A tied checkpoint may ship a copy of its embedding, and an old one its rotary frequencies.
     spare = {n for n in files.shapes if n.endswith("rotary_emb.inv_freq") or (config.tied and n == "lm_head.weight")}
     for prefix, part in FAMILIES[config.family].skipped.items():
@@ -112,7 +112,7 @@ def save_model(
     model: Transformer, raw_config: Mapping[str, Any], folder: epath.PathLike, dtype: DTypeLike = np.float32
 ) -> None:
     """Writes the weights, and last `raw_config` as `config.json`."""
-    tensors = {name: leaf[at] for name, leaf, at in _all_tensors(jax.device_get(model))}
+    tensors = {name: leaf[at] for name, leaf, at in all_tensors(jax.device_get(model))}
     write_tensors(epath.Path(folder), "model", tensors, dtype)
     (epath.Path(folder) / "config.json").write_text(json.dumps(raw_config, indent=2))
 
@@ -123,7 +123,7 @@ def save_adapter(
     """In PEFT's format, for the starting model as transformers loads it, any vision encoder included."""
     stacked = jax.device_get({"layers": adapter})
     body = "model.language_model" if raw_config["model_type"] == "gemma3" else "model"
-    tensors = {f"base_model.model.{body}{n.removeprefix('model')}": x[at] for n, x, at in _all_tensors(stacked)}
+    tensors = {f"base_model.model.{body}{n.removeprefix('model')}": x[at] for n, x, at in all_tensors(stacked)}
     write_tensors(folder, "adapter_model", tensors, dtype)
     first = next(iter(adapter.values()))
     rank = first.lora_B.weight.shape[-1]
@@ -167,7 +167,7 @@ def _scaling(rope: Rope) -> dict[str, Any] | None:
     return None if rope.kind == "default" else scaling
 
 
-def _all_tensors(weights: Any) -> Iterator[tuple[str, Any, tuple[int, ...]]]:
+def all_tensors(weights: Any) -> Iterator[tuple[str, Any, tuple[int, ...]]]:
     """Each tensor's name, its parameter, and its index in that."""
     for path, leaf in jax.tree.leaves_with_path(weights):
         yield from ((name, leaf, at) for at, name in _tensors(parameter_name(path), leaf.shape).items())

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax.sharding import PartitionSpec
 
+from jaxplay.backend import Backend
 from jaxplay.mesh import partition
 from jaxplay.models.config import ModelConfig
 from jaxplay.models.grouped_matmul import grouped_matmul
@@ -30,7 +31,7 @@ class Moe(nnx.Module):
         self.experts = Experts(c)
         self.active, self.normalize, self.activation = c.active_experts, c.normalize_gates, c.activation
 
-    def __call__(self, x: jax.Array, routes: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, x: jax.Array, routes: jax.Array | None, backend: Backend) -> tuple[jax.Array, jax.Array]:
         """The output, and the routes taken ([..., active]). Given routes fix the experts, but not their gates."""
         with jax.named_scope("moe"):
             shares = jax.nn.softmax(self.gate(x).astype(jnp.float32))
@@ -40,12 +41,12 @@ class Moe(nnx.Module):
             gates = jnp.take_along_axis(shares, chosen, axis=-1)
             if self.normalize:
                 gates /= gates.sum(axis=-1, keepdims=True)
-            return self._mix(x, chosen, gates), (chosen + 1).astype(jnp.uint8)
+            return self._mix(x, chosen, gates, backend), (chosen + 1).astype(jnp.uint8)
 
-    def _mix(self, x: jax.Array, chosen: jax.Array, gates: jax.Array) -> jax.Array:
+    def _mix(self, x: jax.Array, chosen: jax.Array, gates: jax.Array, backend: Backend) -> jax.Array:
         experts, mesh = self.experts, jax.sharding.get_abstract_mesh()
         weights = [p.weight[...].astype(x.dtype) for p in (experts.gate_proj, experts.up_proj, experts.down_proj)]
-        mix = partial(_mix_own, self.activation)
+        mix = partial(_mix_own, self.activation, backend)
         if mesh.empty or mesh.size == 1:
             return mix(x, chosen, gates, weights)
 
@@ -57,13 +58,16 @@ class Moe(nnx.Module):
         return jax.shard_map(shard, in_specs=specs, out_specs=parts, check_vma=False)(x, chosen, gates, weights).sum(0)
 
 
-@partial(jax.jit, static_argnums=0)  # So that it is traced once and not for every layer.
-def _mix_own(activation: str, x: jax.Array, chosen: jax.Array, gates: jax.Array, weights: list[jax.Array]) -> jax.Array:
+@partial(jax.jit, static_argnums=(0, 1))  # So that it is traced once and not for every layer.
+def _mix_own(
+    activation: str, backend: Backend, x: jax.Array, chosen: jax.Array, gates: jax.Array, weights: list[jax.Array]
+) -> jax.Array:
     """The part of the output that comes from the experts in `weights`. Choices outside them add nothing."""
     (gate, up, down), count = weights, len(weights[0])
     groups = jnp.where((chosen >= 0) & (chosen < count), chosen, count).reshape(-1)
     order, sizes = jnp.argsort(groups), jnp.sum(groups[:, None] == jnp.arange(count), axis=0, dtype=jnp.int32)
     rows = x.reshape(-1, x.shape[-1])[order // chosen.shape[-1]]
-    hidden = ACTIVATIONS[activation](grouped_matmul(rows, gate, sizes)) * grouped_matmul(rows, up, sizes)
-    out = grouped_matmul(hidden, down, sizes).at[jnp.argsort(order)].get(unique_indices=True)
+    multiply = partial(grouped_matmul, sizes=sizes, backend=backend)
+    hidden = ACTIVATIONS[activation](multiply(rows, gate)) * multiply(rows, up)
+    out = multiply(hidden, down).at[jnp.argsort(order)].get(unique_indices=True)
     return (out.reshape(*chosen.shape, -1) * gates[..., None].astype(x.dtype)).sum(axis=-2)

@@ -15,11 +15,14 @@ from flax import nnx
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
+from jaxplay.backend import Backend
 from jaxplay.mesh import constrain, shardings
 from jaxplay.models.config import ModelConfig
 from jaxplay.models.layers import ACTIVATIONS, Fused, Linear, RMSNorm
 from jaxplay.models.moe import Moe
 from jaxplay.models.rope import Rotation, rotate
+
+ATTENTION_RESULTS = "attention"  # Names what attention's gradient needs, so that a backward pass can keep it.
 
 
 class Window(NamedTuple):
@@ -94,7 +97,7 @@ class Mlp(Sublayer):
         self.down_proj = Linear(mlp, embed, bias=c.mlp_bias)
         self.activation = c.activation
 
-    def __call__(self, x: jax.Array, routes: None) -> tuple[jax.Array, None]:
+    def __call__(self, x: jax.Array, routes: None, backend: Backend) -> tuple[jax.Array, None]:
         with jax.named_scope("mlp"):
             gate, up = self.project(x)
             return self.down_proj(ACTIVATIONS[self.activation](gate) * up), None
@@ -108,7 +111,9 @@ class Block(nnx.Module):
         for name in filter(None, c.norms):
             setattr(self, name, _norm(c, c.width))
 
-    def __call__(self, x: jax.Array, view: View, cache: Any, routes: Any = None) -> tuple[jax.Array, Any, Any]:
+    def __call__(
+        self, x: jax.Array, view: View, cache: Any, routes: Any, backend: Backend
+    ) -> tuple[jax.Array, Any, Any]:
         """The output, the new cache, and the routes to the experts if there are any."""
 
         def norm(name: str | None, y: jax.Array) -> jax.Array:
@@ -116,7 +121,7 @@ class Block(nnx.Module):
 
         attended, cache = self.self_attn(norm(self.norms.before_attention, x), view, cache)
         x += norm(self.norms.after_attention, attended)
-        mixed, routes = self.mlp(norm(self.norms.before_mlp, x), routes)
+        mixed, routes = self.mlp(norm(self.norms.before_mlp, x), routes, backend)
         return x + norm(self.norms.after_mlp, mixed), cache, routes
 
 
@@ -144,8 +149,8 @@ class Transformer(nnx.Module):
         tokens: jax.Array,  # [B, T]
         positions: jax.Array,  # [B, T]
         attend: Attend,
+        backend: Backend,
         *,
-        dtype: DTypeLike = jnp.float32,
         remat: bool = False,
         routes: jax.Array | None = None,  # [B, T, layers, active experts]
     ) -> jax.Array:  # [B, T, D]
@@ -157,13 +162,15 @@ class Transformer(nnx.Module):
             if windowed.window:
                 rope = jax.tree.map(partial(jnp.where, on), windowed.rope, full.rope)
                 view = View(rope, attend, windowed.window._replace(on=on))
-            x = block(constrain(x, "batch", None, None), view, None, routes)[0]
+            x = block(constrain(x, "batch", None, None), view, None, routes, backend)[0]
             return constrain(x, "batch", "length", None), None  # Split further, since every layer's input is kept.
 
-        # Even without `remat`, only the projections are kept: the rest is cheaper to recompute than to store.
-        policy = None if remat else jax.checkpoint_policies.dots_with_no_batch_dims_saveable
+        # Even without `remat`, only projections and attention are kept: the rest is cheaper to recompute than to store.
+        policies = jax.checkpoint_policies
+        kept = policies.dots_with_no_batch_dims_saveable, policies.save_only_these_names(ATTENTION_RESULTS)
+        policy = None if remat else policies.save_from_both_policies(*kept)
         layers = (self.layers, jnp.array(self.config.windowed), None if routes is None else jnp.moveaxis(routes, 2, 0))
-        x = constrain(self._embed(tokens, dtype), "batch", "length", None)
+        x = constrain(self._embed(tokens, backend.dtype), "batch", "length", None)
         x, _ = jax.lax.scan(jax.checkpoint(layer, prevent_cse=False, policy=policy), x, layers)
         return self.norm(constrain(x, "batch", None, None))
 
@@ -191,12 +198,13 @@ class Transformer(nnx.Module):
         positions: jax.Array,  # [T]
         attend: Attend,
         caches: Sequence[Any],  # One a layer.
+        backend: Backend,
     ) -> tuple[jax.Array, list[Any], list[Any]]:  # [T, D], and each layer's new cache and routes
         """Final hidden states of tokens that continue cached sequences. For the unrolled form."""
         views, written, routes = self._views(positions, attend), [], []
-        x = self._embed(tokens, self.head.dtype)
+        x = self._embed(tokens, backend.dtype)
         for block, windowed, cache in zip(self.layers, self.config.windowed, caches, strict=True):
-            x, cache, taken = block(x, views[windowed], cache)
+            x, cache, taken = block(x, views[windowed], cache, None, backend)
             written.append(cache)
             routes.append(taken)
         return self.norm(x), written, routes

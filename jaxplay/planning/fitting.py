@@ -3,11 +3,14 @@
 import logging
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 
+from jaxplay.backend import Backend
 from jaxplay.errors import UserError
 from jaxplay.models import ModelConfig
+from jaxplay.planning.backends import choose_backend
 from jaxplay.planning.memory import Parts, estimate, page_bytes
 from jaxplay.settings import MeshSettings, Settings
 from jaxplay.tpus import GIB, Hardware, Slice
@@ -26,23 +29,41 @@ class Plan:
     guests: tuple[ModelConfig, ...] = ()  # Of `settings.guests`.
 
     @property
+    def backend(self) -> Backend:
+        return choose_backend(self.settings, self.model, self.hardware)
+
+    @property
+    def kernels(self) -> dict[str, str]:
+        """From each use to its kernel's name, or "xla"."""
+        uses = {"training attention": self.backend.training_attention} if self.settings.trained_weights else {}
+        for name, plan in self.engines.items():
+            uses |= dict.fromkeys((f"prefill attention{name}", f"decode attention{name}"), plan.backend.paged_attention)
+            uses |= {f"experts{name}": plan.backend.experts} if plan.model.experts else {}
+        return uses
+
+    @property
+    def engines(self) -> dict[str, "Plan"]:
+        """This plan and each guest's, by what is added to the names of their programs."""
+        return {"": self} | {f" (guest {n})": self.for_guest(guest) for n, guest in enumerate(self.guests, 1)}
+
+    @property
     def phases(self) -> dict[str, Parts]:
-        guests = [(self.for_guest(guest), guest) for guest in self.guests]
+        guests = [(self.for_guest(guest).settings, guest) for guest in self.guests]
         return estimate(self.settings, self.model, self.hardware.devices, guests)
 
-    def for_guest(self, guest: ModelConfig) -> Settings:
-        """The settings of its engines: ours, with as much of the KV pool as fits."""
+    def for_guest(self, guest: ModelConfig) -> "Plan":
+        """Of its engines: our settings, with as much of the KV pool as fits."""
         ours, sampler = self.settings, replace(self.settings.sampler, replay_routes=False)
         tensor = math.gcd(guest.most_tensor_shards, ours.mesh.sampler_tensor)
         theirs = replace(ours, mesh=MeshSettings(tensor, tensor), sampler=sampler)
         if self.hardware.memory is None:
-            return theirs
+            return Plan(theirs, guest, self.hardware)
         phases = estimate(ours, self.model, self.hardware.devices, [(theirs, each) for each in self.guests])
         excess = sum(phases[f"sampling {self.guests.index(guest) + 1}"].values()) - FILL * self.hardware.memory
         pages = max(
             sampler.pages_per_sequence, sampler.pool_pages - math.ceil(max(0, excess) / page_bytes(theirs, guest))
         )
-        return replace(theirs, sampler=replace(sampler, num_pages=pages))
+        return Plan(replace(theirs, sampler=replace(sampler, num_pages=pages)), guest, self.hardware)
 
     @property
     def peak(self) -> int:
@@ -91,8 +112,9 @@ class Plan:
 
 
 def this_hardware() -> Hardware:
-    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    return Hardware(jax.device_count(), jax.local_device_count(), memory, jax.local_devices()[0].device_kind)
+    device = jax.local_devices()[0]
+    memory = (device.memory_stats() or {}).get("bytes_limit")
+    return Hardware(jax.device_count(), jax.local_device_count(), memory, device.device_kind, device.platform)
 
 
 def fit(settings: Settings, model: ModelConfig, hardware: Hardware, guests: tuple[ModelConfig, ...] = ()) -> Plan:
@@ -104,8 +126,9 @@ def fit(settings: Settings, model: ModelConfig, hardware: Hardware, guests: tupl
     if mesh.sampler_tensor > hardware.most_engine_devices:
         _logger.warning("On this slice, the TPU compiler may refuse mesh.sampler_tensor above 1. See `jaxplay doctor`.")
     widest, row = math.gcd(model.most_tensor_shards, hardware.devices_per_host), grpo.row_tokens or sampler.max_context
-    dtype = settings.model.dtype if settings.model.dtype != "auto" else "bfloat16" if memory else "float32"
-    settings = replace(settings, model=replace(settings.model, dtype=dtype))
+    if settings.model.dtype == "auto":
+        dtype: Any = "float32" if hardware.platform == "cpu" else "bfloat16"
+        settings = replace(settings, model=replace(settings.model, dtype=dtype))
 
     def plan(tensor: int, rows: int, remat: str, pages: int) -> Plan:
         chosen = replace(

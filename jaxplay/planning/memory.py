@@ -44,7 +44,9 @@ def estimate(settings: Settings, model: ModelConfig, devices: int, guests: Seque
 def _engine_phases(settings: Settings, model: ModelConfig, devices: int) -> dict[str, Parts]:
     itemsize = jnp.dtype(settings.model.dtype).itemsize
     copy = {"sampler_weights": itemsize * _model_values(model, 1, settings.mesh.sampler_tensor)}
-    largest = model.width * max(model.vocab_size, model.experts * model.mlp_width) // settings.mesh.sampler_tensor
+    largest = model.width * max(model.vocab_size, model.experts * model.mlp_width)
+    if settings.mesh.sampler_tensor == settings.mesh.tensor:  # Otherwise, XLA makes an array whole to split it anew.
+        largest //= settings.mesh.sampler_tensor
     pool = (settings.sampler.pool_pages + 1) * page_bytes(settings, model)
     return {
         "transfer": copy | {"activations": itemsize * (_share(settings, model, devices) + largest)},

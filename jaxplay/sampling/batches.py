@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxplay.sampling.paged_attention import Tiles
+from jaxplay.sampling.paged_attention import Runs
 from jaxplay.sampling.pages import SCRATCH_PAGE
 from jaxplay.sampling.programs import IN_FLIGHT, STOPPED, DecodeBatch, PrefillBatch
 from jaxplay.sampling.scheduler import Sequence
@@ -27,12 +27,11 @@ def _column(values: list[Any], size: int, fill: Any, dtype: Any = np.int32) -> A
 
 
 class Batcher:
-    def __init__(self, config: SamplerConfig) -> None:
-        self.config = config
+    def __init__(self, config: SamplerConfig, longest_run: int) -> None:
+        self.config, self._longest_run = config, longest_run
         self.prefill_sizes = sorted({*_halvings(-(-5 * config.prefill_tokens // 8), 40), config.prefill_tokens})
         between = _halvings(-(-3 * config.max_sequences // 4), 1)[-2:]  # Where a halving would waste the most.
         self.decode_sizes = sorted({*_halvings(config.max_sequences, 1), *between})
-        self._tile = min(128, max(16, config.prefill_tokens // 32))  # Queries that attend together.
         self.copy_size = max(1, config.max_sequences // 8)
 
     def copies(self, pairs: list[tuple[int, int]]) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -40,27 +39,29 @@ class Batcher:
         return [(part[:, 0], part[:, 1]) for part in padded.reshape(-1, self.copy_size, 2)]
 
     def prefill(self, chunks: list[tuple[Sequence, int, int]], table: np.ndarray, at_least: int = 0) -> PrefillBatch:
+        """With no chunks, it runs one token, which it writes to the scratch page."""
+        longest, page_size = self._longest_run, self.config.page_size
+        runs = [(s, at, min(at + longest, end)) for s, start, end in chunks for at in range(start, end, longest)]
         tokens: list[int] = []
         positions: list[int] = []
         slots: list[int | None] = []
-        tiles = []  # (Minus the context's length, slot, first index in the dispatch, tokens).
-        for sequence, start, end in chunks:
-            for at in range(start, end, self._tile):
-                count = min(self._tile, end - at)
-                tiles.append((-at - count, sequence.slot, len(tokens) + at - start, count))
+        starts, run_slots = [0], []
+        for sequence, start, end in sorted(runs, key=lambda run: -run[2]):
             tokens += sequence.tokens[start:end]
             positions += range(start, end)
             slots += [sequence.slot] * (end - start)
-        size, page_size = _fit(max(len(tokens), at_least), self.prefill_sizes), self.config.page_size
-        most_tiles = min(size, size // self._tile + self.config.max_sequences)
-        _, tile_slots, firsts, counts = _column(sorted(tiles), most_tiles, (0, 0, 0, 0)).T
-        offsets, at = np.arange(self._tile, dtype=np.int32), _column(positions, size, 0)
-        indices: Any = np.where(offsets < counts[:, None], firsts[:, None] + offsets, np.int32(size))
+            starts.append(len(tokens))
+            run_slots.append(sequence.slot)
+        size = _fit(max(len(tokens), at_least), self.prefill_sizes)
+        most_runs, at = min(size, size // longest + self.config.max_sequences), _column(positions, size, 0)
         pages = table[_column(slots, size, 0), at // page_size]
         pages[len(tokens) :] = SCRATCH_PAGE
-        in_use: Any = np.int32(len(tiles))
+        in_use: Any = np.int32(max(1, len(runs)))
         return PrefillBatch(
-            _column(tokens, size, 0), at, pages * page_size + at % page_size, Tiles(indices, table[tile_slots], in_use)
+            _column(tokens, size, 0),
+            at,
+            pages * page_size + at % page_size,
+            Runs(_column(starts, most_runs + 1, max(1, len(tokens))), table[_column(run_slots, most_runs, 0)], in_use),
         )
 
     def decode(self, sequences: list[Sequence], steps: int, table: np.ndarray, at_least: int = 0) -> DecodeBatch:

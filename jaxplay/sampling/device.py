@@ -7,14 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jax.typing import DTypeLike
 
-from jaxplay.mesh import partition, placed
+from jaxplay.backend import Backend
+from jaxplay.mesh import lower, placed
 from jaxplay.models import ModelConfig
-from jaxplay.sampling import programs
 from jaxplay.sampling.batches import Batcher
 from jaxplay.sampling.pages import SCRATCH_PAGE
-from jaxplay.sampling.programs import Cache, DecodeBatch, PrefillBatch, Sampled
+from jaxplay.sampling.programs import Cache, DecodeBatch, PrefillBatch, Programs, Sampled
 from jaxplay.sampling.settings import SamplerConfig
 from jaxplay.sampling.transfer import sampler_form
 
@@ -25,41 +24,40 @@ class Device:
     """Every call only queues work, and returns before the device has done it."""
 
     def __init__(
-        self, model: ModelConfig, config: SamplerConfig, vocab_size: int, mesh: Mesh, dtype: DTypeLike
+        self, model: ModelConfig, config: SamplerConfig, vocab_size: int, mesh: Mesh, backend: Backend
     ) -> None:
-        self._form = placed(sampler_form(model, dtype, mesh.shape["tensor"]), mesh)
-        self._config = config
+        programs = Programs(config, vocab_size, backend)
+        self._form = placed(sampler_form(model, backend.dtype, mesh.shape["tensor"]), mesh)
+        self._config, self._mesh, self.batcher = config, mesh, Batcher(config, programs.longest_run)
         structure: Any = jax.tree.structure(self._form)
-        shape = (model.kv_heads, config.pool_pages + 1, config.page_size, model.head_dim)
-        whole = NamedSharding(mesh, PartitionSpec())
-        by_head: Any = NamedSharding(mesh, partition(mesh, shape, ("heads", None, None, None)))
+        pages, whole = (config.pool_pages + 1, config.page_size), NamedSharding(mesh, PartitionSpec())
+        by_head: Any = NamedSharding(mesh, programs.pool.spec)
         pool = Cache(by_head, whole if config.replay_routes else None)  # type: ignore[arg-type]
 
         def allocate() -> tuple[Cache, jax.Array]:
-            layers = [(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype)) for _ in range(model.layers)]
-            routes = jnp.zeros((1, *shape[1:3], model.layers * model.active_experts), jnp.uint8)
+            """Zeroed, since a NaN in a masked page would still reach the output."""
+            shapes = programs.pool.shapes(*pages, model.kv_heads, model.head_dim)
+            layers = [tuple(jnp.zeros(shape, backend.dtype) for shape in shapes) for _ in range(model.layers)]
+            routes = jnp.zeros((*pages, model.layers * model.active_experts), jnp.uint8)
             return Cache(layers, routes if config.replay_routes else None), jnp.zeros(config.max_sequences, jnp.int32)
 
         def copy(cache: Cache, sources: jax.Array, targets: jax.Array) -> Cache:
             with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-                return programs.copy_pages(cache, sources, targets)
+                return programs.copy(cache, sources, targets)
 
         def prefill(weights: list[jax.Array], cache: Cache, batch: PrefillBatch) -> Cache:
-            with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            with jax.sharding.use_abstract_mesh(mesh.abstract_mesh), backend.precision():
                 return programs.prefill(structure.unflatten(weights), cache, batch)
 
         def decode(weights: list[jax.Array], cache: Cache, latest: jax.Array, batch: DecodeBatch) -> Any:
-            with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-                model = structure.unflatten(weights)
-                return programs.decode(
-                    model, cache, latest, batch, max_steps=config.decode_steps, vocab_size=vocab_size
-                )
+            with jax.sharding.use_abstract_mesh(mesh.abstract_mesh), backend.precision():
+                return programs.decode(structure.unflatten(weights), cache, latest, batch)
 
         self._allocate = jax.jit(allocate, out_shardings=(pool, whole))
         self._copy = jax.jit(copy, donate_argnums=0, out_shardings=pool)
         self._prefill = jax.jit(prefill, donate_argnums=1, out_shardings=pool)
         self._decode = jax.jit(decode, donate_argnums=1, out_shardings=(pool, whole, whole))
-        self._read_routes = jax.jit(lambda routes, pages: routes[0, pages])
+        self._read_routes = jax.jit(lambda routes, pages: routes[pages])
         self.unload()
 
     @property
@@ -87,11 +85,16 @@ class Device:
         self._cache, self._latest, sampled = self._decode(self._weights, self._cache, self._latest, batch)
         return sampled
 
-    def lower(self) -> Iterator[tuple[str, Any]]:
-        """The page copy and the largest prefill and decode, from shapes alone."""
-        config, weights, batcher = self._config, jax.tree.leaves(self._form), Batcher(self._config)
-        table = np.zeros((config.max_sequences, config.pages_per_sequence), np.int32)
+    def lower(self, every_shape: bool = False) -> Iterator[tuple[str, Any]]:
+        """The page copy, prefill and decode, from shapes alone. The largest shape of each comes first."""
+        config, weights, batcher, mesh = self._config, jax.tree.leaves(self._form), self.batcher, self._mesh
+        table, shapes = (
+            np.zeros((config.max_sequences, config.pages_per_sequence), np.int32),
+            None if every_shape else 1,
+        )
         cache, latest = self._allocate.eval_shape()
-        yield "page copy", self._copy.lower(cache, *batcher.copies([(SCRATCH_PAGE, SCRATCH_PAGE)])[0])
-        yield "prefill", self._prefill.lower(weights, cache, batcher.prefill([], table, config.prefill_tokens))
-        yield "decode", self._decode.lower(weights, cache, latest, batcher.decode([], 0, table, config.max_sequences))
+        yield "page copy", lower(self._copy, mesh, cache, *batcher.copies([(SCRATCH_PAGE, SCRATCH_PAGE)])[0])
+        for size in batcher.prefill_sizes[::-1][:shapes]:
+            yield "prefill", lower(self._prefill, mesh, weights, cache, batcher.prefill([], table, size))
+        for size in batcher.decode_sizes[::-1][:shapes]:
+            yield "decode", lower(self._decode, mesh, weights, cache, latest, batcher.decode([], 0, table, size))

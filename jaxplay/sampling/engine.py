@@ -9,16 +9,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jax.typing import DTypeLike
 
+from jaxplay.backend import Backend
 from jaxplay.errors import UserError
 from jaxplay.mesh import shardings
 from jaxplay.models import ModelConfig, Transformer
 from jaxplay.models.moe import MOST_ROUTED_EXPERTS
-from jaxplay.sampling.batches import Batcher
 from jaxplay.sampling.device import Device
 from jaxplay.sampling.pages import SCRATCH_PAGE
 from jaxplay.sampling.programs import STOPPED, Sampled
@@ -37,12 +35,7 @@ def _at_work(in_flight: deque[tuple[Decode, Any, bool]]) -> bool:
 
 class Engine:
     def __init__(
-        self,
-        model: ModelConfig,
-        tokenizer: Tokenizer,
-        config: SamplerConfig,
-        mesh: Mesh,
-        dtype: DTypeLike = jnp.float32,
+        self, model: ModelConfig, tokenizer: Tokenizer, config: SamplerConfig, mesh: Mesh, backend: Backend
     ) -> None:
         model.check_tensor_shards(mesh.shape["tensor"])
         model.check_context(config.max_context)
@@ -53,9 +46,9 @@ class Engine:
         self.tokenizer, self.config, self.usage = tokenizer, config, Usage()
         self.vocab_size = min(tokenizer.vocab_size, model.vocab_size)
         self._embedded_ids = model.vocab_size
-        self._device = Device(model, config, self.vocab_size, mesh, dtype)
-        self._mesh, self._transfer = mesh, Transfer(model, dtype, mesh, mesh.shape["tensor"])
-        self._batcher, self._scheduler = Batcher(config), Scheduler(config)
+        self._device = Device(model, config, self.vocab_size, mesh, backend)
+        self._mesh, self._transfer = mesh, Transfer(model, backend.dtype, mesh, mesh.shape["tensor"])
+        self._batcher, self._scheduler = self._device.batcher, Scheduler(config)
         self._requests: dict[Sequence, tuple[asyncio.Future[Completion], int]] = {}  # With the client that asked.
         self._arrivals: list[Sequence] = []
         self._cancelled: list[Sequence] = []

@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.typing import DTypeLike
 
-from jaxplay.mesh import placed, shardings
+from jaxplay.mesh import lower, placed, reshaped, shardings
 from jaxplay.models import ModelConfig, Transformer
 
 
@@ -24,7 +24,7 @@ class Transfer:
     """
 
     def __init__(self, model: ModelConfig, dtype: DTypeLike, mesh: Mesh, tensor: int) -> None:
-        self._replicas = Mesh(mesh.devices.reshape(-1, 1, tensor), ("replica", "fsdp", "tensor"))
+        self._replicas = reshaped(mesh, replica=mesh.size // tensor, fsdp=1, tensor=tensor)
         self._mesh, self._form = mesh, sampler_form(model, dtype, tensor)
         self._layout: list[Any] = jax.tree.leaves(shardings(self._form, self._replicas))
 
@@ -59,7 +59,7 @@ class Transfer:
         """The rearrangement, and the gathering of the largest array, for abstract weights."""
         pairs = zip(jax.tree.leaves(placed(self._form, self._mesh)), self._layout, strict=True)
         largest, target = max(pairs, key=lambda pair: pair[0].size)
-        return self._rearrange.lower(model), self._gather[target].lower(largest)
+        return lower(self._rearrange, self._mesh, model), lower(self._gather[target], self._mesh, largest)
 
 
 def _same(array: jax.Array) -> jax.Array:

@@ -12,6 +12,7 @@ import optax
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
+from jaxplay.backend import Backend
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig, Learner
 from jaxplay.grpo.loss import Baselines, grpo_loss
@@ -40,7 +41,9 @@ def shared_compilations(tmp_path_factory):
 def make_learner(mesh=None, vocab_size=VOCAB, **changes):
     mesh, config = mesh or one_device(), dataclasses.replace(CONFIG, **changes)
     reference = partial(tiny_model, 1, mesh)
-    return Learner(tiny_model(0, mesh), config, mesh, vocab_size=vocab_size, total_updates=6, load_reference=reference)
+    return Learner(
+        tiny_model(0, mesh), config, mesh, Backend(), vocab_size=vocab_size, total_updates=6, load_reference=reference
+    )
 
 
 def on_host(tree):
@@ -82,7 +85,7 @@ def causal(q, k, v, cache, window):
 def oracle_logprobs(model, rows):
     """One segment a row, whole logits, and JAX's own attention."""
     tokens = rows["tokens"]
-    hidden = model(tokens, jnp.broadcast_to(jnp.arange(ROW), tokens.shape), causal)
+    hidden = model(tokens, jnp.broadcast_to(jnp.arange(ROW), tokens.shape), causal, Backend())
     logits = hidden[:, :-1] @ model.head[:VOCAB].T / rows["temperature"][..., None]
     return jnp.take_along_axis(jax.nn.log_softmax(logits), tokens[:, 1:, None], axis=-1)[..., 0]
 
@@ -227,7 +230,7 @@ def test_an_update_does_not_depend_on_devices_or_microbatches(in_one_microbatch,
 
 def test_a_segment_scores_the_same_alone_and_packed():
     segments = [s for group in make_groups() for episode in group.episodes for s in episode.segments]
-    score, model = jax.jit(Programs(CONFIG, VOCAB, jnp.float32).score), tiny_model()
+    score, model = jax.jit(Programs(CONFIG, VOCAB, Backend()).score), tiny_model()
     samples = [Sample(segment, i + 1) for i, segment in enumerate(segments)]
     (together,) = pack(samples, 12 * ROW, 1)
     packed = np.asarray(score(model, together))
@@ -240,7 +243,7 @@ def test_a_segment_scores_the_same_alone_and_packed():
 def test_the_learner_agrees_with_the_engine_at_every_temperature_and_truncation(tiny_folder):
     """The tiny model's spare ids hold several percent of the mass, so a side that kept them would show."""
     sizes = SamplerConfig(max_context=ROW, max_sequences=1, page_size=4, prefill_tokens=8)
-    engine = Engine(tiny_model().config, Tokenizer.load(tiny_folder), sizes, one_device())
+    engine = Engine(tiny_model().config, Tokenizer.load(tiny_folder), sizes, one_device(), Backend())
     learner = make_learner(vocab_size=engine.vocab_size)
     assert engine.vocab_size < 320
     roles = [Sampling(6, 0.3), Sampling(6, 0.6, top_k=5), Sampling(6, 1.0, top_p=0.7), Sampling(6, 0.0)]
@@ -292,7 +295,7 @@ def test_the_gap_is_measured_even_when_no_episode_has_an_advantage():
 
 
 def constant_steps(steps, gradient, rate, **changes):
-    programs = Programs(dataclasses.replace(CONFIG, **changes), VOCAB, jnp.bfloat16)
+    programs = Programs(dataclasses.replace(CONFIG, **changes), VOCAB, Backend(dtype="bfloat16"))
     model = jax.tree.map(lambda x: np.full(x.shape, 0.5, x.dtype), tiny_model())
     state, apply = jax.jit(programs.optimizer.init)(model), jax.jit(programs.apply)
     gradients = jax.tree.map(lambda x: np.full_like(x, gradient), model)
@@ -328,7 +331,7 @@ def test_imitation_lowers_the_loss():
 def test_no_compiled_program_holds_a_buffer_of_tokens_by_vocabulary():
     tokens, vocab = 256, 16384
     config = dataclasses.replace(CONFIG, row_tokens=tokens, rows_per_device=1)
-    programs, model = Programs(config, vocab - 5, jnp.float32), tiny_model(vocab_size=vocab, num_hidden_layers=1)
+    programs, model = Programs(config, vocab - 5, Backend()), tiny_model(vocab_size=vocab, num_hidden_layers=1)
     (batch,) = pack([Sample(make_groups()[0].episodes[0].segments[0], 1.0)], tokens, 1)
     baselines = Baselines(*np.zeros((2, 1, tokens), np.float32))
     for lowered in (

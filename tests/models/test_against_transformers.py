@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from jaxplay.backend import Backend
 from jaxplay.models import find_model, load_model, read_config, save_model
 from jaxplay.models.huggingface import portable_config
 from jaxplay.sampling import Engine, SamplerConfig, Sampling
@@ -23,7 +24,7 @@ PROMPT = np.random.default_rng(0).integers(256, size=600).tolist()
 def compare(oracle, folder, tokenizer, prompt, new_tokens, tolerance):
     model = load_model(folder, one_device())
     config = SamplerConfig(max_context=len(prompt) + new_tokens, max_sequences=1, prefill_tokens=32)
-    engine = Engine(model.config, tokenizer, config, one_device())
+    engine = Engine(model.config, tokenizer, config, one_device(), Backend())
     engine.load(model)
     completion = asyncio.run(engine.generate(prompt, Sampling(new_tokens, temperature=0, stop_ids=())))
     tokens = prompt + completion.tokens

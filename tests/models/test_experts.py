@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jax.experimental.pallas import tpu as pltpu
 
-from jaxplay import platforms
+from jaxplay.backend import MEGABLOX, XLA, Backend
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
 from jaxplay.grpo import GrpoConfig, Learner
@@ -28,8 +28,8 @@ GRPO = GrpoConfig(1e-2, row_tokens=96, logit_chunk=24)
 
 
 @pytest.mark.parametrize("kernel", [False, True], ids=["xla", "megablox"])
-def test_a_grouped_matmul_and_its_gradients_match_a_matrix_for_each_row(kernel, monkeypatch):
-    monkeypatch.setattr(platforms, "use_kernels", lambda: kernel)
+def test_a_grouped_matmul_and_its_gradients_match_a_matrix_for_each_row(kernel):
+    backend = Backend(experts=MEGABLOX if kernel else XLA)
     rng, sizes = np.random.default_rng(0), np.array([0, 150, 1, 0, 33], np.int32)
     x, weights, probe = (jnp.array(rng.standard_normal(s, np.float32)) for s in ((200, 128), (5, 256, 128), (200, 256)))
     member = np.eye(6, 5, dtype=np.float32)[np.repeat(np.arange(6), [*sizes, 16])]
@@ -39,7 +39,7 @@ def test_a_grouped_matmul_and_its_gradients_match_a_matrix_for_each_row(kernel, 
         return out, backward(probe)
 
     with pltpu.force_tpu_interpret_mode():
-        ours = jax.jit(lambda: measure(partial(grouped_matmul, sizes=jnp.array(sizes))))
+        ours = jax.jit(lambda: measure(partial(grouped_matmul, sizes=jnp.array(sizes), backend=backend)))
         assert ("pallas_call" in str(ours.trace().jaxpr)) == kernel
         chex.assert_trees_all_close(ours(), measure(partial(jnp.einsum, "mg,mi,goi->mo", member)), atol=2e-4, rtol=1e-5)
 
@@ -54,7 +54,7 @@ def test_the_work_follows_the_rows_and_not_the_number_of_experts(monkeypatch):
 
     monkeypatch.setattr(jnp, "einsum", counted)
     sizes = np.random.default_rng(0).multinomial(512, np.full(128, 1 / 128)).astype(np.int32)
-    grouped_matmul(jnp.ones((512, 8)), jnp.ones((128, 8, 8)), jnp.array(sizes)).block_until_ready()
+    grouped_matmul(jnp.ones((512, 8)), jnp.ones((128, 8, 8)), jnp.array(sizes), Backend()).block_until_ready()
     jax.effects_barrier()
     assert 512 <= sum(rows) <= 2 * 512
 
@@ -62,7 +62,7 @@ def test_the_work_follows_the_rows_and_not_the_number_of_experts(monkeypatch):
 def test_a_token_gets_its_best_experts_weighted_by_their_share():
     moe = jax.tree.map(lambda x: np.asarray(x)[0], tiny_model(**EXPERTS).layers.mlp)
     x = np.random.default_rng(0).standard_normal((9, 32), np.float32)
-    out, routes = jax.jit(lambda: moe(x, None))()
+    out, routes = jax.jit(lambda: moe(x, None, Backend()))()
     gate, up, down = (getattr(moe.experts, f"{name}_proj").weight[...] for name in ("gate", "up", "down"))
     for token, result, taken in zip(x, out, routes, strict=True):
         shares = np.exp(log_softmax(moe.gate.weight[...] @ token))
@@ -75,7 +75,7 @@ def test_a_token_gets_its_best_experts_weighted_by_their_share():
 def play(mesh, tokenizer):
     """Two-turn chats with one shared prompt, on a pool so small that pages are evicted and computed again."""
     model = tiny_model(mesh=mesh, **EXPERTS)
-    engine = Engine(model.config, tokenizer, SAMPLER, mesh)
+    engine = Engine(model.config, tokenizer, SAMPLER, mesh, Backend())
     engine.load(model)
 
     async def episode(seed):
@@ -101,7 +101,7 @@ def group(tiny_folder):
 
 
 def learn(model, mesh, groups, tiny_folder):
-    learner = Learner(model, GRPO, mesh, vocab_size=Tokenizer.load(tiny_folder).vocab_size, total_updates=1)
+    learner = Learner(model, GRPO, mesh, Backend(), vocab_size=Tokenizer.load(tiny_folder).vocab_size, total_updates=1)
     return learner.update(groups), jax.device_get(learner.optimizer_state[0].mu)
 
 
@@ -130,7 +130,7 @@ def test_replay_holds_the_samplers_routes_when_the_router_would_flip(group, tiny
 
 def test_routes_survive_preemption_and_a_cancelled_neighbour(tiny_folder):
     model, config = tiny_model(**EXPERTS), SamplerConfig(64, 2, 16, 5, 32, replay_routes=True)
-    engine = Engine(model.config, Tokenizer.load(tiny_folder), config, one_device())
+    engine = Engine(model.config, Tokenizer.load(tiny_folder), config, one_device(), Backend())
 
     async def routes(*lasts):
         engine.load(model)
@@ -152,4 +152,4 @@ def test_each_shard_reads_its_own_experts(tmp_path):
 
 def test_replay_is_refused_for_a_dense_model(tiny_folder):
     with pytest.raises(UserError, match="replay_routes needs a model with"):
-        Engine(tiny_model().config, Tokenizer.load(tiny_folder), SAMPLER, one_device())
+        Engine(tiny_model().config, Tokenizer.load(tiny_folder), SAMPLER, one_device(), Backend())

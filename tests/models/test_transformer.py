@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from jaxplay.backend import Backend
 from jaxplay.models import save_model
-from jaxplay.models.attention import QUERY_BLOCK, packed_attention
+from jaxplay.models.attention import BLOCK, packed_attention
 from jaxplay.models.layers import unembed
 from tests.models.whole_row import log_softmax, row_logits
 from tests.tiny import DESCRIPTION, tiny_model
@@ -49,7 +50,7 @@ def numpy_logits(tensors, config, tokens):
     return linear(norm(x, "model.norm.weight"), "model.embed_tokens" if config["tie_word_embeddings"] else "lm_head")
 
 
-@pytest.mark.parametrize(("family", "length"), [("llama", 40), ("qwen2", 40), ("qwen3", QUERY_BLOCK + 41)])
+@pytest.mark.parametrize(("family", "length"), [("llama", 40), ("qwen2", 40), ("qwen3", BLOCK + 41)])
 def test_logits_match_a_numpy_forward_pass(family, length, tmp_path):
     rng, config = np.random.default_rng(0), DESCRIPTION | FAMILIES[family]
     model = tiny_model(**FAMILIES[family])
@@ -65,7 +66,9 @@ def test_packed_completions_see_their_shared_prompt_and_nothing_else():
     segments = np.array([[1, 1, 1, 2, 2, 3, 3, 4, 4, 4]])
     parents = np.array([[1, 1, 1, 1, 1, 1, 1, 4, 4, 4]])
     positions = np.array([[0, 1, 2, 3, 4, 3, 4, 0, 1, 2]])
-    forward = jax.jit(lambda m: m(tokens[None], positions, packed_attention(segments, parents))[0] @ m.head.T)
+    forward = jax.jit(
+        lambda m: m(tokens[None], positions, packed_attention(segments, parents), Backend())[0] @ m.head.T
+    )
     packed = np.asarray(forward(model))
     for columns in ([0, 1, 2, 3, 4], [0, 1, 2, 5, 6], [7, 8, 9]):
         np.testing.assert_allclose(packed[columns], row_logits(model, tokens[columns]), atol=2e-5)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxplay.backend import Backend
 from jaxplay.models.attention import packed_attention
 from jaxplay.models.layers import unembed
 
@@ -11,7 +12,7 @@ from jaxplay.models.layers import unembed
 @jax.jit
 def _logits(model, tokens):
     ones = jnp.ones_like(tokens)
-    hidden = model(tokens, jnp.arange(tokens.shape[1])[None], packed_attention(ones, ones))
+    hidden = model(tokens, jnp.arange(tokens.shape[1])[None], packed_attention(ones, ones), Backend())
     return unembed(hidden, model.head, jnp.ones(tokens.shape), model.config.vocab_size)
 
 

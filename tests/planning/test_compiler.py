@@ -45,7 +45,7 @@ def check():
     largest = max(math.prod(map(int, shape.split(","))) for shape in re.findall(r"\w\[([\d,]+)\]", update))
     assert largest < CONTEXT * min(CONTEXT, VOCAB // 2) // 4  # Neither a row's logits nor its attention scores.
 
-    assert "paged_attention" in compiled["decode"].program.as_text()
+    assert all("ragged_paged_attention" in compiled[name].program.as_text() for name in ("prefill", "decode"))
     one_layers_keys = plan.phases["sampling"]["kv_pool"] / model.layers / 2
     for name in ("page copy", "prefill", "decode"):
         memory = compiled[name].program.memory_analysis()

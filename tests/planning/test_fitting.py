@@ -1,14 +1,15 @@
 import dataclasses
 import re
+from types import SimpleNamespace
 
 import jax
-import jax.numpy as jnp
 import pytest
 
+from jaxplay.backend import Backend
 from jaxplay.config import load_config, validate
 from jaxplay.errors import UserError
 from jaxplay.grpo import Learner
-from jaxplay.mesh import make_mesh
+from jaxplay.mesh import host_by_host, make_mesh
 from jaxplay.models import Transformer
 from jaxplay.models.shapes import SHAPES
 from jaxplay.planning import fit, smallest_slice
@@ -77,7 +78,7 @@ def test_the_estimate_counts_the_arrays_that_a_run_holds_on_a_device(tiny_folder
 
 def test_optimizer_state_is_sharded_like_the_weights():
     mesh = make_mesh(tensor=2)
-    learner = Learner(tiny_model(mesh=mesh), Settings().grpo, mesh, vocab_size=300, total_updates=1, dtype=jnp.float32)
+    learner = Learner(tiny_model(mesh=mesh), Settings().grpo, mesh, Backend(), vocab_size=300, total_updates=1)
     assert on_one_device(learner.optimizer_state[0].nu) == on_one_device(learner.weights)
     assert 7 * on_one_device(learner.weights) < on_one_device(tiny_model())
 
@@ -116,10 +117,51 @@ def test_a_bad_mesh_or_context_is_refused(overrides, message):
 
 
 def test_training_refuses_devices_that_are_too_small_before_it_loads_weights(tiny_folder, monkeypatch):
-    monkeypatch.setattr("jaxplay.policy.this_hardware", lambda: Hardware(8, 8, memory=2**20))
     monkeypatch.setattr("jaxplay.policy.Roles", None)
     with pytest.raises(UserError, match=r"does not fit.*lower sampler\.max_context"):
-        Policy(Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(2048)))
+        settings = Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(2048))
+        Policy(settings, hardware=Hardware(8, 8, memory=2**20))
+
+
+def test_an_emulation_that_this_machine_cannot_hold_is_refused(tiny_folder):
+    settings = Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(2048, 2**16))
+    with pytest.raises(UserError, match=r"Emulating these 256 chips takes about \d+ GiB"):
+        Policy(settings, hardware=dataclasses.replace(Slice.parse("v6e-256").hardware, emulated=True))
+
+
+def test_the_plan_names_each_use_that_drops_to_xla():
+    assert "xla" not in plan_of("30b", "v5p-64").kernels.values()
+    assert plan_of("8b", "v6e-32", **{"sampler.max_sequences": "512", "grpo.row_tokens": "32800"}).kernels == {
+        "training attention": "xla",
+        "prefill attention": "xla",
+        "decode attention": "xla",
+    }
+
+
+@pytest.mark.parametrize(
+    ("hardware", "dtype", "cores"),
+    [
+        (Hardware(1, 1), "float32", 1),
+        (Hardware(8, 8, 80 * 2**30, "NVIDIA H100", "gpu"), "bfloat16", 1),
+        (Slice.parse("v6e-32").hardware, "bfloat16", 1),
+        (Slice.parse("v5p-64").hardware, "bfloat16", 2),
+    ],
+)
+def test_the_backend_follows_from_the_kind_of_device(hardware, dtype, cores):
+    plan = fit(Settings(), SHAPES["Qwen/Qwen3-4B"], hardware)
+    assert (plan.backend.dtype, plan.backend.cores) == (dtype, cores)
+    assert {kernel == "xla" for kernel in plan.kernels.values()} == {hardware.platform != "tpu"}
+
+
+def test_hosts_go_by_their_place_in_the_slice_and_keep_their_devices_together():
+    corners = [(2, 2), (0, 0), (0, 2), (2, 0)]
+    devices = [
+        SimpleNamespace(process_index=host, coords=(x + dx, y + dy, 0))
+        for dy in range(2)
+        for dx in range(2)
+        for host, (x, y) in enumerate(corners)
+    ]
+    assert [device.process_index for device in host_by_host(devices)] == [1] * 4 + [3] * 4 + [2] * 4 + [0] * 4
 
 
 @pytest.mark.parametrize(("name", "chips", "hosts"), [("v4-8", 4, 1), ("V5litepod-8", 8, 1), ("v5p-64", 32, 8)])

@@ -3,10 +3,10 @@ import json
 from dataclasses import replace
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jaxplay.backend import Backend
 from jaxplay.errors import UserError
 from jaxplay.mesh import make_mesh
 from jaxplay.metrics import compile_counts
@@ -34,7 +34,7 @@ def tokenizer(tiny_folder):
 
 @pytest.fixture(scope="module")
 def warm_engine(model, tokenizer):
-    engine = Engine(model.config, tokenizer, CONFIG, one_device())
+    engine = Engine(model.config, tokenizer, CONFIG, one_device(), Backend())
     engine.load(model)
     engine.warm_up()
     return engine
@@ -321,7 +321,7 @@ def test_a_bad_sampling_setting_is_named(bad):
 
 def test_a_sharded_pool_of_one_context_preempts_without_changing_replies(engine, model, tokenizer):
     config = SamplerConfig(max_context=48, max_sequences=2, page_size=4, num_pages=12, prefill_tokens=16)
-    small = Engine(model.config, tokenizer, config, make_mesh(tensor=2, devices=jax.devices()[:2]))
+    small = Engine(model.config, tokenizer, config, make_mesh(tensor=2, devices=jax.devices()[:2]), Backend())
     small.load(model)
     prompts, sampling = [ids(7, seed // 2) for seed in range(4)], replace(RANDOM, max_tokens=41)
     completions = together(small, prompts, sampling)
@@ -333,6 +333,6 @@ def test_a_sharded_pool_of_one_context_preempts_without_changing_replies(engine,
 
 def test_bfloat16_stays_near_float32(model, tokenizer):
     config = SamplerConfig(max_context=64, max_sequences=1, prefill_tokens=32)
-    engine = Engine(model.config, tokenizer, config, one_device(), jnp.bfloat16)
+    engine = Engine(model.config, tokenizer, config, one_device(), Backend(dtype="bfloat16"))
     engine.load(model)
     assert_follows(model, engine, ids(40), together(engine, [ids(40)], RANDOM)[0], temperature=1, atol=0.15)

@@ -14,6 +14,7 @@ import openai
 import pytest
 from aiohttp import web
 
+from jaxplay.backend import Backend
 from jaxplay.sampling import Completion, Engine, SamplerConfig, Sampling
 from jaxplay.serving.server import ServerOptions, application
 from jaxplay.text import Conversation, Tokenizer
@@ -55,7 +56,7 @@ def post(client, body, **headers):
 @pytest.fixture(scope="module")
 def engine(tiny_folder):
     model, config = tiny_model(), SamplerConfig(2048, max_sequences=4, prefill_tokens=32, decode_steps=2)
-    engine = Engine(model.config, Tokenizer.load(tiny_folder), config, one_device())
+    engine = Engine(model.config, Tokenizer.load(tiny_folder), config, one_device(), Backend())
     engine.load(model)
     return engine
 

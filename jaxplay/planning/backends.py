@@ -1,0 +1,24 @@
+"""Chooses a run's backend: on a TPU, every kernel that takes the model's shapes, and XLA for the rest."""
+
+from jaxplay.backend import MEGABLOX, RAGGED, SPLASH, XLA, Backend
+from jaxplay.models import ModelConfig, grouped_matmul, splash
+from jaxplay.sampling import ragged_pool
+from jaxplay.settings import Settings
+from jaxplay.tpus import Hardware, chip_of
+
+
+def choose_backend(settings: Settings, model: ModelConfig, hardware: Hardware) -> Backend:
+    """`settings` must leave nothing open."""
+    dtype = settings.model.dtype
+    if hardware.platform != "tpu":
+        return Backend(hardware.platform, dtype)
+    kv_heads = model.kv_heads // settings.mesh.sampler_tensor
+    return Backend(
+        hardware.platform,
+        dtype,
+        training_attention=SPLASH if splash.takes(settings.grpo.row_tokens, model.head_dim) else XLA,
+        paged_attention=RAGGED if ragged_pool.takes(settings.sampler, kv_heads, model.head_dim, dtype) else XLA,
+        experts=MEGABLOX if grouped_matmul.kernel_takes(model.width, model.mlp_width) else XLA,
+        cores=chip.cores if (chip := chip_of(hardware.kind)) else 1,
+        interpreted=hardware.emulated,
+    )
