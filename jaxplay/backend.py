@@ -20,6 +20,7 @@ class Backend:
     paged_attention: str = XLA  # Or RAGGED. The layout of the KV pool goes with it.
     experts: str = XLA  # Or MEGABLOX.
     cores: int = 1  # Of one device. XLA uses them all, but a kernel must be given work for each.
+    vmem_mib: int = 16  # The fast memory of a TPU's core, which bounds a kernel's blocks.
     interpreted: bool = False  # The kernels run on a CPU, in Pallas's interpreter.
 
     @property

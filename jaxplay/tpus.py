@@ -15,15 +15,16 @@ class Chip:
     flops: float  # In bfloat16.
     bandwidth: float  # Of its memory, in bytes a second. The v4's is from JAX's own table.
     gib: float
+    vmem_mib: int  # The fast memory of a core, which kernels work in.
     cores: int  # A slice's name counts them: v4-8 has 4 chips, and v6e-8 has 8.
     topologies: dict[int, str] = field(repr=False)  # By the number of chips.
 
 
 CHIPS = {
-    "v4": Chip("TPU v4", 275e12, 1230e9, 30.75, 2, _CUBES),
-    "v5e": Chip("TPU v5 lite", 197e12, 819e9, 15.75, 1, _FLAT),
-    "v5p": Chip("TPU v5", 459e12, 2765e9, 95.73, 2, _CUBES),
-    "v6e": Chip("TPU v6 lite", 918e12, 1638e9, 31.24, 1, _FLAT),
+    "v4": Chip("TPU v4", 275e12, 1230e9, 30.75, 16, 2, _CUBES),
+    "v5e": Chip("TPU v5 lite", 197e12, 819e9, 15.75, 128, 1, _FLAT),
+    "v5p": Chip("TPU v5", 459e12, 2765e9, 95.73, 64, 2, _CUBES),
+    "v6e": Chip("TPU v6 lite", 918e12, 1638e9, 31.24, 128, 1, _FLAT),
 }
 
 

@@ -35,6 +35,7 @@ CASES = [
     pytest.param(name, dtype, cores, marks=() if (name, dtype) in FAST else pytest.mark.slow)
     for name in KERNELS
     for dtype, cores in (("float32", 1), ("bfloat16", 2))
+    if dtype == "bfloat16" or "32 heads" not in name
 ]
 
 

@@ -24,8 +24,7 @@ from jaxplay.sampling.programs import Programs
 TOLERANCES = {"float32": 1e-4, "bfloat16": 0.05}  # Rounding gives up to 0.02, and a mask wrong by one token 0.4.
 HEAD_DIM = 128
 QUERY_SCALE = 1 / 8  # Exact in bfloat16. A few keys then take most of the weight, so that a missing one shows.
-HEADS = ((4, 2), (8, 1))  # Of queries and of keys. Kernels take another branch at 8 to 1.
-CONTEXT, PAGE = 768, 16  # More than one of the ragged kernel's blocks.
+HEADS = ((4, 2), (8, 1), (32, 8))  # Of queries and keys. The ragged kernel loads each of these in another way.
 
 
 def _training(heads: int, kv_heads: int, backend: Backend) -> float:
@@ -53,16 +52,22 @@ def _training(heads: int, kv_heads: int, backend: Backend) -> float:
 
 
 def _paged(spans: list[tuple[int, int]], size: int, heads: int, kv_heads: int, backend: Backend) -> float:
-    """A dispatch of `size` tokens, which holds a span of each sequence and then padding."""
+    """A dispatch of `size` tokens, which holds a span of each sequence and then padding.
+
+    A span below 0 counts from the context's end. A context is several of the ragged kernel's blocks, and an
+    accelerator gets the pages of the pod presets.
+    """
+    context, page = (768, 16) if backend.interpreted or backend.platform == "cpu" else (2304, 128)
+    spans = [(start % context, (end - 1) % context + 1) for start, end in spans]
     pool, windows = Programs(SamplerConfig(), 0, backend).pool, (None, 40)
     longest = 1 if all(end - start == 1 for start, end in spans) else pool.longest_run(size)
-    table = 1 + np.random.default_rng(0).permutation(len(spans) * CONTEXT // PAGE).reshape(len(spans), -1)
+    table = 1 + np.random.default_rng(0).permutation(len(spans) * context // page).reshape(len(spans), -1)
     # The contexts lie end to end, and a token goes by its index in them.
-    owners, positions = np.divmod(np.arange(len(spans) * CONTEXT), CONTEXT)
-    places = table[owners, positions // PAGE] * PAGE + positions % PAGE
+    owners, positions = np.divmod(np.arange(len(spans) * context), context)
+    places = table[owners, positions // page] * page + positions % page
     (earlier,) = np.nonzero(positions < np.array(spans)[owners, 0])
     runs = [
-        i * CONTEXT + np.arange(at, min(at + longest, end))
+        i * context + np.arange(at, min(at + longest, end))
         for i, (start, end) in enumerate(spans)
         for at in range(start, end, longest)
     ]
@@ -75,18 +80,18 @@ def _paged(spans: list[tuple[int, int]], size: int, heads: int, kv_heads: int, b
         starts = np.cumsum([0, *map(len, runs), *[longest == 1] * idle])  # In decoding, an idle row keeps its token.
         pages = jnp.array(table)[padded([owners[run[0]] for run in runs], len(runs) + idle)]
         at, tokens = padded(positions[new], size), padded(new, size)
-        targets = padded(places[new], size, SCRATCH_PAGE * PAGE)
+        targets = padded(places[new], size, SCRATCH_PAGE * page)
         attend = paged_attention(pool, at, targets, Runs(jnp.array(starts), pages, jnp.int32(len(runs))), longest)
         cache = pool.write(stale, jnp.array(places[earlier]), k[earlier], v[earlier])
         return [attend(q * QUERY_SCALE, k[tokens], v[tokens], cache, Window(w, at) if w else None)[0] for w in windows]
 
     def expected(q: jax.Array, k: jax.Array, v: jax.Array, *stale: jax.Array) -> list[jax.Array]:
         behind = positions[new, None] - positions
-        masks = [(owners[new, None] == owners) & (behind >= 0) & (behind < (w or CONTEXT)) for w in windows]
+        masks = [(owners[new, None] == owners) & (behind >= 0) & (behind < (w or context)) for w in windows]
         return [jnp.zeros_like(q).at[: len(new)].set(_dense(q[: len(new)], k, v, mask)) for mask in masks]
 
     shapes = [(size, heads, HEAD_DIM), *[(len(owners), kv_heads, HEAD_DIM)] * 2]
-    shapes_of_pool = pool.shapes(table.size + 1, PAGE, kv_heads, HEAD_DIM)
+    shapes_of_pool = pool.shapes(table.size + 1, page, kv_heads, HEAD_DIM)
     return _error(backend, actual, expected, _random(backend, *shapes, *shapes_of_pool))
 
 
@@ -105,13 +110,13 @@ def _grouped(rows: int, backend: Backend) -> float:
 
 _ATTENTION: dict[str, Callable[..., float]] = {
     "training": _training,
-    "prefill": partial(_paged, [(650, 720), (10, 43), (0, 9), (0, 1)], 120),
-    "decode": partial(_paged, [(at, at + 1) for at in (CONTEXT - 1, 512, 511, 16, 0)], 9),
+    "prefill": partial(_paged, [(-118, -48), (10, 43), (0, 9), (0, 1)], 120),
+    "decode": partial(_paged, [(at, at + 1) for at in (-1, -256, -257, 128, 0)], 9),
 }
 KERNELS: dict[str, Callable[[Backend], float]] = {
     f"{use} attention, {heads} heads to {kv_heads}": partial(error, heads, kv_heads)
     for use, error in _ATTENTION.items()
-    for heads, kv_heads in HEADS
+    for heads, kv_heads in HEADS[: 2 if use == "training" else None]
 } | {f"experts, {rows} rows": partial(_grouped, rows) for rows in (300, 2100)}  # One for each size of tile.
 
 

@@ -22,8 +22,8 @@ def check_pool(backend: Backend, devices: int) -> str:
     mesh, shares = make_mesh(devices, jax.local_devices()[:devices]), []
     for kv_heads in (1,) if backend.platform == "cpu" else (1, 8):
         model = replace(TINY.model, heads=2 * kv_heads * devices, kv_heads=kv_heads * devices)
-        page_bytes = 16 * 2 * kv_heads * model.head_dim * jnp.dtype(backend.dtype).itemsize
-        config = SamplerConfig(max_context=1024, max_sequences=16, page_size=16, num_pages=LAYER_BYTES // page_bytes)
+        page_bytes = 128 * 2 * kv_heads * model.head_dim * jnp.dtype(backend.dtype).itemsize
+        config = SamplerConfig(max_context=1024, max_sequences=16, page_size=128, num_pages=LAYER_BYTES // page_bytes)
         for name, lowered in Device(model, config, model.vocab_size, mesh, backend).lower():
             shares.append(require_in_place(name, lowered, model.layers))
     return f"updated in place, with temporary buffers of at most {max(shares):.1%} of one layer's pool"

@@ -12,13 +12,14 @@ def choose_backend(settings: Settings, model: ModelConfig, hardware: Hardware) -
     dtype = settings.model.dtype
     if hardware.platform != "tpu":
         return Backend(hardware.platform, dtype)
-    kv_heads = model.kv_heads // settings.mesh.sampler_tensor
+    chip, kv_heads = chip_of(hardware.kind), model.kv_heads // settings.mesh.sampler_tensor
     return Backend(
         hardware.platform,
         dtype,
         training_attention=SPLASH if splash.takes(settings.grpo.row_tokens, model.head_dim) else XLA,
         paged_attention=RAGGED if ragged_pool.takes(settings.sampler, kv_heads, model.head_dim, dtype) else XLA,
         experts=MEGABLOX if grouped_matmul.kernel_takes(model.width, model.mlp_width) else XLA,
-        cores=chip.cores if (chip := chip_of(hardware.kind)) else 1,
+        cores=chip.cores if chip else 1,
+        vmem_mib=chip.vmem_mib if chip else Backend.vmem_mib,
         interpreted=hardware.emulated,
     )

@@ -60,7 +60,7 @@ class Programs:
     @property
     def pool(self) -> Pool:
         if self.backend.paged_attention == RAGGED:
-            return RaggedPool(self.backend.interpreted)
+            return RaggedPool(self.backend.vmem_mib, self.backend.interpreted)
         return TiledPool(flat_pages=self.backend.platform == "cpu")
 
     @property
