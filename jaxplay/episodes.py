@@ -14,9 +14,10 @@ class Segment:
 
     tokens: list[int]
     mask: list[bool]
-    logprobs: list[float]  # The sampler's, at `temperature`; 0 where `mask` is false.
+    logprobs: list[float]  # The sampler's, at `temperature` and before truncation; 0 where `mask` is false.
     temperature: float = 1.0
     routes: bytes = b""  # If recorded, the experts that each token but the last took in each layer.
+    kept: bytes = b""  # The `kept_sets` of the tokens that were drawn under top-k or top-p.
 
     def extend(self, context: list[int], sampled: list[int], logprobs: list[float], routes: bytes = b"") -> None:
         self.routes += routes

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxplay import kept_sets
 from jaxplay.episodes import Segment
 from jaxplay.errors import UserError
 
@@ -23,7 +24,7 @@ class Sample:
 
 
 class Targets(NamedTuple):
-    """A row's sampled tokens, moved to the front so that logits are computed for them alone. All [B, T]."""
+    """A row's sampled tokens, moved to the front so that logits are computed for them alone. All [B, T], but `kept`."""
 
     column: Any  # The row's column that predicts the token.
     token: Any
@@ -34,6 +35,7 @@ class Targets(NamedTuple):
     kl_weight: Any
     fresh: Any
     extra_clip: Any
+    kept: Any  # [B, T, kept_sets.WIDTH]
 
 
 class Microbatch(NamedTuple):
@@ -103,7 +105,8 @@ def empty_microbatch(rows: int, row_tokens: int, route_bytes: int) -> Microbatch
     def zeros(dtype: type) -> np.ndarray:
         return np.zeros((rows, row_tokens), dtype)
 
-    targets = Targets(zeros(np.int32), zeros(np.int32), *(zeros(np.float32) for _ in range(7)))
+    kept = np.zeros((rows, row_tokens, kept_sets.WIDTH), np.float32)
+    targets = Targets(zeros(np.int32), zeros(np.int32), *(zeros(np.float32) for _ in range(7)), kept)
     routes = np.zeros((rows, row_tokens, route_bytes), np.uint8) if route_bytes else None
     return Microbatch(zeros(np.int32), zeros(np.int32), zeros(np.int32), zeros(np.int32), targets, routes)
 
@@ -137,6 +140,7 @@ def _microbatch(packed: list[list[_Family]], rows: int, row_tokens: int, route_b
                     kl_weight=sample.kl_weight,
                     fresh=sample.fresh,
                     extra_clip=sample.extra_clip,
+                    kept=kept_sets.decode(segment.kept, sampled),
                 )
                 for array, value in zip(batch.targets, values, strict=True):
                     array[row, count : count + len(sampled)] = value

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import optax
 
 from jaxplay.backend import SPLASH, Backend
-from jaxplay.grpo.loss import Baselines
+from jaxplay.grpo.loss import Baselines, Logprobs
 from jaxplay.grpo.packing import Microbatch, Targets
 from jaxplay.grpo.settings import GrpoConfig
+from jaxplay.kept_sets import FLOOR, MEMBERS
 from jaxplay.mesh import constrain
 from jaxplay.models import Transformer
 from jaxplay.models.attention import packed_attention
@@ -23,7 +24,7 @@ from jaxplay.models.transformer import is_matrix, parameter_name
 from jaxplay.platforms import unfused
 
 Sums = dict[str, jax.Array]
-Loss = Callable[[jax.Array, Targets, Baselines, GrpoConfig], tuple[jax.Array, Sums]]
+Loss = Callable[[Logprobs, Targets, Baselines, GrpoConfig], tuple[jax.Array, Sums]]
 KEPT_BYTES = 2**30  # Of activations, where no plan has decided whether to recompute them.
 
 State = TypeVar("State")
@@ -46,13 +47,13 @@ class Programs:
 
         return optax.adamw(1.0, c.adam_b1, c.adam_b2, weight_decay=c.weight_decay, mask=decayed)
 
-    def score(self, model: Transformer, batch: Microbatch) -> jax.Array:  # [B, T], in the order of the targets
+    def score(self, model: Transformer, batch: Microbatch) -> Logprobs:  # [B, T], in the order of the targets
         hidden, head = self._hidden(model, batch), self._head(model)
 
-        def chunk(take: Callable[..., Any], put: Callable[..., jax.Array], logprobs: jax.Array) -> jax.Array:
-            return put(logprobs, self._logprobs(take(hidden), head, take(batch.targets)))
+        def chunk(take: Callable[..., Any], put: Callable[..., jax.Array], logprobs: Logprobs) -> Logprobs:
+            return jax.tree.map(put, logprobs, self._logprobs(take(hidden), head, take(batch.targets)))
 
-        return self._over_chunks(batch.targets, chunk, jnp.zeros(batch.tokens.shape))
+        return self._over_chunks(batch.targets, chunk, Logprobs(*jnp.zeros((2, *batch.tokens.shape))))
 
     def accumulate(
         self,
@@ -125,17 +126,14 @@ class Programs:
         kept = c.rows * c.row_tokens * model.config.kept_activations * jnp.dtype(self.backend.dtype).itemsize
         return kept > KEPT_BYTES if c.remat == "auto" else c.remat == "always"
 
-    def _logprobs(self, hidden: jax.Array, head: jax.Array, targets: Targets) -> jax.Array:
+    def _logprobs(self, hidden: jax.Array, head: jax.Array, targets: Targets) -> Logprobs:
         project = partial(unembed, vocab_size=self.vocab_size)
         if head.ndim == 2:
             logits = project(hidden, head, targets.temperature)
         else:
             shards = hidden.reshape(len(head), -1, hidden.shape[-1]), head, targets.temperature.reshape(len(head), -1)
             logits = jax.vmap(project)(*shards).reshape(*hidden.shape[:-1], -1)
-        logits = constrain(unfused(logits), "batch", None, "vocab")
-        peak = jax.lax.stop_gradient(logits).max(axis=-1)
-        chosen = jnp.take_along_axis(logits, targets.token[..., None], axis=-1)[..., 0]
-        return chosen - peak - jnp.log(unfused(jnp.exp(logits - peak[..., None])).sum(axis=-1))
+        return _among_all_and_kept(constrain(unfused(logits), "batch", None, "vocab"), targets)
 
     def _over_chunks(self, targets: Targets, body: Callable[..., State], start: State) -> State:
         """Folds `body(take, put, state)` over the chunks of columns that hold any target."""
@@ -150,3 +148,17 @@ class Programs:
             return body(take, lambda x, part: jax.lax.dynamic_update_slice_in_dim(x, part, i * size, axis=1), state)
 
         return jax.lax.fori_loop(0, -(-(targets.weight > 0).sum(axis=1).max() // size), step, start)
+
+
+def _among_all_and_kept(logits: jax.Array, targets: Targets) -> Logprobs:  # [B, T, V]
+    """A kept set either lists its members or has a floor. The target always counts as one of them."""
+    members, target = targets.kept[..., MEMBERS:].astype(jnp.int32) - 1, targets.token[..., None]
+    listed = jnp.take_along_axis(logits, jnp.concatenate([target, jnp.maximum(members, 0)], axis=-1), axis=-1)
+    counts = jnp.concatenate([jnp.ones_like(target, bool), (members >= 0) & (members != target)], axis=-1)
+    chosen, peak = listed[..., 0], jax.lax.stop_gradient(logits).max(axis=-1)
+    weights = unfused(jnp.exp(logits - peak[..., None]))
+    log_total = jnp.log(weights.sum(axis=-1))
+    floor = jnp.minimum(jnp.log(targets.kept[..., FLOOR]) + peak + log_total, chosen)
+    log_above = jnp.log(jnp.where(logits >= jax.lax.stop_gradient(floor)[..., None], weights, 0).sum(axis=-1))
+    among_listed = jax.nn.log_softmax(listed, where=counts)[..., 0]
+    return Logprobs(chosen - peak - log_total, jnp.where(members[..., 0] >= 0, among_listed, chosen - peak - log_above))

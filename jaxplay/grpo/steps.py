@@ -9,7 +9,7 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxplay.backend import Backend
-from jaxplay.grpo.loss import Baselines, grpo_loss
+from jaxplay.grpo.loss import Baselines, Logprobs, grpo_loss
 from jaxplay.grpo.packing import empty_microbatch
 from jaxplay.grpo.programs import Programs, Weights
 from jaxplay.grpo.settings import GrpoConfig
@@ -48,7 +48,7 @@ class Steps:
         batch = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((self.rows, *x.shape[1:]), x.dtype, sharding=self.by_row), row
         )
-        scores, stepwise = batch.targets.weight, self._config.minibatches > 1
+        scores, stepwise = Logprobs(*[batch.targets.weight] * 2), self._config.minibatches > 1
         baselines = Baselines(scores if stepwise else None, None if reference is None else scores)
         programs = {
             "update": (self.accumulate, grpo_loss, weights, weights, batch, baselines, base),

@@ -71,6 +71,7 @@ class Chat:
             if not known:
                 self._segments.append(Segment([], [], [], self._temperature))
             self._segments[-1].extend(prompt[known:], completion.tokens, completion.logprobs, completion.routes)
+            self._segments[-1].kept += completion.kept
         return self._conversation.add_reply(completion.tokens)
 
     def episode(self, reward: float | None = None, end: str | None = None) -> Episode:

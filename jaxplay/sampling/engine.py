@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxplay import kept_sets
 from jaxplay.backend import Backend
 from jaxplay.errors import UserError
 from jaxplay.mesh import shardings
@@ -210,15 +211,16 @@ class Engine:
     def _commit(self, plan: Decode, sampled: Sampled, contended: bool) -> None:
         counts = (sampled.tokens != STOPPED).sum(axis=0).tolist()
         useful = 0
-        for sequence, count, tokens, logprobs in zip(
-            plan.sequences, counts, sampled.tokens.T.tolist(), sampled.logprobs.T.tolist(), strict=False
-        ):
+        rows = counts, sampled.tokens.T.tolist(), sampled.logprobs.T.tolist(), sampled.kept.swapaxes(0, 1)
+        for sequence, count, tokens, logprobs, kept in zip(plan.sequences, *rows, strict=False):
             if sequence not in self._requests:
                 continue  # It ended while this dispatch was in flight.
             stop = self._find_stop_string(sequence, tokens[:count]) if sequence.sampling.stop else None
             count = stop or count
             sequence.tokens += tokens[:count]
             sequence.logprobs += logprobs[:count]
+            if sequence.sampling.truncated:
+                sequence.kept.append(kept[:count].copy())
             useful += count
             if sequence.listener:
                 sequence.listener(tokens[:count])
@@ -261,8 +263,9 @@ class Engine:
         if not self._waiting_clients[client]:
             del self._waiting_clients[client]
         if not future.done():
-            sampled = sequence.tokens[len(sequence.tokens) - len(sequence.logprobs) :]
-            future.set_result(Completion(sampled, sequence.logprobs, end))
+            start = len(sequence.tokens) - len(sequence.logprobs)
+            kept = kept_sets.encode(np.concatenate(sequence.kept), start) if sequence.kept else b""
+            future.set_result(Completion(sequence.tokens[start:], sequence.logprobs, end, kept=kept))
 
     def _reset(self) -> None:
         self._scheduler = Scheduler(self.config)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
+from jaxplay import kept_sets
 from jaxplay.backend import RAGGED, Backend
 from jaxplay.models import Transformer
 from jaxplay.models.layers import unembed
@@ -49,6 +50,7 @@ class DecodeBatch(NamedTuple):
 class Sampled(NamedTuple):
     tokens: jax.Array  # [decode_steps, B]; STOPPED after a row's stop id
     logprobs: jax.Array  # [decode_steps, B]
+    kept: jax.Array  # [decode_steps, B, kept_sets.WIDTH]
 
 
 @dataclass(frozen=True)
@@ -107,17 +109,18 @@ class Programs:
                 logits = unembed(hidden[jnp.argsort(order)], model.head, batch.temperature, self.vocab_size)
                 step_keys = jax.vmap(jax.random.fold_in)(keys, positions)
                 greedy = (batch.temperature == 0) | ~live
-                tokens, logprobs = draw(logits, greedy, batch.top_k, batch.top_p, step_keys)
+                tokens, *drawn = draw(logits, greedy, batch.top_k, batch.top_p, step_keys)
             tokens = jnp.where(live, tokens, STOPPED)
-            sampled = Sampled(sampled.tokens.at[i].set(tokens), sampled.logprobs.at[i].set(logprobs))
+            sampled = Sampled(*(steps.at[i].set(new) for steps, new in zip(sampled, (tokens, *drawn), strict=True)))
             return i + 1, jnp.where((tokens[:, None] == batch.stop_ids).any(axis=1), STOPPED, tokens), cache, sampled
 
         tokens = jnp.where(batch.tokens == IN_FLIGHT, latest[batch.slots], batch.tokens)
         shape = (self.config.decode_steps, len(rows))
+        empty = Sampled(jnp.full(shape, STOPPED, jnp.int32), jnp.zeros(shape), jnp.zeros((*shape, kept_sets.WIDTH)))
         _, tokens, cache, sampled = jax.lax.while_loop(
             lambda state: (state[0] < batch.steps) & jnp.any(state[1] != STOPPED),
             step,
-            (jnp.int32(0), tokens, cache, Sampled(jnp.full(shape, STOPPED, jnp.int32), jnp.zeros(shape))),
+            (jnp.int32(0), tokens, cache, empty),
         )
         return cache, latest.at[batch.slots].set(tokens, mode="drop"), sampled
 

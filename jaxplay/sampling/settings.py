@@ -7,6 +7,7 @@ from typing import Literal
 from jaxplay.errors import UserError, require_at_least
 
 MAX_STOP_IDS = 8
+LOWEST_TEMPERATURE = 1e-5  # A lower one counts as 0, since logits and gradients are divided by it.
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,12 @@ class Sampling:
             raise UserError(f"top_p must be above 0 and at most 1, but it is {self.top_p}.")
         if "" in self.stop:
             raise UserError("A stop string must not be empty.")
+        if self.temperature < LOWEST_TEMPERATURE:
+            object.__setattr__(self, "temperature", 0.0)
+
+    @property
+    def truncated(self) -> bool:
+        return self.temperature > 0 and (self.top_k > 0 or self.top_p < 1)
 
 
 @dataclass(frozen=True)
@@ -72,3 +79,4 @@ class Completion:
     logprobs: list[float]  # Tempered and untruncated; at temperature 0, the model's unscaled ones.
     end: Literal["stop", "length", "context"]
     routes: bytes = b""  # Under `replay_routes`: for each token from the position asked for, but the last.
+    kept: bytes = b""  # Under top-k or top-p: the `kept_sets` of the tokens.

@@ -8,8 +8,9 @@ import pytest
 from jax.extend.core import jaxprs_in_params
 from jax.sharding import NamedSharding, PartitionSpec
 
+from jaxplay.kept_sets import FLOOR, LISTED, LOG_MASS, MEMBERS
 from jaxplay.mesh import make_mesh
-from jaxplay.sampling.draw import BLOCK, SHORTLIST, draw
+from jaxplay.sampling.draw import BLOCK, SHORTLIST, _Draw, draw
 from tests.models.whole_row import log_softmax
 
 ROWS, VOCAB = 4000, 2 * BLOCK + 30
@@ -52,11 +53,13 @@ def oracle(logits, top_k, top_p):
         (3, 20, 0.95),
         (4, SHORTLIST - 1, 0.9),
         (4, SHORTLIST, 0.9),
+        (4, 0, 0.9),
+        (1, 300, 0.5),
     ],
 )
 def test_frequencies_support_and_logprobs_match_numpy(temperature, top_k, top_p):
     logits = LOGITS / np.float32(temperature)
-    tokens, logprobs = sample(logits, top_k=top_k, top_p=top_p)
+    tokens, logprobs, kept = sample(logits, top_k=top_k, top_p=top_p)
     expected, counts = oracle(logits, top_k, top_p), np.bincount(tokens, minlength=VOCAB)
     assert not counts[expected == 0].any()
     for ids in [*LIKELY, slice(BLOCK), slice(BLOCK, 2 * BLOCK), slice(0, None, 2)]:
@@ -64,9 +67,15 @@ def test_frequencies_support_and_logprobs_match_numpy(temperature, top_k, top_p)
         assert abs(counts[ids].sum() - ROWS * p) <= 4 * np.sqrt(ROWS * p * (1 - p)) + 1e-6
     np.testing.assert_allclose(logprobs, log_softmax(logits)[tokens], atol=1e-5)
 
+    whole, members, row = np.exp(log_softmax(logits)), np.flatnonzero(expected), kept[0]
+    listed = row[MEMBERS:][row[MEMBERS:] > 0] - 1
+    assert sorted(listed) == (list(members) if len(members) <= LISTED else [])
+    assert list(np.flatnonzero((whole >= row[FLOOR]) & (whole > 0))) == list(members)
+    assert row[LOG_MASS] == pytest.approx(np.log(whole[members].sum()), abs=1e-5)
+
 
 def test_each_row_follows_its_own_settings_whatever_its_neighbours_ask():
-    tokens, _ = sample(LOGITS, greedy=[True, False, False, False], top_k=[0, 2, 0, 0], top_p=[1, 1, 0.5, 1])
+    tokens, *_ = sample(LOGITS, greedy=[True, False, False, False], top_k=[0, 2, 0, 0], top_p=[1, 1, 0.5, 1])
     assert set(tokens[0::4]) == {300}
     assert set(tokens[1::4]) == {300, 520}
     assert set(tokens[2::4]) == set(np.flatnonzero(oracle(LOGITS, 0, 0.5)))
@@ -92,7 +101,7 @@ def test_a_vocabulary_that_is_split_and_far_longer_than_the_shortlist_gives_the_
         np.full(rows, 0.95),
         jax.random.split(jax.random.key(0), rows),
     )
-    tokens, logprobs = jax.device_get(jax.jit(draw)(logits, *settings))
+    tokens, logprobs, _ = jax.device_get(jax.jit(draw)(logits, *settings))
     ranks = (logits > logits[np.arange(rows), tokens, None]).sum(axis=1)
     assert not ranks[::9].any() and 85 < ranks.max() < 95
     np.testing.assert_allclose(logprobs, log_softmax(logits)[np.arange(rows), tokens], atol=1e-5)
@@ -107,11 +116,12 @@ def test_a_draw_under_top_k_and_top_p_takes_three_passes_and_one_collective():
     rows, shard, mesh = 6, 37984, make_mesh(4, jax.devices()[:4])
     logits = np.random.default_rng(0).standard_normal((rows, 4 * shard), np.float32)
     settings = np.zeros(rows, bool), np.full(rows, 20), np.full(rows, 0.95), jax.random.split(jax.random.key(0), rows)
-    with mock.patch("jaxplay.sampling.draw._from_all", lambda *_: (jnp.full(rows, -1), jnp.zeros(rows))):
+    unsettled = _Draw(jnp.full(rows, -1), *jnp.zeros((4, rows)))
+    with mock.patch("jaxplay.sampling.draw._from_all", lambda *_: unsettled):
         assert jax.jit(lambda *inputs: draw(*inputs))(logits, *settings)[0].min() >= 0  # No row needs the search.
     with jax.set_mesh(mesh):
         logits = jax.device_put(logits, NamedSharding(mesh, PartitionSpec(None, "tensor")))
-        with mock.patch("jaxplay.sampling.draw._from_all", lambda *_: (jnp.zeros(rows, int), jnp.zeros(rows))):
+        with mock.patch("jaxplay.sampling.draw._from_all", lambda *_: unsettled):
             traced = jax.jit(lambda *inputs: draw(*inputs)).trace(logits, *settings)
     compiled = traced.lower().compile().as_text()
     assert len(re.findall(r" (all-gather|all-reduce|all-to-all|collective-permute)(-start)?\(", compiled)) == 1
