@@ -102,12 +102,12 @@ def _families(samples: Sequence[Sample], row_tokens: int, share_prompts: bool) -
 
 
 def empty_microbatch(rows: int, row_tokens: int, route_bytes: int) -> Microbatch:
-    def zeros(dtype: type) -> np.ndarray:
-        return np.zeros((rows, row_tokens), dtype)
+    def zeros(dtype: type, *width: int) -> np.ndarray:
+        return np.zeros((rows, row_tokens, *width), dtype)
 
-    kept = np.zeros((rows, row_tokens, kept_sets.WIDTH), np.float32)
-    targets = Targets(zeros(np.int32), zeros(np.int32), *(zeros(np.float32) for _ in range(7)), kept)
-    routes = np.zeros((rows, row_tokens, route_bytes), np.uint8) if route_bytes else None
+    numbers = [zeros(np.float32) for _ in range(7)]
+    targets = Targets._make([zeros(np.int32), zeros(np.int32), *numbers, zeros(np.float32, kept_sets.WIDTH)])
+    routes = zeros(np.uint8, route_bytes) if route_bytes else None
     return Microbatch(zeros(np.int32), zeros(np.int32), zeros(np.int32), zeros(np.int32), targets, routes)
 
 

@@ -28,7 +28,7 @@ class Sequence:
     stop_ids: tuple[int, ...]
     seed: int
     logprobs: list[float] = field(default_factory=list)
-    kept: list[np.ndarray] = field(default_factory=list)  # Rows of `kept_sets`, a dispatch at a time.
+    kept: list[Any] = field(default_factory=list)  # Rows of `kept_sets`, a dispatch at a time.
     slot: int | None = None  # Its row in the page table, while it runs.
     pages: list[int] = field(default_factory=list)
     computed: int = 0  # Tokens whose keys and values are in the pool, or planned to be.
