@@ -17,6 +17,7 @@ from etils import epath
 
 from jaxplay.errors import UserError, require_readable
 from jaxplay.roles import Roles
+from jaxplay.storing import from_parsed, to_json
 from jaxplay.workdir import Workdir
 
 FORMAT_VERSION = 1
@@ -43,7 +44,7 @@ class Position:
 def save_progress(workdir: Workdir, step: int, position: Position) -> None:
     """For rounds that come after the checkpoint of `step` and change no weights."""
     progress = {"format_version": FORMAT_VERSION, "step": step, "round": position.round, "state": position.state}
-    workdir.write(workdir.progress.name, msgspec.json.encode(progress))
+    workdir.write(workdir.progress.name, to_json(progress))
 
 
 def restore_progress(workdir: Workdir, step: int, position: Position) -> Position:
@@ -51,11 +52,11 @@ def restore_progress(workdir: Workdir, step: int, position: Position) -> Positio
     if not workdir.progress.exists():
         return position
     try:
-        progress = msgspec.json.decode(workdir.progress.read_bytes(), type=dict)
+        progress = json.loads(workdir.progress.read_bytes())
         require_readable(workdir.progress, progress["format_version"], FORMAT_VERSION)
         if progress["step"] == step and progress["round"] > position.round:
-            return Position(progress["round"], msgspec.convert(progress["state"], type(position.state)))
-    except (msgspec.DecodeError, KeyError, TypeError) as error:
+            return Position(progress["round"], from_parsed(progress["state"], type(position.state)))
+    except (json.JSONDecodeError, UnicodeDecodeError, msgspec.ValidationError, KeyError, TypeError) as error:
         raise UserError(f"{workdir.progress} is damaged: {error}. Delete it to go on from the checkpoint.") from error
     if workdir.writes:
         workdir.progress.unlink()
@@ -123,7 +124,7 @@ class Checkpoints:
         """Returns once the arrays are on the host. A failure in the background is raised by the next call."""
         updates = {name: learner.updates for name, learner in roles.learners.items()}
         run = {"format_version": FORMAT_VERSION, "updates": updates, "origin": roles.origin}
-        run |= msgspec.to_builtins(position)
+        run |= json.loads(to_json(position))
         trees = _trees(roles)
         run["checksums"] = checksums(roles)
         run["checksum"] = _text_checksum(run)
@@ -139,7 +140,7 @@ class Checkpoints:
             learner.optimizer_state = self._read_arrays(step, f"optimizer_{name}", learner.optimizer_state)
             learner.updates = run["updates"][name]
         try:
-            return Position(run["round"], msgspec.convert(run["state"], state_type))
+            return Position(run["round"], from_parsed(run["state"], state_type))
         except msgspec.ValidationError as error:
             raise UserError(f"The state in {self._folder / str(step)} is not that of this method: {error}.") from error
 
@@ -220,7 +221,7 @@ def _cause(error: Exception) -> str:
 
 
 def _text_checksum(run: dict[str, Any]) -> int:
-    return zlib.crc32(json.dumps(json.loads(json.dumps(run))).encode())  # As it reads back, with keys of text.
+    return zlib.crc32(json.dumps(run).encode())
 
 
 @jax.jit

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import math
 import time
 from collections import Counter
@@ -12,8 +13,10 @@ import jax.monitoring
 
 from jaxplay.boards import TensorBoard, WeightsAndBiases
 from jaxplay.episodes import Group
+from jaxplay.grpo.advantages import is_flat
 from jaxplay.workdir import Workdir
 
+_logger = logging.getLogger(__name__)
 _jax_events: Counter[str] = Counter()
 jax.monitoring.register_event_listener(lambda event, **_: _jax_events.update([event]))
 jax.monitoring.register_event_duration_secs_listener(lambda event, duration_secs, **_: _jax_events.update([event]))
@@ -25,13 +28,21 @@ def compile_counts() -> dict[str, int]:
     return {"compiles": _jax_events["/jax/core/compile/backend_compile_duration"] - hits, "compile_cache_hits": hits}
 
 
+def as_number(value: Any) -> float | None:
+    """A plain float from any kind of number, such as NumPy's. None from anything else."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
 def role_figures(groups: Sequence[Group]) -> dict[str, float]:
     figures: dict[str, float] = {}
     for role in dict.fromkeys(group.role for group in groups):
         own = [group for group in groups if group.role == role]
         episodes = [episode for group in own for episode in group.episodes]
         rewards = [episode.reward for episode in episodes if episode.reward is not None]
-        flat = [len({e.reward for e in group.episodes} - {None}) < 2 for group in own]
+        flat = list(map(is_flat, own))
         figures |= {f"{role}/episodes": len(episodes), f"{role}/failed": len(episodes) - len(rewards)}
         if rewards:
             figures |= {
@@ -59,14 +70,24 @@ class Metrics:
         self._next: dict[str, Any] = {}
         self._open: dict[str, Any] | None = None
         self.latest: dict[str, Any] = {}  # The newest value of every figure, for the progress display.
+        self._reported: set[str] = set()
 
-    def log(self, figures: Mapping[str, float]) -> None:
-        plain = {k: v if isinstance(v, int) else float(v) for k, v in figures.items()}  # JSON takes no NumPy scalar.
+    def log(self, figures: Mapping[str, float | None]) -> None:
+        plain = {str(name): self._plain(name, value) for name, value in figures.items() if name != "step"}
         self._next |= plain
         self.latest = self.latest | plain
 
     def add(self, name: str, amount: float = 1) -> None:
-        self._next[name] = self._next.get(name, 0) + amount
+        self._next[name] = self._next.get(name, 0) + self._plain(name, amount)
+
+    def _plain(self, name: str, value: Any) -> float:
+        """What is no number becomes NaN, since a figure must not cost the run its updates."""
+        if (number := as_number(value)) is not None:
+            return value if isinstance(value, int) else number
+        if value is not None and name not in self._reported:
+            self._reported.add(name)
+            _logger.warning("The figure %r is no number, so it is written as null: %.100r", name, value)
+        return math.nan
 
     @contextlib.contextmanager
     def timed(self, phase: str) -> Iterator[None]:
@@ -76,7 +97,7 @@ class Metrics:
 
     def open_row(self, step: int) -> None:
         self._write()
-        self.log(compile_counts() | {"step": step})
+        self.log(compile_counts())
         self._open, self._next = {"step": step, "time/checkpoint": 0.0} | self._next, {}
 
     def end_round(self) -> None:

@@ -1,6 +1,7 @@
 """What a method sees: `run.map` plays episodes and `run.update` trains on them."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 
 from etils import epath
@@ -10,7 +11,7 @@ from jaxplay.batches import encode_batch, read_batch
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
 from jaxplay.grpo.loss import TokenLoss
-from jaxplay.metrics import Metrics, role_figures
+from jaxplay.metrics import Metrics, as_number, role_figures
 from jaxplay.policy import Policy
 from jaxplay.rollouts import Rollouts
 from jaxplay.sandbox import Sandbox
@@ -38,7 +39,7 @@ class Run(Rollouts):
     ) -> None:
         super().__init__(settings, policy, sandbox, metrics.add)
         self.corpus, self.workdir, self._metrics = corpus, workdir, metrics
-        self._skipped_in_a_row = 0
+        self._skipped_in_a_row, self._warned = 0, set[str]()
 
     @property
     def step(self) -> int:
@@ -53,7 +54,7 @@ class Run(Rollouts):
         super().begin(round, evaluation)
         self.kept = False
 
-    def log(self, figures: Mapping[str, float]) -> None:
+    def log(self, figures: Mapping[str, float | None]) -> None:
         """Adds figures to `metrics.jsonl`."""
         self._metrics.log(figures)
 
@@ -81,10 +82,10 @@ class Run(Rollouts):
         """
         if self.steps_left <= 0:
             raise OutOfSteps
+        self._settle_rewards(groups)
         if not any(episode.reward is not None for group in groups for episode in group.episodes):
             return
-        for episode in (episode for group in groups for episode in group.episodes):
-            episode.reward = None if episode.reward is None else float(episode.reward)  # It may be NumPy's, or a bool.
+        self._warn_of_lone_episodes(groups)
         self.activity = "update"
         outline = [
             (g.role, g.weight, [(e.reward, [len(s.tokens) for s in e.segments]) for e in g.episodes]) for g in groups
@@ -104,3 +105,28 @@ class Run(Rollouts):
                 f"{self._skipped_in_a_row} updates in a row had a gradient that was not finite, so the run has stopped "
                 "learning. Its checkpoints are sound. Try model.dtype=float32 or a lower grpo.learning_rate."
             )
+
+    def _settle_rewards(self, groups: Sequence[Group]) -> None:
+        """Makes each a plain float, or None if it is no finite number."""
+        bad = {}
+        for group in groups:
+            for episode in group.episodes:
+                given, number = episode.reward, as_number(episode.reward)
+                episode.reward = number if number is not None and math.isfinite(number) else None
+                if episode.reward is None and given is not None:
+                    bad[group.role] = given
+        for role, given in bad.items():
+            message = "Step %d: episodes of the role %r are left out, since a reward is no finite number: %.100r"
+            _logger.warning(message, self.step + 1, role, given)
+
+    def _warn_of_lone_episodes(self, groups: Sequence[Group]) -> None:
+        """Once for each role that has no group to learn from."""
+        able = {group.role for group in groups if group.baseline == "none" or len(group.episodes) > 1}
+        for group in groups:
+            if group.episodes and group.role not in able | self._warned:
+                self._warned.add(group.role)
+                _logger.warning(
+                    "Step %d: every group of the role %r has one episode, so every advantage is 0. The baseline %r "
+                    "needs two episodes or more in a group. Play each item several times, or use the baseline 'none'.",
+                    *(self.step + 1, group.role, group.baseline),
+                )

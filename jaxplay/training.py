@@ -31,6 +31,7 @@ from jaxplay.progress import headline, progress
 from jaxplay.run import OutOfSteps, Run
 from jaxplay.sandbox import Sandbox
 from jaxplay.stopping import Stopper
+from jaxplay.storing import to_json
 from jaxplay.tpus import Slice
 from jaxplay.warning_log import keeping_warnings
 from jaxplay.workdir import Workdir
@@ -85,7 +86,7 @@ def train(config: ConfigDict, workdir: epath.PathLike, emulate: str | None = Non
             raw_config = (policy.folder / "config.json").read_bytes()
             folder.record_model(settings.model.name, fingerprint(policy.folder), raw_config)
             policy.tokenizer.save(folder.model)
-        hosts.require_agreement("the config", config.to_dict())  # It also waits for the slowest download.
+        hosts.require_agreement("the config", to_json(config.to_dict()))  # It also waits for the slowest download.
         checkpoints = stack.enter_context(
             contextlib.closing(Checkpoints(folder.checkpoints, settings.checkpoint.keep, stopper.fail))
         )
@@ -155,9 +156,10 @@ class _Loop:
         traced = position.round == run.settings.log.profile_round
         with contextlib.suppress(OutOfSteps), _trace(self.metrics.board.folder) if traced else contextlib.nullcontext():
             state = await self.method.play_round(run, self.config, position.state)
-            position.state = self.method.checked(position.state if state is None else state)
+            position.state = position.state if state is None else state
+        self.method.check(position.state)  # A round that was cut short may have changed it in place.
         position.round += 1
-        hosts.require_agreement(f"the method's state after round {run.round}", (run.step, position.state))
+        hosts.require_agreement(f"the method's state after round {run.round}", to_json((run.step, position.state)))
         self.checkpoints.check()
         self.save_warnings()
 
@@ -168,11 +170,13 @@ class _Loop:
         with self.metrics.timed("eval"):
             own = dict(await self.method.evaluate(run, self.config, state) or {})
             figures = await self.suites.figures(run, self.config, state) | own
+        if run.step:  # A save may come next.
+            self.method.check(state)
         self.metrics.log(figures)
         if figures and not run.step:
             self.metrics.open_row(0)
         if "eval/score" in figures:
-            _logger.info("Step %d: the held-out score is %.3f.", run.step, figures["eval/score"])
+            _logger.info("Step %d: the held-out score is %.3f.", run.step, self.metrics.latest["eval/score"])
 
     def _due(self, every: int, since: int) -> bool:
         return self.run.steps_left <= 0 or (every > 0 and self.run.step // every > since // every)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -12,6 +13,7 @@ import msgspec
 from jaxplay.errors import UserError
 from jaxplay.run import Run
 from jaxplay.settings import Settings
+from jaxplay.storing import from_parsed, to_json, why_changed
 from jaxplay.workdir import Workdir
 
 
@@ -54,7 +56,7 @@ class Method:
         for part in ("config", "state"):
             try:
                 dataclasses.fields(kind := getattr(self, part))
-                msgspec.json.decode(msgspec.json.encode(kind()), type=kind)
+                from_parsed(json.loads(to_json(kind())), kind)
             except (TypeError, NameError, msgspec.MsgspecError) as error:
                 raise UserError(
                     f"The {part} of the method {self.section} must be a dataclass with a default for every field, "
@@ -63,12 +65,12 @@ class Method:
         if not (inspect.iscoroutinefunction(self.play_round) and inspect.iscoroutinefunction(self.evaluate)):
             raise UserError(f"The play_round and evaluate of the method {self.section} must be `async def`.")
 
-    def checked(self, state: Any) -> Any:
-        """A state that could not be saved, or not be read back, should not wait for a checkpoint to say so."""
+    def check(self, state: Any) -> None:
+        """A state that could not be saved, or would come back changed, should not wait for a checkpoint to say so."""
         if not isinstance(state, self.state):
             raise UserError(f"play_round must return a {self.state.__name__} or None, not {state!r:.100}.")
-        try:
-            msgspec.convert(msgspec.to_builtins(state), self.state)
-        except (TypeError, msgspec.ValidationError) as error:
-            raise UserError(f"The state of the method {self.section} cannot be saved: {error}") from error
-        return state
+        if reason := why_changed(state, self.state):
+            raise UserError(
+                f"The state of the method {self.section} cannot be saved: {reason}. Use JSON's types there, or give "
+                "the field its exact type, such as dict[int, set[str]]."
+            )

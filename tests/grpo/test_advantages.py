@@ -1,6 +1,7 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 
 from jaxplay.episodes import Episode, Group
@@ -51,3 +52,36 @@ def test_a_failed_episode_is_left_out_of_the_baseline_and_counted():
 def test_a_reward_that_is_not_finite_is_an_error(reward):
     with pytest.raises(ValueError, match="'agent' is not finite"):
         values([1, reward])
+
+
+SUMS = [np.float32(0.1) + np.float32(0.6)] * 2 + [np.float32(0.7)] * 2
+TERMS = np.random.default_rng(0).random(30, np.float32)
+
+
+@pytest.mark.parametrize("baseline", ["standardize", "standardize_unbiased", "center"])
+@pytest.mark.parametrize(
+    "rewards",
+    [
+        *([float(each) * scale for each in SUMS] for scale in (1, -1, 1e-12, 1e-3, 1e3, 1e30)),
+        [0.1 + 0.2, 0.3, 0.3, 0.3],
+        [sum(np.roll(TERMS, shift)) for shift in range(30)],
+        [0.1 + 0.2 - 0.3, 0],
+        *([each - np.float32(offset) for each in SUMS] for offset in (0.7, 0.69)),
+    ],
+)
+def test_rounding_is_no_advantage(rewards, baseline):
+    assert len(set(rewards)) > 1 and set(values(rewards, baseline)) == {0}
+    assert role_figures([group(rewards)])["agent/flat_groups"] == 1
+
+
+@pytest.mark.parametrize(
+    ("low", "high"), [(1 - 1e-5, 1), (1 - 2**-17, 1), (0, 2**-17), (100, 100.001), (1e6, 1e6 + 1), (0, 1e-7)]
+)
+def test_a_small_real_difference_counts_in_full(low, high):
+    half = (high - low) / 2
+    assert values([low, high]) == pytest.approx([-half / (half + 1e-8), half / (half + 1e-8)])
+    assert role_figures([group([low, high])])["agent/flat_groups"] == 0
+
+
+def test_the_largest_rewards_do_not_overflow():
+    assert values([1e308, 1.5e308]) == pytest.approx([-1, 1])
