@@ -1,20 +1,16 @@
-"""BM25 by bm25s, over stemmed English words."""
+"""BM25 by bm25s, over the terms of `words`."""
 
 import functools
 import logging
-import re
-import threading
 from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import Stemmer
 
 from jaxplay.errors import UserError
-
-_WORD = re.compile(r"\w\w+|\d")
+from jaxplay.retrieval.words import Terms, terms
 
 
 @functools.cache
@@ -24,26 +20,6 @@ def _bm25s() -> Any:
 
     logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
     return bm25s
-
-
-@functools.cache
-def _stop_words() -> frozenset[str]:
-    return frozenset(_bm25s().stopwords.STOPWORDS_EN)
-
-
-class _Stemmers(threading.local):
-    """One stemmer must not serve two threads."""
-
-    def __init__(self) -> None:
-        self.stem = Stemmer.Stemmer("english", 0).stemWords
-
-
-_stemmers = _Stemmers()
-
-
-def terms(text: str) -> list[str]:
-    skipped = _stop_words()
-    return _stemmers.stem([word for word in _WORD.findall(text.lower()) if word not in skipped])
 
 
 def build(folder: Path, documents: Sequence[str], advance: Callable[[int], None]) -> None:
@@ -60,7 +36,8 @@ def build(folder: Path, documents: Sequence[str], advance: Callable[[int], None]
 
 
 class Bm25:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, terms: Terms) -> None:
+        self._terms = terms
         self._index = _bm25s().BM25.load(folder, mmap=True, show_progress=False)
 
     def __call__(self, queries: Sequence[str], k: int) -> list[list[int]]:
@@ -68,7 +45,7 @@ class Bm25:
 
     def _best(self, query: str, k: int) -> list[int]:
         """Ties go to the earlier passage, and one that shares no term with the query is never found."""
-        scores = self._index.get_scores_from_ids(self._index.get_tokens_ids(terms(query)))
+        scores = self._index.get_scores_from_ids(self._index.get_tokens_ids(self._terms(query, True)))
         # The k-th best of a sample bounds the k-th best of all, and so spares a partition of millions of scores.
         sample = np.sort(scores[:: max(1, len(scores) // 10_000)])
         floor = sample[-k] if len(sample) >= k else 0

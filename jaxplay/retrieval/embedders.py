@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxplay.models import find_model
 from jaxplay.platforms import on_cpu
-from jaxplay.retrieval.bm25 import terms
 from jaxplay.retrieval.encoder import Encoder
+from jaxplay.retrieval.words import Terms, terms
 
 WORDS = "words"
 QUERY_TOKENS, PASSAGE_TOKENS = 256, 512
@@ -46,10 +46,13 @@ class WordEmbedder:
 
     WIDTH = 1024
 
+    def __init__(self, terms: Terms = terms) -> None:
+        self._terms = terms
+
     def passages(self, texts: Sequence[str]) -> np.ndarray:
         vectors = np.zeros((len(texts), self.WIDTH), np.float32)
         for vector, text in zip(vectors, texts, strict=True):
-            np.add.at(vector, [zlib.crc32(term.encode()) % self.WIDTH for term in terms(text) or [""]], 1)
+            np.add.at(vector, [zlib.crc32(term.encode()) % self.WIDTH for term in self._terms(text, False) or [""]], 1)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     queries = passages

@@ -12,6 +12,7 @@ import numpy as np
 from etils import epath
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxplay.data.corpus import encodable
 from jaxplay.errors import UserError
 from jaxplay.models.tensor_files import TensorFiles
 from jaxplay.text.vocabulary import JsonVocabulary
@@ -42,7 +43,7 @@ class Encoder:
 
     def __call__(self, texts: Sequence[str], most_tokens: int) -> np.ndarray:  # [texts, width] float32
         limit, (first, last) = min(most_tokens, self._longest), self._ends
-        rows = [[first, *self._vocabulary.encode(text)[: limit - 2], last] for text in texts]
+        rows = [[first, *self._vocabulary.encode(encodable(text))[: limit - 2], last] for text in texts]
         by_length = defaultdict(list)
         for i, row in enumerate(rows):
             by_length[min(self._longest, max(SHORTEST, 1 << (len(row) - 1).bit_length()))].append(i)

@@ -14,12 +14,12 @@ from etils import epath
 
 from jaxplay.errors import UserError, require_readable
 from jaxplay.progress import progress
-from jaxplay.retrieval import bm25, dense
-from jaxplay.retrieval.embedders import open_embedder
+from jaxplay.retrieval import bm25, dense, words
+from jaxplay.retrieval.embedders import WORDS, WordEmbedder, open_embedder
 from jaxplay.retrieval.passages import Passage, PassageStore
 from jaxplay.retrieval.retriever import Retriever
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "index.json"
 
 
@@ -82,8 +82,11 @@ class Index(Retriever):
             if not (folder / name).exists() or (folder / name).stat().st_size != size:
                 raise UserError(f"{folder / name} is missing or damaged. Build the index again.")
         self.documents = PassageStore(folder)
+        terms = words.version_1_terms if manifest.format_version == 1 else words.terms
         self._nearest: Callable[[Sequence[str], int], list[list[int]]] = (
-            dense.Dense(folder, open_embedder(manifest.encoder)) if manifest.encoder else bm25.Bm25(folder)
+            dense.Dense(folder, WordEmbedder(terms) if manifest.encoder == WORDS else open_embedder(manifest.encoder))
+            if manifest.encoder
+            else bm25.Bm25(folder, terms)
         )
 
     async def search_all(self, queries: Sequence[str], k: int) -> list[list[Passage]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxplay.data import Corpus
+from jaxplay.data.corpus import encodable
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class PassageStore(Corpus):
         ends = array("q", [0])
         with (folder / "passages.bin").open("wb") as file:
             for text in documents:
-                ends.append(ends[-1] + file.write(text.encode()))
+                ends.append(ends[-1] + file.write(encodable(text).encode()))
         np.save(folder / "ends.npy", np.asarray(ends))
 
     def __len__(self) -> int:

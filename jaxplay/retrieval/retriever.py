@@ -30,7 +30,7 @@ class Retriever(abc.ABC):
     async def search(self, query: str, k: int) -> list[Passage]:
         """Raises EndpointError if a server fails."""
         future = asyncio.get_running_loop().create_future()
-        self._waiting.append((query[:QUERY_CHARS], k, future))
+        self._waiting.append((encodable(query[:QUERY_CHARS]), k, future))
         self._workers = [worker for worker in self._workers if not worker.done()]
         if len(self._workers) * BATCH < min(len(self._waiting), CALLS_AT_ONCE * BATCH):
             self._workers.append(asyncio.create_task(self._work()))
