@@ -38,7 +38,7 @@ def export(
         _write(trained, folder, adapter, dtype)
     except BaseException:  # Half an export must not pass for a whole one, nor stand in the way of the next.
         for path in folder.iterdir():
-            path.unlink()
+            path.rmtree() if path.is_dir() else path.unlink()
         raise
 
 

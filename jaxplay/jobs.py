@@ -10,7 +10,7 @@ from jaxplay.errors import UserError
 from jaxplay.sampling import Chat, ChatConfig, Completion, Engine
 from jaxplay.sandbox import Sandbox
 from jaxplay.text import Conversation
-from jaxplay.text.replies import first_stop
+from jaxplay.text.reasoning import first_stop
 
 Tools = Sequence[Mapping[str, Any]]
 ChatMaker = Callable[[ChatConfig, str | None, Tools, tuple[int, int]], Chat]  # The last: the job's seed, and a count.

@@ -26,7 +26,7 @@ from jaxplay.sampling.settings import MAX_STOP_IDS, Completion, SamplerConfig, S
 from jaxplay.sampling.transfer import Transfer
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
-from jaxplay.text.replies import first_stop
+from jaxplay.text.reasoning import OPEN, first_stop
 
 
 def _at_work(in_flight: deque[tuple[Decode, Any, bool]]) -> bool:
@@ -117,6 +117,7 @@ class Engine:
         `listener` is given the tokens of each dispatch as they come back.
         """
         stop_ids = tuple(self.tokenizer.stop_ids if sampling.stop_ids is None else sampling.stop_ids)
+        stop_ids += tuple(sorted({*self.tokenizer.ids_among(sampling.stop)} - {*stop_ids}))
         if not self.loaded:
             raise RuntimeError("The engine has no weights. Call load() first.")
         with self.usage.turn_work():
@@ -236,8 +237,8 @@ class Engine:
     def _find_stop_string(self, sequence: Sequence, new: list[int]) -> int | None:
         """How many of the `new` tokens it takes to complete a stop string."""
         stops = sequence.sampling.stop
-        # A token has at least one byte, so no stop string reaches further back than this.
-        reach = min(len(sequence.logprobs), max(len(stop.encode()) for stop in stops))
+        # A token has at least one byte, so no stop string reaches further back, even from a false start of <think>.
+        reach = min(len(sequence.logprobs), max(len(stop.encode()) for stop in stops) + len(OPEN))
         before = sequence.tokens[len(sequence.tokens) - reach :]
 
         def spelled(count: int) -> bool:
@@ -247,11 +248,12 @@ class Engine:
         def stopped(count: int) -> bool:
             start = len(sequence.tokens) - len(sequence.logprobs)
             opened = self.tokenizer.opens_reasoning(sequence.tokens[:start])
-            return bool(
-                first_stop("<think>" * opened + self.tokenizer.decode(sequence.tokens[start:] + new[:count]), stops)
-            )
+            text = self.tokenizer.decode(sequence.tokens[start:] + new[:count])
+            return bool(first_stop(text, stops, opened, final=False))
 
-        return next(filter(stopped, filter(spelled, range(1, len(new) + 1))), None) if spelled(len(new)) else None
+        if not (spelled(len(new)) and stopped(len(new))):
+            return None
+        return next(filter(stopped, filter(spelled, range(1, len(new) + 1))))
 
     def _finish(self, sequence: Sequence, end: Literal["stop", "length", "context"]) -> None:
         if self.config.replay_routes and sequence.slot is not None:  # Queued before any work that reuses the pages.

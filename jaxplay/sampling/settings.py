@@ -55,6 +55,8 @@ class Sampling:
         require_at_least(0, self, "temperature", "top_k")
         if not 0 < self.top_p <= 1:
             raise UserError(f"top_p must be above 0 and at most 1, but it is {self.top_p}.")
+        if isinstance(self.stop, str):
+            object.__setattr__(self, "stop", (self.stop,))
         if "" in self.stop:
             raise UserError("A stop string must not be empty.")
         if self.temperature < LOWEST_TEMPERATURE:

@@ -7,10 +7,9 @@ from typing import Any
 
 from jaxplay.serving.requests import Asked
 from jaxplay.text import Tokenizer, tool_calls
-from jaxplay.text.replies import first_stop
+from jaxplay.text.reasoning import CLOSE, OPEN, first_stop
 
 _CALL_STARTS = ("<tool_call>", "<function_calls>", "<function=")
-_OPEN, _CLOSE = "<think>", "</think>"
 
 
 class Reply:
@@ -18,9 +17,9 @@ class Reply:
 
     def __init__(self, asked: Asked, tokenizer: Tokenizer, index: int = 0) -> None:
         self._asked, self._tokenizer, self._may_stop = asked, tokenizer, False
-        self._opening = asked.opening or _OPEN * tokenizer.opens_reasoning(asked.prompts[index // asked.n])
+        self._opening = asked.opening or OPEN * tokenizer.opens_reasoning(asked.prompts[index // asked.n])
         self._tokens: list[int] = []
-        self._text, self._anchor, self._read = self._opening, 0, 0  # Tokens from the anchor are decoded together.
+        self._text, self._anchor, self._read = "", 0, 0  # Tokens from the anchor are decoded together.
         self.parts = {"reasoning_content": "", "content": ""}
         self.calls: list[dict[str, Any]] = []
 
@@ -30,11 +29,11 @@ class Reply:
         self._decode(tokens, last)
         text, stops = self._text, self._asked.sampling.stop
         self._may_stop = self._may_stop or any(stop in text[max(0, known - len(stop)) :] for stop in stops)
-        if self._may_stop and (end := first_stop(text, stops)):
+        if self._may_stop and (end := first_stop(text, stops, self._opening == OPEN, last)):
             text = text[: end - max(len(stop) for stop in stops if text.endswith(stop, 0, end))]
-        elif not last:
-            text = _without_start_of(text, stops)
-        reasoning, content = self._split(text, last) if self._asked.chat else ("", text[len(self._opening) :])
+        elif not last:  # A stop may yet count in what has begun like a <think>.
+            text = "" if stops and OPEN.startswith(text.lstrip()) else _without_start_of(text, stops)
+        reasoning, content = self._split(self._opening + text, last) if self._asked.chat else ("", text)
         delta: dict[str, Any] = {}
         for name, whole in zip(self.parts, (reasoning, content), strict=True):
             if new := whole[len(self.parts[name]) :]:
@@ -58,11 +57,11 @@ class Reply:
 
     def _split(self, text: str, last: bool) -> tuple[str, str]:
         reasoning, text = "", text.lstrip()
-        if text.startswith(_OPEN):
-            reasoning, closed, text = text.removeprefix(_OPEN).partition(_CLOSE)
-            reasoning = (reasoning if closed or last else _without_start_of(reasoning, [_CLOSE])).strip()
+        if text.startswith(OPEN):
+            reasoning, closed, text = text.removeprefix(OPEN).partition(CLOSE)
+            reasoning = (reasoning if closed or last else _without_start_of(reasoning, [CLOSE])).strip()
             text = text.lstrip()
-        elif not last and _OPEN.startswith(text):
+        elif not last and OPEN.startswith(text):
             return "", ""
         if not self._asked.tools:
             return reasoning, text

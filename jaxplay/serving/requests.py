@@ -1,6 +1,5 @@
 """The bodies of OpenAI's requests, checked, and what they ask of the engine."""
 
-import json
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -9,63 +8,21 @@ from msgspec import Meta, Struct
 
 from jaxplay.errors import UserError
 from jaxplay.sampling import Sampling
-from jaxplay.text import Tokenizer, ToolCall
-from jaxplay.text.history import Turn, history_prompt, raw_prompt
+from jaxplay.serving.fields import refuse_others
+from jaxplay.serving.messages import Call, Message, turns_of
+from jaxplay.text import Tokenizer
+from jaxplay.text.history import history_prompt, raw_prompt
 
 MOST_CHOICES, MOST_STOPS, MOST_STOP_CHARS = 128, 16, 1000
 MOST_CHARS_A_TOKEN = 32  # On average. A longer prompt is refused without the work of tokenizing it.
-
-# What would change the reply but is not implemented, with the values that ask for nothing.
-_NEUTRAL: dict[str, tuple[Any, ...]] = {
-    "frequency_penalty": (0,),
-    "presence_penalty": (0,),
-    "repetition_penalty": (1,),
-    "min_p": (0,),
-    "logit_bias": ({},),
-    "logprobs": (False,),
-    "top_logprobs": (0,),
-    "response_format": ({"type": "text"},),
-    "functions": ([],),
-    "echo": (False,),
-    "suffix": ("",),
-    "best_of": (1,),
-}
 
 
 class TooLong(UserError):
     pass
 
 
-class _Part(Struct):
-    type: Literal["text"]
-    text: str
-
-
-class _Function(Struct):
-    name: str
-    arguments: str | dict[str, Any] = ""
-
-
-class _Call(Struct):
-    function: _Function
-
-
-class _Message(Struct):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_Part] | None = None
-    tool_calls: list[_Call] | None = None
-
-    def turn(self) -> Turn:
-        text = "\n".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
-        calls = tuple(ToolCall(c.function.name, _arguments(c.function.arguments)) for c in self.tool_calls or ())
-        return Turn(self.role.replace("developer", "system"), text, calls)
-
-
-def _arguments(given: str | dict[str, Any]) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(given.strip() or "{}", type=dict) if isinstance(given, str) else given
-    except msgspec.DecodeError as error:
-        raise UserError(f"The arguments of a tool call must be a JSON object: {error}.") from error
+class _StreamOptions(Struct):
+    include_usage: bool | None = None
 
 
 class _Body(Struct, kw_only=True):
@@ -79,15 +36,15 @@ class _Body(Struct, kw_only=True):
     stop: str | Annotated[list[str], Meta(max_length=MOST_STOPS)] = []
     stop_token_ids: list[int] = []
     stream: bool = False
-    stream_options: dict[str, Any] = {}
+    stream_options: _StreamOptions = msgspec.field(default_factory=_StreamOptions)
 
 
 class _ChatBody(_Body):
-    messages: Annotated[list[_Message], Meta(min_length=1)]
+    messages: Annotated[list[Message], Meta(min_length=1)]
     tools: list[dict[str, Any]] = []
-    tool_choice: Literal["auto", "none", "required"] | _Call = "auto"
+    tool_choice: Literal["auto", "none", "required"] | Call = "auto"
     parallel_tool_calls: bool = True
-    chat_template_kwargs: dict[Literal["enable_thinking"], bool] = {}
+    chat_template_kwargs: dict[str, Any] = {}
 
 
 class _CompletionBody(_Body):
@@ -109,14 +66,13 @@ class Asked:
 
 
 def read_request(data: bytes, chat: bool, tokenizer: Tokenizer, context: int, thinking: bool) -> Asked:
-    """A null is a field left out, and an unknown field is ignored."""
+    """A null is a field left out."""
     try:
         fields = {key: value for key, value in msgspec.json.decode(data, type=dict).items() if value is not None}
         body: _Body = msgspec.convert(fields, _ChatBody if chat else _CompletionBody)
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise UserError(f"The request is malformed: {error}") from error
-    if asked := [key for key, neutral in _NEUTRAL.items() if key in fields and fields[key] not in neutral]:
-        raise UserError(f"This server does not support {asked[0]}={json.dumps(fields[asked[0]]):.100}.")
+    refuse_others(fields, body.__struct_fields__)
     extra: dict[str, Any] = {}
     if isinstance(body, _ChatBody):
         _check_size(len(data) // 2, context)
@@ -136,16 +92,16 @@ def read_request(data: bytes, chat: bool, tokenizer: Tokenizer, context: int, th
     sampling = Sampling(
         most, body.temperature, max(0, body.top_k) if body.top_p else 1, body.top_p or 1, stops, stop_ids
     )
-    return Asked(
-        prompts, body.n, sampling, body.seed, body.stream, bool(body.stream_options.get("include_usage")), **extra
-    )
+    return Asked(prompts, body.n, sampling, body.seed, body.stream, bool(body.stream_options.include_usage), **extra)
 
 
 def _chat_prompt(body: _ChatBody, tokenizer: Tokenizer, thinking: bool) -> tuple[list[list[int]], dict[str, Any]]:
     choice, tools = body.tool_choice, [] if body.tool_choice == "none" else body.tools
-    call = choice.function.name if isinstance(choice, _Call) else "" if choice == "required" else None
-    thinking, turns = body.chat_template_kwargs.get("enable_thinking", thinking), [m.turn() for m in body.messages]
-    prompt, opening = history_prompt(tokenizer, turns, tools, thinking, call)
+    call = choice.function.name if isinstance(choice, Call) else "" if choice == "required" else None
+    refuse_others(body.chat_template_kwargs, ["enable_thinking"], "chat_template_kwargs.")
+    if not isinstance(thinking := body.chat_template_kwargs.get("enable_thinking", thinking), bool):
+        raise UserError("chat_template_kwargs.enable_thinking must be true or false.")
+    prompt, opening = history_prompt(tokenizer, turns_of(body.messages), tools, thinking, call)
     if call is not None and not any(call in ("", tool["function"]["name"]) for tool in tools):
         raise UserError("tool_choice asks for a tool that is not among the tools.")
     return [prompt], {"chat": True, "opening": opening, "tools": tuple(tools), "one_call": not body.parallel_tool_calls}
@@ -156,6 +112,8 @@ def _completion_prompts(given: str | list[Any], tokenizer: Tokenizer, context: i
     if any(isinstance(each, int) for each in prompts) or len(prompts) > MOST_CHOICES:
         raise UserError(f"prompt must be text, a list of token ids, or a list of up to {MOST_CHOICES} of those.")
     _check_size(max(map(len, prompts)), context)
+    if not all(0 <= i < tokenizer.vocab_size for each in prompts if not isinstance(each, str) for i in each):
+        raise UserError(f"The token ids of a prompt must be from 0 to {tokenizer.vocab_size - 1}.")
     return [raw_prompt(tokenizer, each) if isinstance(each, str) else each for each in prompts]
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import jax
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.inference import Subject
@@ -94,6 +95,10 @@ def application(engines: Sequence[Engine], model: str, options: ServerOptions) -
             return _error(413, f"A request may have {options.max_request_mib} MiB. See --max-request-mib.")
         except web.HTTPClientError as error:
             return _error(error.status, f"{error.reason}: {request.method} {request.path:.200}")
+        except (web.RequestPayloadError, HttpProcessingError):
+            response = _error(400, "The body does not match its Content-Encoding, Transfer-Encoding or Content-Length.")
+            response.force_close()
+            return response
         except (UserError, RecursionError) as error:
             return _error(400, str(error), "context_length_exceeded" if isinstance(error, TooLong) else None)
 

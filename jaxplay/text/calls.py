@@ -9,12 +9,11 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from jaxplay.text.replies import after_reasoning
-
-CALL_TAGS = ("<tool_call>", "</tool_call>", "<function_calls>", "</function_calls>")
+from jaxplay.text.reasoning import after_reasoning
+from jaxplay.text.schemas import allows
 
 _MAX_DEPTH = 64  # Whatever copies or serializes the arguments later will recurse.
-_TAG = re.compile("|".join([*CALL_TAGS, "<function="]))
+_TAG = re.compile("</?tool_call>|</?function_calls>|<function=")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NAME = r"[\w.-]++"
 _SCALAR = "|".join([r"[rR]?'''(?:\\.|(?!''')[^\\])*+'''", r'[rR]?"""(?:\\.|(?!""")[^\\])*+"""'])
@@ -34,11 +33,9 @@ class ToolCall:
 def tool_calls(reply: str, tools: Sequence[Mapping[str, Any]] | None = None) -> list[ToolCall] | None:
     """The calls that follow the reasoning: [] if none was attempted, None if any of them does not parse.
 
-    Qwen's XML form does not tell 7 from "7". A value is read as JSON if it can be, unless `tools` declares a string.
+    Qwen's XML form does not tell 7 from "7". A value is read as JSON if it can be, unless `tools` asks for a string.
     """
     text = after_reasoning(reply).strip().removeprefix("<|python_tag|>")
-    if text.startswith("<think>"):
-        return []
     try:
         calls = list(_bare(_Cursor(text))) or list(_tagged(_Cursor(text), tools or ()))
     except (ValueError, SyntaxError, RecursionError):
@@ -117,17 +114,11 @@ def _from_json(call: Any) -> ToolCall:
 
 def _xml(cursor: _Cursor, tools: Sequence[Mapping[str, Any]]) -> ToolCall:
     name, arguments = cursor.need(f"({_NAME})>")[1], {}
+    schema = next((tool["function"].get("parameters") for tool in tools if tool["function"]["name"] == name), None)
     while not cursor.take("</function>"):
-        key, text = cursor.need(r"<parameter=([^<>\n]++)>\n?(.*?)\n?</parameter>").groups()
-        arguments[key] = text if _declared_string(tools, name, key) else _untyped(text)
+        key, text = cursor.need(r"<parameter=([^<>\n]++)>\n?((?:(?!<parameter=).)*?)\n?</parameter>").groups()
+        arguments[key] = next((v for v in (_untyped(text), text) if allows(schema, {key: v})), _untyped(text))
     return ToolCall(name, arguments)
-
-
-def _declared_string(tools: Sequence[Mapping[str, Any]], name: str, key: str) -> bool:
-    found: Any = next((tool["function"] for tool in tools if tool["function"]["name"] == name), None)
-    for step in ("parameters", "properties", key, "type"):
-        found = found.get(step) if isinstance(found, Mapping) else None
-    return found == "string"
 
 
 def _untyped(text: str) -> Any:
@@ -148,7 +139,8 @@ def _literal(cursor: _Cursor) -> Any:
     if cursor.take(r"\["):
         return [_literal(cursor) for _ in cursor.items("]")]
     if cursor.take(r"\("):
-        return [_literal(cursor) for _ in cursor.items(")")]
+        items = [(_literal(cursor), cursor.take("(?=,)")) for _ in cursor.items(")")]
+        return items[0][0] if len(items) == 1 and not items[0][1] else [item for item, _ in items]  # (1) is no tuple.
     if cursor.take(r"\{"):
         return {str(_scalar(cursor.need(rf"({_SCALAR})\s*+:")[1])): _literal(cursor) for _ in cursor.items("}")}
     return _scalar(cursor.need(f"({_SCALAR})")[1])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from jaxplay.errors import UserError
 from jaxplay.text.calls import tool_calls
+from jaxplay.text.reasoning import with_opening
 from jaxplay.text.spelling import Format, Turns, tokenize_with_reply
 from jaxplay.text.tokenizer import Tokenizer
 from jaxplay.text.tools import Toolkit
@@ -41,7 +42,7 @@ class Conversation:
         keep_reasoning: bool = True,
     ) -> None:
         self._tokenizer = tokenizer
-        self._toolkit = Toolkit.of(tokenizer.template, tools or ())
+        self._toolkit = Toolkit.of(tokenizer.template_for(tools), tools or ())
         system_message = self._toolkit.system_message(system) or {}
         self._format = Format(tokenizer, tuple(system_message.items()), self._toolkit, thinking)
         self._keep_reasoning = keep_reasoning
@@ -52,6 +53,7 @@ class Conversation:
         self._new: Turns = ()  # The turns since the last reply.
         self._new_ids: Sequence[int] | None = None  # Their ids and the generation prompt's, once asked for.
         self._results_last = False
+        self._reply = ""  # The last, as `add_reply` returned it.
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -74,7 +76,7 @@ class Conversation:
             raise UserError(f"Tool results must be a list of one or more strings, not {results!r:.200}.")
         if not self._turns or self._new:
             raise UserError("Tool results must come straight after a reply, and all at once.")
-        if (calls := tool_calls(self._turns[-1][1])) and len(calls) != len(results):
+        if (calls := tool_calls(self._reply)) and len(calls) != len(results):
             raise UserError(f"The last reply needs one result for each call: {len(calls)}, not {len(results)}.")
         self._set_new(tuple(self._toolkit.result_turns(results)))
         self._results_last = True
@@ -86,11 +88,11 @@ class Conversation:
     def add_reply(self, tokens: Sequence[int]) -> str:
         """Appends the ids sampled after `prompt()`, with the stop id if there was one, and returns their text.
 
-        Reasoning that the template opened, and that is cut off, gets its <think> in that text.
+        Reasoning that the template opened, and that is never closed, gets its <think> in that text.
         """
         ids = list(map(int, tokens))
         closed = bool(ids) and ids[-1] in self._tokenizer.stop_ids
-        text = self._tokenizer.decode(ids[:-1] if closed else ids)
+        text = self._tokenizer.reply_text(ids)
         extension = self._extension()
         if not self._keep_reasoning:
             if _has_user_turn(self._new):
@@ -100,8 +102,8 @@ class Conversation:
         self._context.extend(ids)
         self._turns += [*self._new, ("assistant", text)]
         self._closed, self._new, self._new_ids, self._results_last = closed, (), None, False
-        unfinished = not closed and "</think>" not in text and self._tokenizer.opens_reasoning(extension)
-        return "<think>" * unfinished + text
+        self._reply = with_opening(text) if self._tokenizer.opens_reasoning(extension) else text
+        return self._reply
 
     def _extension(self) -> Sequence[int]:
         if self._new_ids is None:
@@ -127,8 +129,8 @@ class Conversation:
         del self._context[exchanges[0].start :]
         start, closed = 0, False
         for exchange, end in zip(exchanges, reversed(ends), strict=True):
-            text = self._tokenizer.template.without_end_of_turn(whole[start:end]) if closed else whole[start:end]
-            ids, closed = tokenize_with_reply(self._tokenizer, text, exchange.text, exchange.ids)
+            text = self._toolkit.template.without_end_of_turn(whole[start:end]) if closed else whole[start:end]
+            ids, closed = tokenize_with_reply(self._format, text, exchange.text, exchange.ids)
             self._context.extend(ids)
             start = end
         self._closed = closed

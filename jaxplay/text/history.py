@@ -22,6 +22,8 @@ class Turn:
     role: str  # system, user, assistant or tool.
     text: str
     calls: tuple[ToolCall, ...] = ()
+    reasoning: str = ""  # An assistant's. The template decides whether it is shown, and likewise the name.
+    name: str = ""
 
 
 def history_prompt(
@@ -35,8 +37,9 @@ def history_prompt(
 
     With `call`, that is the start of a tool call, up to and including this much of the tool's name.
     """
-    template, toolkit = tokenizer.template, Toolkit.of(tokenizer.template, tools)
-    messages, options = _messages(toolkit, turns), {"enable_thinking": thinking, "tools": toolkit.variable()}
+    toolkit = Toolkit.of(template := tokenizer.template_for(tools), tools)
+    messages = _messages(toolkit, turns, tokenizer.tags)
+    options = {"enable_thinking": thinking, "tools": toolkit.variable()}
     prompt = template.render(messages, add_generation_prompt=True, **options)
     if call is None:
         return list(tokenize(tokenizer, prompt)), ""
@@ -61,7 +64,7 @@ def _marked(value: Any) -> Any:
     return json.loads(json.dumps(value).replace("\\\\u0000", _NAME).replace("\\u0000", _NAME))
 
 
-def _messages(toolkit: Toolkit, turns: Sequence[Turn]) -> list[dict[str, Any]]:
+def _messages(toolkit: Toolkit, turns: Sequence[Turn], tags: tuple[str, ...]) -> list[dict[str, Any]]:
     """Escaped. Tools and their results are shown as in training."""
     template, opening = toolkit.template, next((i for i, t in enumerate(turns) if t.role != "system"), len(turns))
     system = toolkit.system_message("\n\n".join(turn.text for turn in turns[:opening]) if opening else None)
@@ -69,7 +72,7 @@ def _messages(toolkit: Toolkit, turns: Sequence[Turn]) -> list[dict[str, Any]]:
     results, asked = list[str](), False
     for turn, following in zip(turns[opening:], [*turns[opening + 1 :], None], strict=False):
         if turn.role == "assistant":
-            messages.append(_reply(toolkit, turn))
+            messages.append(_reply(toolkit, turn, tags))
             continue
         if turn.role == "tool":
             results.append(turn.text)
@@ -83,9 +86,13 @@ def _messages(toolkit: Toolkit, turns: Sequence[Turn]) -> list[dict[str, Any]]:
             if role == "user" and messages and messages[-1]["role"] == "user":  # Gemma's template refuses two in a row.
                 messages[-1]["content"] += "\n\n" + template.escape(text)
             else:
-                messages.append({"role": role, "content": template.escape(text)})
+                name = {"name": turn.name} if turn.name and turn.role != "tool" else {}
+                messages.append(template.escape_json({"role": role, "content": text} | name))
     return messages
 
 
-def _reply(toolkit: Toolkit, turn: Turn) -> dict[str, Any]:
-    return toolkit.template.escape_json({"role": "assistant"} | toolkit.reply_fields(turn.text, turn.calls))
+def _reply(toolkit: Toolkit, turn: Turn, tags: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The `tags` in its text are the tokens that the model would have written."""
+    given = {key: text for key, text in (("reasoning_content", turn.reasoning), ("name", turn.name)) if text}
+    fields = {"role": "assistant"} | given | toolkit.reply_fields(turn.text, turn.calls)
+    return toolkit.template.escape_json(fields) | {"content": toolkit.template.escape(fields["content"], tags)}

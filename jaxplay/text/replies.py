@@ -5,8 +5,9 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Sequence
 from typing import NamedTuple
+
+from jaxplay.text.reasoning import after_reasoning, first_stop  # noqa: F401  Programs import it from here.
 
 _BRACES = re.compile(r"(?P<box>\\boxed\s*\{)|\\\\(?!boxed)|\\[{}]|[{}]")  # LaTeX's \{ and \} do not nest.
 _FLAT_BOXES = [re.compile(r"\\boxed" + r"\{" * depth + r"([^{}]*)" + r"\}" * depth) for depth in (1, 2, 3)]
@@ -16,27 +17,7 @@ _FIELD = re.compile(r"\{\{[^{}]*\}\}|\{([^{}]*)\}")
 _REPAIR_ROUNDS = 20
 _REPAIR_CHARS = 200_000  # More than any reply budget allows a real program.
 
-
-def after_reasoning(reply: str) -> str:
-    """The text after the last `</think>`, or the whole reply if there is none."""
-    return reply.rpartition("</think>")[2]
-
-
-def spoken(reply: str) -> str:
-    """What follows the reasoning, and nothing if that was never closed."""
-    return after_reasoning(reply).partition("<think>")[0]
-
-
-def first_stop(reply: str, stops: Sequence[str]) -> int | None:
-    """Where the first of `stops` ends. One that is merely quoted in the reasoning does not count."""
-    before, closed, _ = reply.partition("</think>")
-    reasoning = bool(closed) and "<think>" not in before  # A template may have opened it.
-    for match in re.finditer("|".join(map(re.escape, (*sorted(stops, key=len), "<think>", "</think>"))), reply):
-        reasoning &= "</think>" not in match[0]
-        if match[0] in stops and not reasoning:
-            return match.end()
-        reasoning |= match[0] == "<think>"
-    return None
+spoken = after_reasoning
 
 
 def last_boxed(text: str) -> str | None:

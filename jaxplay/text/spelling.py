@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxplay.text.reasoning import CLOSE
 from jaxplay.text.tokenizer import Tokenizer
 from jaxplay.text.tools import Toolkit
 
@@ -23,9 +24,9 @@ class Format(NamedTuple):
 
     def render(self, new: Turns, closed: bool | None, generation_prompt: bool = True) -> str:
         """From the end of a reply, or the very start if `closed` is None, through `new` and the generation prompt."""
-        template = self.tokenizer.template
+        template, tags = self.toolkit.template, self.tokenizer.tags
         system = [{key: template.escape(text) for key, text in self.system}] if self.system else []
-        rest = [{"role": role, "content": template.escape(text)} for role, text in new]
+        rest = [{"role": role, "content": template.escape(text, tags * (role == "assistant"))} for role, text in new]
         options = {
             "add_generation_prompt": generation_prompt,
             "enable_thinking": self.thinking,
@@ -66,17 +67,17 @@ def _encode(tokenizer: Tokenizer, escaped: str) -> Sequence[int]:
     return array("i", tokenizer.encode(tokenizer.template.unescape(escaped)))
 
 
-def tokenize_with_reply(tokenizer: Tokenizer, rendering: str, text: str, ids: list[int]) -> tuple[list[int], bool]:
+def tokenize_with_reply(spelling: Format, rendering: str, text: str, ids: list[int]) -> tuple[list[int], bool]:
     """The ids of a rendering that ends in what the template left of a reply, and whether a stop id closes them.
 
     All of the reply keeps its sampled `ids`, or the answer alone, or nothing if the template edited that too.
     """
-    template = tokenizer.template
-    if not rendering.endswith(kept := template.escape(text)):
-        tag = tokenizer.encode("</think>")[-1]
+    tokenizer, template = spelling.tokenizer, spelling.toolkit.template
+    if not rendering.endswith(kept := template.escape(text, tokenizer.tags)):
+        tag = tokenize(tokenizer, CLOSE)[-1]
         ids = ids[len(ids) - ids[::-1].index(tag) :] if tag in ids else []
         ids = list(itertools.dropwhile(lambda i: tokenizer.decode([i]).isspace(), ids))
-        if not rendering.endswith(kept := template.escape(tokenizer.decode(ids))):
+        if not rendering.endswith(kept := template.escape(tokenizer.decode(ids), tokenizer.tags)):
             kept, ids = "", []
     if template.end_of_chat and ids[-1:] == [tokenizer.controls[template.end_of_chat]]:
         ids = ids[:-1]

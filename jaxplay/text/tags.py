@@ -2,6 +2,8 @@
 
 import re
 
+from jaxplay.text.reasoning import CLOSE, OPEN, after_reasoning
+
 _TAG_START = re.compile(r"<(?=/?[A-Za-z])")
 
 
@@ -19,5 +21,5 @@ def last_tagged(text: str, tag: str) -> str | None:
 
 def has_reasoning(reply: str) -> bool:
     """Whether something stands before a `</think>`. A template may have written the opening tag."""
-    before, closed, _ = reply.partition("</think>")
-    return bool(closed and before.rpartition("<think>")[2].strip())
+    before, closed, _ = reply.partition(CLOSE)
+    return bool(closed and before.rpartition(OPEN)[2].strip()) and after_reasoning(reply) != reply

@@ -26,6 +26,10 @@ ESCAPE = "\ufdd0"  # A Unicode noncharacter, reserved for uses such as this.
 _ESCAPED = re.compile(ESCAPE + "([0-9a-f]{6})")
 _REPLY = ESCAPE + "reply"  # No escaped message can hold this.
 _EXCHANGE = ({"role": "user", "content": "?"}, {"role": "assistant", "content": _REPLY})
+PROBED_TOOL = {
+    "type": "function",
+    "function": {"name": "probed_schema", "description": "", "parameters": {"type": "object", "properties": {}}},
+}
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
@@ -46,16 +50,21 @@ class ChatTemplate:
     Attributes:
         end_of_turn: The control token that closes a reply, if any.
         end_of_chat: The one that closes a last reply, if that is another, as in OLMo-3.
+        for_tools: Whether it is meant only for conversations with tools, and so may fail without any.
     """
 
-    def __init__(self, source: str, controls: Collection[str], variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, source: str, controls: Collection[str], variables: Mapping[str, str], for_tools: bool = False
+    ) -> None:
+        self.for_tools = for_tools
         try:
             self._template = _Environment().from_string(source)
         except jinja2.TemplateSyntaxError as error:
             raise UserError(f"Line {error.lineno} of the chat template is not valid Jinja: {error.message}") from error
         # A flat dict is quicker to copy per render. The clock stands still, or midnight would rewrite history.
         clock = {"strftime_now": datetime.datetime.now().strftime}
-        self._template.globals = {**self._template.globals, **clock, **variables}
+        tools = [PROBED_TOOL] if for_tools else None
+        self._template.globals = {**self._template.globals, **clock, **variables, "tools": tools}
         self._tag_names = frozenset(name[1:-1].removeprefix("/") for name in controls)
         self._controls = re.compile(f"({any_of(controls)})")
         firsts = sorted({name[0] for name in controls})
@@ -65,8 +74,9 @@ class ChatTemplate:
         self.end_of_turn = last and (self._closing_token([*_EXCHANGE, _EXCHANGE[0]]) or last)
         self.end_of_chat = None if last == self.end_of_turn else last
 
-    def escape(self, text: str) -> str:
-        return self._to_escape.sub(lambda match: _escaped(match[0]), text)
+    def escape(self, text: str, but: tuple[str, ...] = ()) -> str:
+        """The control tokens in `but` are left to be those tokens."""
+        return self._to_escape.sub(lambda at: at[0] if text.startswith(but, at.start()) else _escaped(at[0]), text)
 
     def escape_json(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -87,7 +97,7 @@ class ChatTemplate:
         """`messages` must be escaped already."""
         try:
             return self._template.render(messages=messages, **variables)
-        except (jinja2.TemplateError, TypeError) as error:
+        except Exception as error:  # A template is a program, and fails as one does on what it did not expect.
             roles = ", ".join(message["role"] for message in messages)
             raise UserError(f"The chat template cannot render the turns [{roles}]: {error}") from error
 
@@ -133,7 +143,7 @@ class _Environment(jinja2.sandbox.ImmutableSandboxedEnvironment):
     def __init__(self) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols])
         self.filters["tojson"] = _to_json
-        self.globals.update(raise_exception=_refuse, tools=None, documents=None)
+        self.globals.update(raise_exception=_refuse, documents=None)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """Reads `message.role` without the AttributeError that Jinja would raise and catch first."""

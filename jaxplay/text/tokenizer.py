@@ -1,14 +1,17 @@
 """A checkpoint's vocabulary, chat template and stop ids, read from a Hugging Face folder."""
 
+import contextlib
+import functools
 import itertools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from etils import epath
 
 from jaxplay.errors import UserError
-from jaxplay.text.calls import CALL_TAGS
+from jaxplay.text.reasoning import OPEN
 from jaxplay.text.template import ChatTemplate, plain_template
 from jaxplay.text.vocabulary import JsonVocabulary, SentencePieceVocabulary, Vocabulary
 
@@ -26,21 +29,28 @@ _FILES = (
 )
 _MODEL_CONFIG = "config.json"  # Read for its end ids, but the model's to write.
 _END_OF_CALL = "<|eom_id|>"  # Llama 3.1 ends a turn with this when it waits for a tool.
+_MORE_TEMPLATES = "additional_chat_templates"  # The folder in which transformers saves all but the default.
+_TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": f"{_MORE_TEMPLATES}/tool_use.jinja"}
+_OUR_TAG = re.compile(  # Those that jaxplay reads in a reply.
+    r"</?(?:think|answer|search|question|task|score|verdict|rubrics?|tool_call|function_calls|function|parameter)\b.*"
+)
+_OTHER_TAG = re.compile(r"</?(?!(?:s|system|user|assistant|model|tool)>)(\w+)>")
 
 
 class Tokenizer:
-    """Text never becomes a control id here, and only `template` writes one. Only a call's tags decode to text.
+    """Text never becomes a control id here, and only `template` writes one. Of those ids, only `tags` decode.
 
     Attributes:
         vocab_size: The highest real id plus one. A model's output layer may be wider.
         stop_ids: Every id that ends a turn. A checkpoint's files often disagree, so this is their union.
         controls: The ids of the control tokens, by spelling.
-        template: The compiled chat template.
+        tags: The control tokens that mark a part of a reply, such as <answer>, rather than a turn.
+        template: The compiled chat template, for conversations without tools.
     """
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
         """`files` holds the contents of a Hugging Face folder by file name."""
-        self._files = {name: data for name, data in files.items() if name in _FILES}
+        self._files = {name: data for name, data in files.items() if name in _FILES or _is_template(name)}
         config = _settings(files, "special_tokens_map.json") | _settings(files, "tokenizer_config.json")
         named = {key: text for key, value in config.items() if key.endswith("_token") and (text := _spelling(value))}
         self._vocabulary = _vocabulary(files, config, named.values())
@@ -48,14 +58,19 @@ class Tokenizer:
         self.controls = self._vocabulary.controls
         self._spellings = {i: name for name, i in self.controls.items()}
         self._control_ids = frozenset(self._spellings)
-        self._call_tags = {self.controls[tag]: tag for tag in CALL_TAGS if tag in self.controls}
-        if not (source := _template_source(files, config)):
-            source = plain_template(named)
-            self._files["chat_template.jinja"] = source.encode()
-        self.template = ChatTemplate(source, self.controls, named)
+        if "default" not in (sources := _template_sources(files, config)):
+            sources["default"] = plain_template(named)
+            self._files |= {file: sources[name].encode() for name, file in _TEMPLATE_FILES.items() if name in sources}
+        self._sources, self._named = sources, named
+        self.template = ChatTemplate(sources["default"], self.controls, named)
+        source = "".join(sources.values())
+        self.tags = _tags(self.controls, source + "".join(named.values()))
+        self._tags = {self.controls[tag]: tag for tag in self.tags}
 
         model = _settings(files, _MODEL_CONFIG)
         closers = [named.get("eos_token"), self.template.end_of_turn, self.template.end_of_chat]
+        with contextlib.suppress(UserError):  # Its faults concern only a conversation with tools.
+            closers += [self._tool_template.end_of_turn, self._tool_template.end_of_chat]
         closers += [_END_OF_CALL] if _END_OF_CALL in source else []
         ends = [self.controls.get(name) for name in closers if name]
         for settings in (model, model.get("text_config") or {}, _settings(files, "generation_config.json")):
@@ -66,7 +81,10 @@ class Tokenizer:
     @classmethod
     def load(cls, folder: epath.PathLike) -> Self:
         folder = epath.Path(folder)
-        files = {name: (folder / name).read_bytes() for name in (*_FILES, _MODEL_CONFIG) if (folder / name).exists()}
+        more = folder / _MORE_TEMPLATES
+        names = [*_FILES, _MODEL_CONFIG]
+        names += [f"{_MORE_TEMPLATES}/{path.name}" for path in more.glob("*.jinja")] if more.is_dir() else []
+        files = {name: (folder / name).read_bytes() for name in names if (folder / name).exists()}
         try:
             return cls(files)
         except UserError as error:
@@ -75,9 +93,18 @@ class Tokenizer:
     def save(self, folder: epath.PathLike) -> None:
         """Writes the files as they were read, and the plain template if it was used: an export speaks as trained."""
         folder = epath.Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         for name, data in self._files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
+
+    def template_for(self, tools: Sequence[Any] | None) -> ChatTemplate:
+        """With tools, the template named `tool_use`, if the checkpoint has one."""
+        return self._tool_template if tools else self.template
+
+    @functools.cached_property
+    def _tool_template(self) -> ChatTemplate:
+        source = self._sources.get("tool_use")
+        return ChatTemplate(source, self.controls, self._named, for_tools=True) if source else self.template
 
     def encode(self, text: str) -> list[int]:
         """Plain text, with no start token. A spelled-out control token stays text."""
@@ -91,7 +118,7 @@ class Tokenizer:
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of `ids`, without control ids or the spare ids of a wide output layer."""
-        tags = self._call_tags
+        tags = self._tags
         kept = [i for i in map(int, ids) if (i not in self._control_ids and i < self.vocab_size) or i in tags]
         if not tags:
             return self._vocabulary.decode(kept)
@@ -100,9 +127,28 @@ class Tokenizer:
             for is_tag, run in itertools.groupby(kept, tags.__contains__)
         )
 
+    def reply_text(self, ids: Sequence[int]) -> str:
+        """Without the stop id that ends it, unless that is a tag, as where a checkpoint stops at </answer>."""
+        closed = ids and ids[-1] in self.stop_ids and not _OUR_TAG.match(self.decode(ids[-1:]))
+        return self.decode(ids[:-1] if closed else ids)
+
     def opens_reasoning(self, prompt: Sequence[int]) -> bool:
-        """Whether it ends in a <think> of the template's, so that the reply will have none of its own."""
-        return self.decode(prompt[-12:]).rstrip().endswith("<think>")
+        """Whether its last turn ends in <think>, so that the reply will have none of its own."""
+        last = itertools.takewhile(lambda i: i in self._tags or i not in self._control_ids, reversed(prompt[-12:]))
+        return self.decode(list(last)[::-1]).rstrip().endswith(OPEN)
+
+    def ids_among(self, stops: Sequence[str]) -> list[int]:
+        """The ids of the stop strings that are control tokens. A reply's text never shows those."""
+        ids = []
+        for stop in stops:
+            hidden = [name for name in self.template.split(stop)[1::2] if name not in self.tags]
+            if hidden and hidden != [stop]:
+                raise UserError(
+                    f"The stop string {stop!r} holds the control token {hidden[0]}, which is not text. "
+                    "Give that token alone as a stop string."
+                )
+            ids += [self.controls[name] for name in hidden]
+        return ids
 
     def cut(self, text: str, tokens: int) -> str:
         """The start of `text` that takes at most `tokens`."""
@@ -149,10 +195,23 @@ def _vocabulary(files: Mapping[str, bytes], config: Mapping[str, Any], named: It
         raise UserError(f"{name} is damaged or was not downloaded in full: {error}") from error
 
 
-def _template_source(files: Mapping[str, bytes], config: Mapping[str, Any]) -> str | None:
-    if "chat_template.jinja" in files:
-        return files["chat_template.jinja"].decode("utf-8-sig")
-    source = config.get("chat_template") or _settings(files, "chat_template.json").get("chat_template")
-    if isinstance(source, list):
-        source = {entry["name"]: entry["template"] for entry in source}.get("default")
-    return source
+def _tags(controls: Collection[str], turn_marks: str) -> tuple[str, ...]:
+    """Ours, and for a user's own format any pair such as <plan> and </plan> of which `turn_marks` spells neither."""
+    names = {match[1] for name in controls if (match := _OTHER_TAG.fullmatch(name)) and name.startswith("</")}
+    pairs = [(f"<{name}>", f"</{name}>") for name in names]
+    others = {tag for pair in pairs if not any(tag in turn_marks for tag in pair) for tag in pair}
+    return tuple(name for name in sorted(controls) if name in others or _OUR_TAG.match(name))
+
+
+def _is_template(name: str) -> bool:
+    return name.startswith(f"{_MORE_TEMPLATES}/") and name.endswith(".jinja")
+
+
+def _template_sources(files: Mapping[str, bytes], config: Mapping[str, Any]) -> dict[str, str]:
+    """Those that we use, by name. As in transformers, files of their own take the place of all in the config."""
+    given: Any = {name: files[file].decode("utf-8-sig") for name, file in _TEMPLATE_FILES.items() if file in files}
+    given = given or config.get("chat_template") or _settings(files, "chat_template.json").get("chat_template")
+    if isinstance(given, list):
+        given = {entry["name"]: entry["template"] for entry in given}
+    given = given if isinstance(given, dict) else {"default": given}
+    return {name: given[name] for name in _TEMPLATE_FILES if given.get(name)}

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from jaxplay.errors import UserError
 from jaxplay.text.calls import ToolCall
-from jaxplay.text.template import ChatTemplate, Message
+from jaxplay.text.template import PROBED_TOOL, ChatTemplate, Message
 
 # Where the schemas go: the template's `tools` variable, the system message's `functions` field (OLMo-3 Think), or,
 # in our own words, the text of the system message or of the first user message.
@@ -82,7 +82,7 @@ class Toolkit(NamedTuple):
         return {"content": "\n".join([text] * bool(text) + blocks)}
 
     def _goes_in(self, slot: _Slot) -> bool:
-        return bool(self.schemas) and _slot(self.template) == slot
+        return bool(self.schemas) and ("tools" if self.template.for_tools else _slot(self.template)) == slot
 
     def _description(self) -> str:
         lines = [json.dumps(tool["function"], ensure_ascii=False) for tool in json.loads(self.schemas)]
@@ -111,8 +111,7 @@ def _slot(template: ChatTemplate) -> _Slot:
             return False
         return schema in text and result in text
 
-    function = {"name": schema, "description": "", "parameters": {"type": "object", "properties": {}}}
-    if shows([*exchange, {"role": "tool", "content": result}], tools=[{"type": "function", "function": function}]):
+    if shows([*exchange, {"role": "tool", "content": result}], tools=[PROBED_TOOL]):
         return "tools"
     system = {"role": "system", "content": ""}
     if shows([system | {"functions": schema}, *exchange, {"role": "environment", "content": result}]):

@@ -197,6 +197,21 @@ def test_a_stop_string_stops_nothing_while_the_reasoning_is_open(engine, tokeniz
     assert (completion.tokens, completion.end) == (free.tokens, "length")
 
 
+def test_a_control_token_as_a_stop_string_ends_the_reply(engine, tokenizer):
+    user = tokenizer.controls["<|user|>"]
+    engine.load(scaled_head([30 * (i == user) for i in range(320)]))
+    sampling = replace(RANDOM, max_tokens=30)
+    free = next(c for c in together(engine, [ids(9)] * 4, sampling) if user in c.tokens)
+    stopped = together(engine, [ids(9)] * 4, replace(sampling, stop=("<|user|>",)))
+    assert (free.tokens[: free.tokens.index(user) + 1], "stop") in [(c.tokens, c.end) for c in stopped]
+    with pytest.raises(UserError, match="holds the control token"):
+        together(engine, [ids(9)], replace(sampling, stop=("\n<|user|>",)))
+
+
+def test_a_string_is_one_stop_string():
+    assert Sampling(stop="</answer>").stop == ("</answer>",)
+
+
 def test_a_stop_string_in_the_prompt_stops_nothing(engine, tokenizer):
     (completion,) = together(engine, [tokenizer.encode("lazy dog")], replace(GREEDY, stop=("lazy dog",)))
     assert completion.end == "length"

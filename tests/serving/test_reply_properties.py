@@ -8,15 +8,18 @@ from jaxplay.text import Tokenizer
 from tests.properties import seeded
 
 CALL = '<tool_call>{"name": "f"}</tool_call>'
-PIECES = ["<think>", "</think>", "<", "<tool_call>", CALL, "{", " ", "\n", "the fox", "\U0001f600", "EN", "END"]
+PIECES = ["<think>", "</think>", "<", "<tool_call>", CALL, "{", " ", "\n", "the fox", "\U0001f600", "EN", "END", '"']
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
+STOPS = st.sampled_from(["END", "<", "</", "\n", "</think>"])
 
 
 @seeded
-@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join), st.integers(1, 9), st.booleans(), st.booleans())
-def test_a_stream_adds_up_to_the_whole_reply(tiny_folder, text, size, chat, tools):
+@given(TEXTS, st.integers(1, 9), st.booleans(), st.booleans(), STOPS, st.booleans())
+def test_a_stream_adds_up_to_the_whole_reply(tiny_folder, text, size, chat, tools, stop, opened):
     tokenizer = Tokenizer.load(tiny_folder)
     offered = ({"function": {"name": "f"}},) * tools
-    asked = Asked([[1]], 1, Sampling(stop=("END",)), 0, True, False, chat, tools=offered)
+    prompt = tokenizer.encode("<think>") if opened else [1]
+    asked = Asked([prompt], 1, Sampling(stop=(stop,)), 0, True, False, chat, tools=offered)
     tokens, whole, streamed = tokenizer.encode(text), Reply(asked, tokenizer), Reply(asked, tokenizer)
     whole.add(tokens, last=True)
     deltas = [*(streamed.add(tokens[i : i + size]) for i in range(0, len(tokens), size)), streamed.add([], last=True)]

@@ -26,6 +26,13 @@ HELLO = [{"role": "user", "content": "the quick fox"}]
 TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"properties": {"a": {"type": "integer"}}}}}]
 
 
+def answered(*ids):
+    """A conversation with the calls a, b and c, and then a result for each of `ids`."""
+    calls = [{"id": name, "type": "function", "function": {"name": "add", "arguments": "{}"}} for name in "abc"]
+    results = [{"role": "tool", "tool_call_id": name, "content": f"@{place}"} for place, name in enumerate(ids)]
+    return [*HELLO, {"role": "assistant", "reasoning_content": "I ponder.", "tool_calls": calls}, *results]
+
+
 @contextlib.contextmanager
 def client_of(engine, key="none", **options):
     async def start():
@@ -128,6 +135,18 @@ def test_a_client_that_leaves_frees_its_slots(client, engine, stream, monkeypatc
         ({"temperature": -1}, "temperature"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"presence_penalty": 1}, "does not support presence_penalty"),
+        ({"extra_body": {"min_tokens": 10}}, "does not support min_tokens"),
+        ({"extra_body": {"ignore_eos": True}}, "does not support ignore_eos"),
+        ({"extra_body": {"guided_choice": ["yes", "no"]}}, "does not support guided_choice"),
+        ({"extra_body": {"guided_json": {}}}, "does not support guided_json"),
+        ({"extra_body": {"tomorrows_sampler": 1}}, "does not support tomorrows_sampler"),
+        ({"extra_body": {"logprobs": 0}}, "does not support logprobs"),
+        ({"extra_body": {"chat_template_kwargs": {"date": "today"}}}, "chat_template_kwargs.date"),
+        ({"extra_body": {"chat_template_kwargs": {"enable_thinking": "no"}}}, "enable_thinking"),
+        ({"messages": [*HELLO, {"role": "assistant", "content": "A", "prefix": True}]}, "message with prefix"),
+        ({"messages": answered("a", "z")}, "tool_call_id .{1,2}z.{1,2} names no call"),
+        ({"messages": answered("a", "a")}, "tool_call_id .{1,2}a.{1,2} names no call"),
+        ({"messages": answered("b")}, "No result has the tool_call_id"),
         ({"tools": [{"name": "f"}]}, r"tools\[0\] must have the form"),
         ({"tool_choice": "required"}, "not among the tools"),
         ({"stream": True, "extra_body": {"stop_token_ids": list(range(20))}}, "stop ids"),
@@ -136,6 +155,24 @@ def test_a_client_that_leaves_frees_its_slots(client, engine, stream, monkeypatc
 def test_a_bad_request_gets_its_cause(client, options, message):
     with pytest.raises(openai.BadRequestError, match=message):
         client.chat.completions.create(**{"model": "", "messages": HELLO} | options)
+
+
+@pytest.mark.parametrize("prompt", [[-1], [[1], [-(2**70)]], [2**40], [], [[]], ["a", 1]])
+def test_a_bad_prompt_gets_a_400(client, prompt):
+    with pytest.raises(openai.BadRequestError, match="prompt"):
+        client.completions.create(model="", prompt=prompt)
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "deflate"])
+def test_a_body_that_is_not_in_its_encoding_gets_a_400(client, encoding):
+    status, message = post(client, json.dumps({"messages": HELLO}).encode(), **{"Content-Encoding": encoding})
+    assert status == 400 and "Content-Encoding" in message
+
+
+def test_fields_that_change_nothing_are_accepted(client):
+    fields = {"user": "ada", "metadata": {"a": "b"}, "store": True, "min_tokens": 0, "ignore_eos": False}
+    fields |= {"presence_penalty": 0.0, "logit_bias": {}, "bad_words": [], "guided_choice": None, "logprobs": False}
+    assert client.chat.completions.create(model="", messages=HELLO, max_tokens=1, extra_body=fields).choices
 
 
 def test_keys_sizes_and_web_pages(engine, monkeypatch):
@@ -151,9 +188,10 @@ def test_keys_sizes_and_web_pages(engine, monkeypatch):
         assert [post(client, body)[0] for body in (b"", b"[]", b"\xff", b'{"a":' + b"[" * 10**5)] == [400] * 4
 
 
-def saying(tiny_folder, text):
+def saying(tiny_folder, text, template=None):
     """An engine that says `text`, a token at a time."""
-    tokenizer, prompts = Tokenizer.load(tiny_folder), []
+    files = {path.name: path.read_bytes() for path in tiny_folder.iterdir()}
+    tokenizer, prompts = Tokenizer(files | ({"chat_template.jinja": template.encode()} if template else {})), []
 
     async def generate(prompt, sampling, seed, listener):
         prompts.append(tokenizer.decode(prompt))
@@ -198,6 +236,40 @@ def test_calls_and_reasoning_are_the_same_whole_or_streamed(tiny_folder, text, o
     for found in (choice.message.tool_calls or [], [call for chunk in chunks for call in chunk.delta.tool_calls or ()]):
         assert [(call.function.name, call.function.arguments) for call in found] == [("add", '{"a": 1}')] * calls
     assert choice.finish_reason == chunks[-1].finish_reason == ("tool_calls" if calls else "stop")
+
+
+THINKING = (
+    "{% for m in messages %}<|user|>{{ m.reasoning_content }}{{ m.content }}{% endfor %}"
+    "{{ '<|assistant|>' ~ '<think>\\n' * enable_thinking if add_generation_prompt }}"
+)
+
+
+@pytest.mark.parametrize("opened", [True, False])
+@pytest.mark.parametrize(("stop", "content"), [("\n", "Paris</b> is it."), ("</", "Paris"), ("<", "Paris")])
+def test_a_stop_string_counts_only_in_the_content(tiny_folder, stop, content, opened):
+    text = "<think>" * (not opened) + "Let me see.\nSure.</think>\n\nParis</b> is it.\nNext line."
+    options = {"model": "", "messages": HELLO, "stop": [stop]}
+    with client_of(saying(tiny_folder, text, THINKING), thinking=opened) as client:
+        message = client.chat.completions.create(**options).choices[0].message
+        deltas = [chunk.choices[0].delta for chunk in client.chat.completions.create(stream=True, **options)]
+    assert (message.reasoning_content, message.content) == ("Let me see.\nSure.", content)
+    assert "".join(delta.content or "" for delta in deltas) == content
+
+
+def test_a_call_in_unclosed_reasoning_is_no_call(tiny_folder):
+    with client_of(saying(tiny_folder, CALL, THINKING), thinking=True) as client:
+        message = client.chat.completions.create(model="", messages=HELLO, tools=TOOLS).choices[0].message
+    assert (message.reasoning_content, message.content, message.tool_calls) == (CALL, "", None)
+
+
+@pytest.mark.parametrize(
+    ("ids", "order"), [("bca", "201"), ("ba", "10"), ([None] * 3, "012"), (["c", None, None], "120")]
+)
+def test_results_are_shown_in_the_order_of_their_calls_and_after_the_reasoning(tiny_folder, ids, order):
+    with client_of(engine := saying(tiny_folder, "ok", THINKING)) as client:
+        client.chat.completions.create(model="", messages=answered(*ids), tools=TOOLS)
+    before, *results = engine.prompts[0].split("@")
+    assert "I ponder." in before and "".join(result[0] for result in results) == order
 
 
 def test_a_call_and_its_result_go_back_to_the_model_as_in_training(tiny_folder):

@@ -49,6 +49,8 @@ def test_each_familys_syntax_gives_the_same_calls(reply):
         "{1, 2}",
         f"<think>Perhaps {block('stop', '{}')}",
         f"{block('stop', '{}')}</think>No need.",
+        f"Well. <think>Perhaps {block('stop', '{}')}",
+        f"<think>a</think>Well. <think>Perhaps {block('stop', '{}')}",
     ],
 )
 def test_a_reply_without_an_attempt_has_no_calls(reply):
@@ -68,6 +70,8 @@ def test_a_reply_without_an_attempt_has_no_calls(reply):
         *(block("find", bad) for bad in ("[1]", '"Oslo"', '{"a": NaN}', '{"a": 1e999}', r'{"a": "\ud83d"}')),
         block("find", '{"a": ' + "[" * 100 + "]" * 100 + "}"),
         "<function=find><parameter=city>Oslo</function>",
+        "<function=f><parameter=a>1<parameter=b>2</parameter></function>",
+        "<function=f><parameter=a>1</function><function=g><parameter=b>2</parameter></function>",
         '{"name": "find", "parameters": {"city": "Os',
         "<function_calls></function_calls>",
         *(f"<function_calls>find({bad})" for bad in ("'Oslo'", "a=b", "a=1+1", "a=f'{1}'", "a={1}", "a=...", "**a")),
@@ -99,8 +103,62 @@ def test_xml_values_are_json_unless_declared_strings():
     assert tool_calls(reply)[0].arguments["zip"] == 123
 
 
+STRING, NULL = {"type": "string"}, {"type": "null"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "value"),
+    [
+        ({"anyOf": [STRING, NULL]}, "12345", "12345"),
+        ({"anyOf": [STRING, NULL]}, "null", None),
+        ({"oneOf": [{"allOf": [{"$ref": "#/$defs/zip"}]}, NULL]}, "1", "1"),
+        ({"$ref": "#/$defs/circle"}, "1", "1"),
+        ({"type": ["string", "null"]}, "true", "true"),
+        ({"type": ["string", "integer"]}, "1", 1),
+        ({"type": ["string", "integer"]}, "1.10", "1.10"),
+        ({"type": "string", "nullable": True}, "null", None),
+        (STRING, "null", "null"),
+        ({"enum": ["1", "2"]}, "1", "1"),
+        ({"enum": [1, "2"]}, "2", "2"),
+        ({"enum": [1, "2"]}, "1", 1),
+        ({"const": "true"}, "true", "true"),
+        ({"pattern": "^[0-9]+$"}, "1", "1"),
+        ({"type": "integer", "format": "int32"}, "1", 1),
+        ({"type": "integer"}, "1.0", 1.0),
+        ({"type": "float"}, "1.5", 1.5),
+        ({"anyOf": 3, "$ref": "#/no/such", "type": [{}]}, "1", 1),
+    ],
+)
+def test_an_xml_value_is_a_string_however_its_schema_says_so(schema, text, value):
+    definitions = {"zip": STRING, "circle": {"anyOf": [{"$ref": "#/$defs/circle"}, STRING]}}
+    definitions["all"] = {"properties": {"a": schema}}
+    for parameters in (definitions["all"], {"additionalProperties": schema}, {"$ref": "#/$defs/all"}):
+        tool = {"function": {"name": "f", "parameters": parameters | {"$defs": definitions}}}
+        (call,) = tool_calls(f"<function=f><parameter=a>{text}</parameter></function>", [tool])
+        assert repr(call.arguments) == repr({"a": value})
+
+
+@pytest.mark.parametrize("reasoning", ["", "<think>x</think>", "It's x.</think>\n\n"])
+@pytest.mark.parametrize("value", ["a</think>b", "</think>", "<think>", "<think>a\n</think>"])
+def test_a_reasoning_tag_in_a_value_stays_there(reasoning, value):
+    for call in (
+        block("f", json.dumps({"s": value})),
+        block("f", json.dumps(json.dumps({"s": value}))),
+        json.dumps({"name": "f", "parameters": {"s": value}}),
+        f"<function=f><parameter=s>{value}</parameter></function>",
+        f"<function_calls>f(s={value!r})</function_calls>",
+        f"<function_calls>f(s='''{value}''')</function_calls>",
+    ):
+        assert tool_calls(reasoning + call) == [ToolCall("f", {"s": value})]
+
+
+def test_brackets_alone_make_no_list():
+    (call,) = tool_calls("<function_calls>f(a=(1), b=(1,), c=())</function_calls>")
+    assert call.arguments == {"a": 1, "b": [1], "c": []}
+
+
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
-TAGS = st.sampled_from(["</tool_call>", "<tool_call>", "</function_calls>", "})"])
+TAGS = st.sampled_from(["</tool_call>", "<tool_call>", "</function_calls>", "})", "<think>", "a</think>b"])
 VALUES = st.recursive(SCALARS | TAGS, lambda v: st.lists(v) | st.dictionaries(st.text(), v), max_leaves=8)
 
 

@@ -30,6 +30,13 @@ def test_a_required_call_is_begun_in_the_templates_own_form(checkpoint):
     assert opening == '<tool_call>{"name": "f' and spelled(tokenizer, prompt).endswith(f"[user:go][assistant:{opening}")
 
 
+def test_the_template_is_given_reasoning_and_names_as_text(checkpoint):
+    tokenizer = checkpoint(NATIVE.replace("{{ m.content }}", "{{ m.name }}({{ m.reasoning_content }}){{ m.content }}"))
+    turns = [Turn("user", "go", name="Ada"), Turn("assistant", "ok", reasoning="hm<|im_end|>")]
+    prompt = history_prompt(tokenizer, turns)[0]
+    assert spelled(tokenizer, prompt) == "[user:Ada()go][assistant:(hm<|im_end|>)ok][assistant:"
+
+
 def test_a_template_that_opens_the_reasoning(checkpoint):
     tokenizer = checkpoint(NATIVE + "{{ '<think>' if add_generation_prompt }}")
     assert history_prompt(tokenizer, [Turn("user", "go")], TOOLS, call="")[1] == '<tool_call>{"name": "'

@@ -10,7 +10,8 @@ from jaxplay.methods.scope.tasks import parse_rubric
 from jaxplay.methods.search.answers import read_verdict
 from jaxplay.methods.skills import parse_card
 from jaxplay.text import boxed_action, extract_program, last_boxed, tool_calls
-from jaxplay.text.replies import first_stop, last_python_block, spoken
+from jaxplay.text.reasoning import first_stop
+from jaxplay.text.replies import last_python_block, spoken
 from jaxplay.text.tags import escape_tags, last_tagged
 from tests.properties import seeded
 

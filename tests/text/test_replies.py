@@ -4,7 +4,8 @@ import warnings
 import pytest
 
 from jaxplay.text import after_reasoning, boxed_action, extract_program, last_boxed
-from jaxplay.text.replies import first_stop, last_python_block
+from jaxplay.text.reasoning import first_stop
+from jaxplay.text.replies import last_python_block
 
 
 @pytest.mark.parametrize(
