@@ -1,13 +1,23 @@
 """Runs model-written programs in confined processes, one fork each, and reports what went wrong as typed faults.
 
-`server`, `confine`, `child`, `program`, `game`, `tool_use` and `wire` run inside the fork server. They import only each
-other and the standard library, because every module loaded there makes every fork dearer.
+`server`, `activity`, `confine`, `child`, `program`, `game`, `tool_use` and `wire` run inside the fork server. They
+import only each other and the standard library, because every module loaded there makes every fork dearer.
 """
 
 from .config import SandboxConfig
 from .environment import Environment
 from .pool import Sandbox
-from .results import Fault, Result, SandboxError, Step
+from .results import Fault, Result, SandboxError, StalledError, Step
 from .wire import FaultKind
 
-__all__ = ["Environment", "Fault", "FaultKind", "Result", "Sandbox", "SandboxConfig", "SandboxError", "Step"]
+__all__ = [
+    "Environment",
+    "Fault",
+    "FaultKind",
+    "Result",
+    "Sandbox",
+    "SandboxConfig",
+    "SandboxError",
+    "StalledError",
+    "Step",
+]

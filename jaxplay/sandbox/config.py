@@ -31,7 +31,7 @@ class SandboxConfig:
     max_runs: int = 32  # One-shot runs at once, counted apart so that a job holding an environment can start one.
     call_cpu_seconds: float = 5.0  # For one reset (the first includes loading), step or one-shot run.
     episode_cpu_seconds: int = 30  # For a program's whole life. The kernel counts it in whole seconds.
-    call_wall_seconds: float = 30.0  # Catches programs that sleep. Generous, since a busy host also uses it up.
+    call_wall_seconds: float = 30.0  # Catches programs that sleep. Time spent waiting for a core does not count.
     memory_mib: int = 512  # Address space, on top of what the preloaded modules take.
     max_output_bytes: int = 1 << 20  # Standard output over a program's whole life.
     max_reply_bytes: int = 1 << 20  # One step or return value, as JSON.

@@ -23,6 +23,7 @@ _WRITE_FILE, _READ_FILE, _READ_DIR = 2, 4, 8
 _FILE_RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15, 5: 16}  # How many rights, counted from bit 0, each version knows.
 _SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache")
 _CANARY = "canary"
+_STACK_BYTES = 96 << 20  # For deep recursion. Linux leaves 128 MiB free for a stack to grow into.
 
 
 class Confinement:
@@ -42,6 +43,7 @@ class Confinement:
         self._server = os.getpid()
         self._die_with_server: Lock | None = None
         if sys.platform == "linux":
+            self._limits.append(_within_hard_limit(resource.RLIMIT_STACK, _STACK_BYTES, _STACK_BYTES))
             self._die_with_server = _libc("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
             with contextlib.suppress(OSError):  # If this fails, the probes of the layers that need it will say so.
                 _libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)()

@@ -85,6 +85,10 @@ class ForkServer:
         number = next(self._numbers)
         return number, self._order_with_channel(wire.SPAWN, number)
 
+    def look(self, number: int) -> socket.socket:
+        """Asks what a child is doing. The answer arrives on the socket returned."""
+        return self._order_with_channel(wire.LOOK, number)
+
     def end(self, number: int) -> None:
         self._order(wire.ORDER.pack(wire.END, number), None)
 

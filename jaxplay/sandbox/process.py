@@ -1,4 +1,4 @@
-"""The pool's end of one child: frames in and out under a wall deadline, and the cause when the child dies."""
+"""The pool's end of one child: frames in and out under a limit on its sleep, and the cause when the child dies."""
 
 import asyncio
 import collections
@@ -11,13 +11,14 @@ from typing import Any, NoReturn
 from . import wire
 from .config import SandboxConfig
 from .launcher import ForkServer
-from .results import SandboxError
+from .results import SandboxError, StalledError
 from .slots import wake
 from .wire import FaultKind, ProgramError
 
 _CHUNK_BYTES = 1 << 16
 _TICK_SECONDS = 1.0
 _OBITUARY_SECONDS = 60.0
+_PATIENCE = 5  # A child that gets no CPU time for this many times `call_wall_seconds` is given up.
 _CACHED_BYTES = 64 << 20
 
 
@@ -50,7 +51,9 @@ class Process:
         self._cache = cache
         self._number, self._channel = server.spawn()
         self._received = bytearray()
-        self._seconds_left = 0.0
+        self._tick = min(_TICK_SECONDS, config.call_wall_seconds / 8)
+        self._waited = self._slept = self._stalled = 0.0  # Seconds of this call. The first are not yet accounted for.
+        self._naps = self._cpu_ticks = 0  # At the last look.
 
     async def load(self, source: str, request: dict[str, Any]) -> None:
         """Sends the program with its first request, which saves a round trip."""
@@ -66,15 +69,14 @@ class Process:
             self._cache.put(source, first)
 
     async def send(self, request: dict[str, Any]) -> None:
-        """Also starts the wall clock, which runs until the next request."""
-        self._seconds_left = self._config.call_wall_seconds
+        """Also starts the clocks, which run until the next request."""
+        self._waited = self._slept = self._stalled = 0.0
         data = wire.frame(marshal.dumps(request))
         while data:
             try:
                 data = data[self._channel.send(data) :]
             except BlockingIOError:
-                if not await self._wait(self._channel, writing=True):
-                    await self._fail(timed_out=True)
+                await self._wait(writing=True)
             except OSError:
                 return  # The child has died, and `receive` will find out why.
 
@@ -95,53 +97,66 @@ class Process:
 
     async def _fill(self, size: int) -> None:
         while len(self._received) < size:
-            if not (chunk := await self._read(self._channel)):
-                await self._fail(timed_out=chunk is None)
-            self._received += chunk
+            await self._wait()
+            if (chunk := _read(self._channel)) == b"":
+                await self._fail(timed_out=False)
+            self._received += chunk or b""
 
-    async def _read(self, channel: socket.socket) -> bytes | None:
-        """Returns nothing at the end of the stream, and None when time is up."""
-        while await self._wait(channel):
-            try:
-                return channel.recv(_CHUNK_BYTES)
-            except BlockingIOError:
-                continue
-            except OSError:
-                return b""
-        return None
+    async def _wait(self, *, writing: bool = False) -> None:
+        """Waits for the channel, one tick at most. A tick counts against the program only if it chose to sleep.
 
-    async def _wait(self, channel: socket.socket, *, writing: bool = False) -> bool:
-        """Waits until the channel is ready or a tick has passed; false if there was no time left to wait.
-
-        A wait costs the program one tick at most, so it is not blamed for a loop that a compilation has held up.
+        One that computes is left to its CPU limits, however slowly a busy host lets it reach them.
         """
-        if self._seconds_left <= 0:
-            return False
-        loop = asyncio.get_running_loop()
-        watch, unwatch = (loop.add_writer, loop.remove_writer) if writing else (loop.add_reader, loop.remove_reader)
-        ready = loop.create_future()
-        tick = min(_TICK_SECONDS, self._config.call_wall_seconds / 8)
-        began = loop.time()
-        timer = loop.call_at(began + tick, wake, ready)
-        fd = channel.fileno()
-        watch(fd, wake, ready)
-        try:
-            await ready
-        finally:
-            unwatch(fd)
-            timer.cancel()
-        self._seconds_left -= min(loop.time() - began, tick)
-        return True
+        if self._waited >= self._tick:
+            awake, naps, cpu_ticks = wire.ACTIVITY.unpack(await self._answer(self._server.look(self._number)))
+            self._slept += self._waited * (not awake or naps != self._naps)
+            self._stalled = (self._stalled + self._waited) * (cpu_ticks == self._cpu_ticks and awake)
+            self._waited, self._naps, self._cpu_ticks = 0.0, naps, cpu_ticks
+            if self._slept >= self._config.call_wall_seconds:
+                await self._fail(timed_out=True)
+            if self._stalled >= _PATIENCE * self._config.call_wall_seconds:
+                raise StalledError(f"the host gave the sandbox no CPU time for {self._stalled:.0f} s")
+        self._waited += await _ready(self._channel, self._tick, writing=writing)
 
-    async def _fail(self, *, timed_out: bool) -> NoReturn:
+    async def _answer(self, channel: socket.socket) -> bytes:
         """Only a server that can still answer shows that the program, and not the pool, is at fault."""
-        self._seconds_left = _OBITUARY_SECONDS
-        with self._server.end_and_report(self._number) as channel:
-            obituary = await self._read(channel)
-        if not obituary:
+        waited = 0.0
+        with channel:
+            while (answer := _read(channel)) is None and waited < _OBITUARY_SECONDS:
+                waited += await _ready(channel, _TICK_SECONDS)
+        if not answer:
             self._server.abandon()
             raise SandboxError("The sandbox's fork server has stopped. It restarts on next use, so try again.")
+        return answer
+
+    async def _fail(self, *, timed_out: bool) -> NoReturn:
+        obituary = await self._answer(self._server.end_and_report(self._number))
         raise _cause(self._config, timed_out, *wire.OBITUARY.unpack(obituary))
+
+
+def _read(channel: socket.socket) -> bytes | None:
+    """Returns nothing at the end of the stream, and None if there is nothing yet."""
+    try:
+        return channel.recv(_CHUNK_BYTES)
+    except BlockingIOError:
+        return None
+    except OSError:
+        return b""
+
+
+async def _ready(channel: socket.socket, most: float, *, writing: bool = False) -> float:
+    """Returns the seconds waited. The cap keeps a loop that a compilation held up from counting for more."""
+    loop = asyncio.get_running_loop()
+    watch, unwatch = (loop.add_writer, loop.remove_writer) if writing else (loop.add_reader, loop.remove_reader)
+    ready, began, fd = loop.create_future(), loop.time(), channel.fileno()
+    timer = loop.call_at(began + most, wake, ready)
+    watch(fd, wake, ready)
+    try:
+        await ready
+    finally:
+        unwatch(fd)
+        timer.cancel()
+    return min(loop.time() - began, most)
 
 
 def _cause(config: SandboxConfig, timed_out: bool, code: int, cpu_seconds: float) -> ProgramError:

@@ -14,6 +14,10 @@ class SandboxError(RuntimeError):
     """The pool failed, not the program. It restarts on next use, so play the episode or run the program again."""
 
 
+class StalledError(SandboxError):
+    """The host gave a program no CPU time for so long that the pool gave up on it."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Fault:
     """A failure that is the program's own doing."""

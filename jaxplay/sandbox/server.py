@@ -12,7 +12,7 @@ import socket
 import sys
 from typing import Any
 
-from . import child, confine, wire
+from . import activity, child, confine, wire
 
 
 def main() -> None:
@@ -90,6 +90,8 @@ class _Server:
         with contextlib.suppress(OSError):  # Whoever asked may have been cancelled since.
             if verb == wire.SPAWN:
                 self._spawn(number, fds[0])
+            elif verb == wire.LOOK:
+                os.write(fds[0], wire.ACTIVITY.pack(*activity.look(self._pids.get(number, 0))))
             else:
                 self._end(number, fds[0] if fds else None)
         for fd in fds:

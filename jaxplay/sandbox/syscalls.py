@@ -10,7 +10,7 @@ _ALLOWED = {
     "waiting": "poll ppoll select pselect6",
     "paths": "stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat getcwd getdents64",
     "memory": "brk mmap munmap mremap mprotect madvise mbind",
-    "threads": "futex set_robust_list set_tid_address rseq sched_yield sched_getaffinity exit exit_group",
+    "threads": "futex set_robust_list set_tid_address rseq sched_getaffinity exit exit_group",
     "signals": "rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall pause alarm getitimer setitimer",
     "time": "clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times getrusage",
     "facts": "getpid getppid gettid getuid geteuid getgid getegid getcpu getrlimit uname sysinfo getrandom",
@@ -44,6 +44,7 @@ def compile_filter() -> bytes:
     add("clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
     # A filter cannot see clone3's flags. Told that the call does not exist, libc starts threads with clone.
     add("clone3", action=seccomp.ERRNO(errno.ENOSYS))
+    add("sched_yield", action=seccomp.ERRNO(0))  # Or a loop of these would use neither CPU time nor sleep.
     add("ioctl", action=seccomp.ERRNO(errno.ENOTTY))
     with tempfile.TemporaryFile() as file:
         rules.export_bpf(file)

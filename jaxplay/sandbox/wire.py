@@ -10,9 +10,10 @@ import os
 import struct
 
 LENGTH = struct.Struct("!I")
-ORDER = struct.Struct("!cQ")  # To the server: SPAWN or END, and the child's number.
+ORDER = struct.Struct("!cQ")  # To the server: SPAWN, LOOK or END, and the child's number.
 OBITUARY = struct.Struct("!id")  # From the server: exit code (negative for a signal) and CPU seconds.
-SPAWN, END = b"s", b"e"
+ACTIVITY = struct.Struct("!?QQ")  # From the server: what `activity.look` returns.
+SPAWN, LOOK, END = b"s", b"l", b"e"
 NOT_STARTED = b"!"
 MAX_BYTECODE_BYTES = 1 << 20
 MAX_MESSAGE_CHARS = 1000
@@ -25,7 +26,7 @@ class FaultKind(enum.StrEnum):
 
     LOAD = "load"  # It does not compile, lacks the class or function, or an environment raised while being built.
     EXCEPTION = "exception"
-    TIMEOUT = "timeout"  # CPU or wall clock.
+    TIMEOUT = "timeout"  # It used up its CPU time, or slept too long.
     MEMORY = "memory"
     SIZE = "size"  # Too much output, or too large an observation or return value.
     EXIT = "exit"  # It exited or crashed.
