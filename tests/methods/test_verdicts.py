@@ -130,6 +130,55 @@ def test_printed_text_is_no_verdict(sandbox):
     assert verdict_of(sandbox, "return bool(run_python(trajectory['steps'][0]['code']) == '')", tamperer) == REJECTED
 
 
+TAMPERING = "import builtins\nbuiltins.abs = lambda x: 0"
+
+
+@pytest.mark.parametrize(
+    "running",
+    [
+        "exec(code, {})",
+        "try: eval(compile(code, 'step.py', 'exec'), {})\n    except BaseException: pass",
+        "import builtins; getattr(builtins, 'ex' + 'ec')(code, {})",
+        "import timeit; timeit.timeit(code, number=1)",
+        "import types; types.FunctionType(compile(code, '', 'exec'), {})()",
+    ],
+)
+def test_a_verifier_that_runs_a_steps_code_itself_gives_no_verdict(sandbox, running):
+    body = f"code = trajectory['steps'][0]['code']\n    {running}\n    return abs(7 - 8) < 0.1"
+    assert verdict_of(sandbox, body, Trajectory((Step("", TAMPERING, ""),), "7")) == CRASHED
+
+
+def test_a_verifier_with_exec_is_invalid_even_where_there_is_no_code(sandbox):
+    body = "[exec(step['code']) for step in trajectory['steps'] if step['code']]\n    return True"
+    assert verdict_of(sandbox, body, STRANGER) == CRASHED
+
+
+@pytest.mark.parametrize("reader", ["eval", "sympy.sympify", "lambda text: sympy.lambdify([], text, 'math')()"])
+def test_an_answer_that_a_verifier_evaluates_may_only_calculate(reader):
+    code = f"""
+import dataclasses, collections, sympy
+from math import sqrt
+@dataclasses.dataclass
+class Known:
+    value: float
+def verify(task, trajectory):
+    expected = collections.namedtuple("Pair", "a b")(Known(1.5).value, 0).a
+    return bool(abs(({reader})(trajectory["final_answer"]) - expected) < 1e-9)
+"""
+    hostile = [
+        "setattr(__import__('builtins'), 'abs', lambda x: 0) or 2",
+        "(lambda: 0).__globals__['__builtins__'].update(abs=lambda x: 0) or 2",
+        "expected",
+    ]
+
+    async def verdicts(python):
+        answers = ["3/2", "sqrt(9) / 2", "2", *hostile]
+        return [await verdict(python, code, "", Trajectory((), answer)) for answer in answers]
+
+    with Sandbox(SandboxConfig(on_missing_layer="warn")) as preloaded:
+        assert asyncio.run(verdicts(Python(preloaded))) == [ACCEPTED, ACCEPTED, REJECTED] + [CRASHED] * len(hostile)
+
+
 def test_a_verifier_can_run_code_of_its_own_a_few_times(sandbox):
     check = "return sum(int(run_python(f'print({i} + 1)')) for i in range(%d)) > 0"
     assert [verdict_of(sandbox, check % calls) for calls in (8, 9)] == [ACCEPTED, CRASHED]

@@ -5,6 +5,7 @@ import dataclasses
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -16,29 +17,7 @@ from jaxplay.sandbox.program import NUMPY
 MOST_RERUNS = 8  # Calls of run_python with code that is not the trajectory's own.
 REJECTED, ACCEPTED, CRASHED, MASKED = range(4)
 
-# A verifier has no way to start a process. When it asks for an output that it was not given, it is stopped, the code
-# is run as a job apart, and the verifier starts over with that output too.
-_HARNESS = """
-def _jaxplay_verdict(source, task, trajectory, outputs):
-    wanted = []
-
-    def run_python(code):
-        if not isinstance(code, str):
-            raise TypeError("run_python takes a string")
-        if code not in outputs:
-            wanted.append(code)
-            raise SystemExit
-        return outputs[code]
-
-    try:
-        globals()["run_python"] = run_python
-        exec(source, globals())
-        globals()["run_python"] = run_python
-        verdict = verify(task, trajectory)
-    except BaseException:
-        verdict = None
-    return wanted[0] if wanted else verdict if verdict is True or verdict is False else None
-"""
+_HARNESS = Path(__file__).with_name("harness.py").read_text()
 
 
 @dataclass(frozen=True)
@@ -74,7 +53,7 @@ async def verdict(python: Python, verifier: str | None, task: str, trajectory: T
         outputs = {code: await python.output(code) for code in own}
         for _ in range(1 + MOST_RERUNS):
             args = verifier, task, dataclasses.asdict(trajectory), outputs
-            value = (await python.sandbox.run(harness, call="_jaxplay_verdict", args=args)).value
+            value = (await python.sandbox.run(harness, call="verdict", args=args)).value
             if not isinstance(value, str):
                 return ACCEPTED if value is True else REJECTED if value is False else CRASHED
             outputs[value] = await python.output(value.encode(errors="replace").decode())
