@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ml_collections import ConfigDict
 
 from jaxplay import ChatConfig, Episode, Group, Job, Method, Run, default_config
-from jaxplay.parts import Question, last_boxed, next_batch, read_questions
+from jaxplay.parts import Question, grade, next_batch, read_questions
 
 
 @dataclass
@@ -17,15 +17,16 @@ class Config:
     max_tokens: int = 512
 
 
-def reward(reply: str, question: Question) -> float:
-    return float(last_boxed(reply) in question.answers)
+async def reward(job: Job, reply: str, question: Question) -> float | None:
+    """None leaves the episode out of its group."""
+    return await grade(job.sandbox, "math", reply, list(question.answers))
 
 
 async def play_round(run: Run, config: Config, state: object) -> None:
     async def attempt(job: Job, question: Question) -> Episode:
         chat = job.chat(ChatConfig(config.max_tokens))
         reply = await chat.reply(f"{question.text}\nPut your answer in \\boxed{{}}.")
-        return chat.episode(reward(reply, question))
+        return chat.episode(await reward(job, reply, question))
 
     questions = next_batch(run, read_questions(config.questions), 16)
     run.update([Group("solver", episodes) for episodes in await run.map("solver", attempt, questions, n=8)])

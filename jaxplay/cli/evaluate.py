@@ -87,6 +87,8 @@ def _described(summary: dict[str, Any]) -> str:
     judge = f", judged by {summary['judge']}" * bool(summary["judge"]) + " (self-judged)" * summary["self_judged"]
     lines = [f"{summary['suite']}: {summary['items']} items, {summary['cut_off']:.1%} cut off{judge}"]
     for name, each in rows.items():
+        if "score" not in each:
+            continue
         lines.append(
             f"  {name:{max(map(len, rows))}}  {each['score']:6.1%}  (95%: {each['low']:.1%} to {each['high']:.1%})"
         )
@@ -119,12 +121,15 @@ def _grade(args: argparse.Namespace) -> None:
     def convert(record: Record) -> tuple[str, Any]:
         return record.verbatim("response"), reference(args.kind, record)
 
-    async def grade_all(sandbox: Sandbox) -> list[float]:
+    async def grade_all(sandbox: Sandbox) -> list[float | None]:
         return await asyncio.gather(*(grade_against(sandbox, args.kind, *pair) for pair in pairs))
 
     pairs, config = read_records(args.file, convert, "grade", ["response"]), SandboxConfig(args.on_missing_layer)
     with contextlib.closing(Sandbox(with_contest_limits(config) if args.kind == "code" else config)) as sandbox:
         scores = asyncio.run(grade_all(sandbox))
     for score in scores:
-        print(json.dumps({"score": score}) if args.json else f"{score:g}")
-    _logger.info("%d of %d are right.", sum(scores), len(scores))
+        print(json.dumps({"score": score}) if args.json else "none" if score is None else f"{score:g}")
+    unscored = scores.count(None)
+    _logger.info("%d of %d are right.", scores.count(1), len(scores) - unscored)
+    if unscored:
+        _logger.warning("%d of %d replies have no score, and are left out of that.", unscored, len(scores))

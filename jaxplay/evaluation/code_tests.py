@@ -5,11 +5,13 @@ import base64
 import json
 import pickletools
 import re
+import secrets
 import textwrap
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Any
 
 from jaxplay.data import Record
@@ -40,58 +42,16 @@ from typing import *
 from collections import Counter, OrderedDict, ChainMap
 import string, re, datetime, collections, heapq, bisect, copy, math, random, statistics, itertools, functools, operator
 import io, sys, json
-sys.setrecursionlimit(50000)
 sys.set_int_max_str_digits(50000)
 """
-_RUNNER = """
-import atexit, sys, types
-
-def load(name, *sources):
-    module = sys.modules[name] = types.ModuleType(name)
-    for source in sources:
-        exec(compile(source, "<program>", "exec"), vars(module))
-    return vars(module)
-
-def script(prelude, code):
-    atexit._clear()
-    try:
-        load("__main__", prelude, code)
-    except SystemExit as error:
-        if error.code not in (None, 0):
-            raise
-    for thread in sys.modules["threading"].enumerate() if "threading" in sys.modules else ():
-        if not thread.daemon and thread is not sys.modules["threading"].current_thread():
-            thread.join()
-    atexit._run_exitfuncs()
-
-def call(prelude, code, name, arguments):
-    names = load("solution", prelude, code)
-    function = getattr(names["Solution"](), name) if "Solution" in names else names[name]
-    return function(*arguments)
-
-def asserts(prompt, code, test, name):
-    names = load("solution", "from typing import *", prompt, code)
-    function, before = names[name] if name else None, dict(names)
-    if "unittest" not in test:
-        names["__name__"] = "__main__"
-    exec(compile(test, "<tests>", "exec"), names)
-
-    def candidate(*args, **kwargs):
-        result = function(*args, **kwargs)
-        if (result == object()) is True:
-            raise TypeError("the result is equal to anything")
-        return result
-
-    if name:
-        names["check"](candidate)
-    for key, value in [pair for pair in names.items() if before.get(pair[0]) is not pair[1]]:
-        if key.startswith("test") and isinstance(value, types.FunctionType) and not value.__code__.co_argcount:
-            value()
-        elif isinstance(value, type) and issubclass(value, getattr(sys.modules.get("unittest"), "TestCase", ())):
-            sys.modules["unittest"].defaultTestLoader.loadTestsFromTestCase(value).debug()
-"""
+_RUNNER = Path(__file__).with_name("code_runner.py").read_text()
+_REFEREE = _RUNNER + Path(__file__).with_name("code_referee.py").read_text()
 _FENCED = re.compile(r"```([\w+ -]{0,20})\n(.*?)(?:```[ \t]*$|\Z)", re.DOTALL | re.MULTILINE)
 _DEFINED = re.compile(r"^def (\w+)\(", re.MULTILINE)
+_BOUND = re.compile(r"^[ \t]*(?:def|class) (\w+)|^(\w+) = lambda\b", re.MULTILINE)
+_CALLED = re.compile(r"(?<![\w.])(\w+)\(")
+_SESSION = re.compile(r"\s*(?:>>>|\$ |In \[|python3? |pip3? )")
+_READS = re.compile(r"\binput\b|\bstdin\b|\b(?:open|read)\(0")
 
 
 @dataclass(frozen=True)
@@ -102,6 +62,10 @@ class Tests:
     function: str = ""  # With cases, "" means standard input.
     cases: tuple[tuple[Any, Any], ...] = ()
     packed: str = ""  # More cases, as LiveCodeBench stores them. Unpacked, a suite's would take gigabytes.
+
+
+class AppsTests(Tests):
+    """Cases given as `inputs` and `outputs`, where each of a function's outputs may be wrapped in a list."""
 
 
 def with_contest_limits(config: SandboxConfig) -> SandboxConfig:
@@ -136,7 +100,7 @@ def read_tests(record: Record) -> Tests:
     cases += _cases([] if packed else record.structure("private_test_cases") or [], name)
     if not (_cases(_unpack(packed), name) if packed else ()) + cases:
         raise ValueError("there are no tests. Give Python that asserts, or a list of cases with 'input' and 'output'")
-    return Tests(function=name, cases=cases, packed=packed)
+    return (Tests if inputs is None else AppsTests)(function=name, cases=cases, packed=packed)
 
 
 def _only_defines_check(test: str) -> bool:
@@ -166,7 +130,7 @@ def _cases(cases: Any, function: str) -> tuple[tuple[Any, Any], ...]:
         raise ValueError("the tests must be a list of cases, each with 'input' and 'output'")
     pairs = [(case["input"], case["output"]) for case in cases]
     if not function:
-        return tuple((str(given), str(wanted)) for given, wanted in pairs)
+        return tuple((_lines(given), _lines(wanted)) for given, wanted in pairs)
     if not all(
         isinstance(given, list) or (isinstance(given, str) and isinstance(wanted, str)) for given, wanted in pairs
     ):
@@ -179,6 +143,10 @@ def _cases(cases: Any, function: str) -> tuple[tuple[Any, Any], ...]:
     )
 
 
+def _lines(text: Any) -> str:
+    return "\n".join(map(str, text)) if isinstance(text, list) else str(text)
+
+
 def _unpack(packed: str) -> Any:
     """It is a pickle of one string. That is read from the opcodes, since loading a pickle can run code."""
     try:
@@ -188,52 +156,62 @@ def _unpack(packed: str) -> Any:
         raise ValueError(f"'private_test_cases' is damaged: {error}") from error
 
 
-def program_in(reply: str, function: str = "") -> str:
-    """The last block of Python that defines `function`, or else the last one, or else the whole reply."""
+def program_in(reply: str, tests: Tests = Tests()) -> str:
+    """The last block of Python that is a solution, and does not just show how to use one; or else the whole reply."""
     text = spoken(reply).replace("\r\n", "\n")
     found = [(name.strip().lower(), code) for name, code in _FENCED.findall(text) if code.strip()]
     blocks = (
         [code for name, code in found if name.startswith("py")] or [code for name, code in found if not name] or [text]
     )
-    return next((code for code in reversed(blocks) if function and f"def {function}(" in code), blocks[-1])
+    wanted = {tests.function} if tests.function else set(re.findall(r"\w+", tests.test))
+    earlier, ranks = set[str](), []
+    for place, code in enumerate(blocks):
+        defined = {a or b for a, b in _BOUND.findall(code)}
+        stands_alone = not (earlier - defined).intersection(_CALLED.findall(code))
+        fits = bool(defined) if wanted else bool(_READS.search(code))
+        named = bool(defined & wanted)
+        ranks.append((not _SESSION.match(code), named, named or stands_alone, fits, place))
+        earlier |= defined
+    return blocks[max(ranks)[-1]]
 
 
 async def first_failure(sandbox: Sandbox, reply: str, tests: Tests) -> str:
     """Empty if every test passes. What a case expects never enters the sandbox."""
-    code = program_in(reply, tests.function)
+    code = program_in(reply, tests)
     if not code.strip():
         return "there is no program"
     if tests.test:
         return await _failed_assertion(sandbox, code, tests)
     code = textwrap.dedent(code)
-    for number, (given, wanted) in enumerate(
-        tests.cases + (_cases(_unpack(tests.packed), tests.function) if tests.packed else ()), 1
-    ):
+    cases = tests.cases + (_cases(_unpack(tests.packed), tests.function) if tests.packed else ())
+    may_be_wrapped = isinstance(tests, AppsTests) and all(isinstance(w, list) and len(w) == 1 for _, w in cases)
+    readings = {False, may_be_wrapped}  # Whether the outputs are wrapped. One reading must fit every case.
+    for number, (given, wanted) in enumerate(cases, 1):
         if tests.function:
             result = await sandbox.run(_RUNNER, call="call", args=[_PRELUDE, code, tests.function, given])
+            readings = {wrapped for wrapped in readings if result.value == (wanted[0] if wrapped else wanted)}
         else:
             result = await sandbox.run(_RUNNER, call="script", args=[_PRELUDE, code], stdin=given)
         if result.fault:
             return f"case {number}: {result.fault}"
-        if not (result.value == wanted if tests.function else _same_output(result.output, wanted)):
+        if not (readings if tests.function else _same_output(result.output, wanted)):
             return f"case {number}: wrong answer"
     return ""
 
 
 async def _failed_assertion(sandbox: Sandbox, code: str, tests: Tests) -> str:
     prompt, name = tests.prompt, tests.function
-    if prompt and not re.search(
-        rf"^[ \t]*def {re.escape(name)}\(", code, re.MULTILINE
-    ):  # The reply is the function's body.
+    if prompt and not re.search(rf"^[ \t]*def {re.escape(name)}\(", code, re.MULTILINE):  # It is the function's body.
         indented = code.lstrip("\n").startswith((" ", "\t"))
-        prompt, code = "", f"{prompt}\n{code if indented else textwrap.indent(code, '    ')}"
+        code = f"{prompt}\n{code if indented else textwrap.indent(code, '    ')}"
     else:
-        prompt = prompt if _parses(prompt) else ""  # It may be words, or stop in mid-statement.
         code = textwrap.dedent(code)
+    prompt = prompt if _parses(prompt) else ""  # It may be words, or stop in mid-statement.
     if tests.checks and not (name := name or next(reversed(_DEFINED.findall(code)), "")):
         return "the program defines no function"
-    result = await sandbox.run(_RUNNER, call="asserts", args=[prompt, code, tests.test, name * tests.checks])
-    return str(result.fault or "")
+    receipt = secrets.token_hex(8)  # A program that writes a reply of its own does not have it.
+    result = await sandbox.run(_REFEREE, call="asserts", args=[prompt, code, tests.test, name, tests.checks, receipt])
+    return str(result.fault or ("" if result.value == receipt else "the tests did not run to their end"))
 
 
 def _parses(source: str) -> bool:

@@ -1,40 +1,35 @@
 """One reply against one reference. `jaxplay grade`, `jaxplay eval` and the methods share these rules."""
 
-import re
-from collections.abc import Sequence
+import logging
 from typing import Any
 
 from jaxplay.data import Record
 from jaxplay.errors import UserError
-from jaxplay.evaluation.code_tests import first_failure, read_tests
-from jaxplay.methods.maths import boxed_answer, gold_answer, same_answer
-from jaxplay.sandbox import Sandbox
+from jaxplay.evaluation.choices import chosen_letter, letter_of
+from jaxplay.evaluation.code_tests import Tests, first_failure, read_tests
+from jaxplay.methods.maths import any_same, boxed_answer, gold_answer
+from jaxplay.sandbox import Sandbox, StalledError
 from jaxplay.text.answers import exact_match
 from jaxplay.text.replies import spoken
 from jaxplay.text.tags import last_tagged
 
-LETTERS = "ABCDEFGHIJ"
-
-_STATED = re.compile(r"(?i:answer)(?: is|\W{0,3}:)[\s:*$(]{0,6}(?![AI] (?!because)[a-z])([A-J])(?![\w'])")
-_LETTER = re.compile(r"[(\[*]{0,3}([A-Ja-j])(?:[)\].:*]{0,3}|[)\].:]\*{0,2} (?!(?:or|and|is) ).*)", re.DOTALL)
-_LATEX = re.compile(r"\\(?:text|math)[a-z]*|[{}$]")
+_logger = logging.getLogger(__name__)
 
 
-def _letter(text: str) -> str | None:
-    """Of a letter alone, or one that its option follows."""
-    match = _LETTER.fullmatch(" ".join(re.sub(r"\\[ ,;]", " ", _LATEX.sub("", text)).split()))
-    return match[1].upper() if match else None
+async def maths_score(sandbox: Sandbox, answer: str | None, golds: list[str]) -> tuple[float | None, str]:
+    """With the reason if there is no score."""
+    same = await any_same(sandbox, answer, list(map(gold_answer, golds)))
+    return (None, "the grader ran out of time, or failed") if same is None else (float(same), "")
 
 
-def chosen_letter(reply: str) -> str | None:
-    """From the last box, or else the last <answer> block, the last "answer is X", or a reply that is only a letter."""
-    text = spoken(reply).strip()
-    marked = _letter(boxed_answer(reply) or "") or _letter(last_tagged(text, "answer") or "")
-    return marked or next(reversed(_STATED.findall(text)), None) or (None if "\n" in text else _letter(text))
-
-
-async def is_right_maths(sandbox: Sandbox, answer: str | None, golds: Sequence[str]) -> bool:
-    return any([await same_answer(sandbox, answer, gold_answer(gold)) for gold in golds])
+async def code_score(sandbox: Sandbox, reply: str, tests: Tests) -> tuple[float | None, str]:
+    """With the reason if it is not 1. A program that uses up its own time is wrong."""
+    try:
+        failure = await first_failure(sandbox, reply, tests)
+    except StalledError as error:
+        _logger.warning("A program has no score, since %s.", error)
+        return None, str(error)
+    return float(not failure), failure
 
 
 def reference(kind: str, record: Record) -> Any:
@@ -42,26 +37,26 @@ def reference(kind: str, record: Record) -> Any:
     if kind == "code":
         return read_tests(record)
     answers = record.texts("answer", "answers", "golden_answers")
-    if kind == "choice" and not all(map(_letter, answers)):
+    if kind == "choice" and not all(map(letter_of, answers)):
         raise ValueError(f"'answer' must be a letter from A to J, not {answers[0]!r:.60}")
     return answers
 
 
-async def grade_against(sandbox: Sandbox, kind: str, response: str, checked: Any) -> float:
+async def grade_against(sandbox: Sandbox, kind: str, response: str, checked: Any) -> float | None:
     match kind:
         case "math":
-            return float(await is_right_maths(sandbox, boxed_answer(response), checked))
+            return (await maths_score(sandbox, boxed_answer(response), checked))[0]
         case "qa":
             return float(exact_match(last_tagged(spoken(response), "answer") or "", checked))
         case "choice":
-            return float(chosen_letter(response) in map(_letter, checked))
+            return float(chosen_letter(response) in map(letter_of, checked))
         case "code":
-            return float(not await first_failure(sandbox, response, checked))
+            return (await code_score(sandbox, response, checked))[0]
     raise UserError(f"The kind of grader must be math, qa, choice or code, not {kind!r}.")
 
 
-async def grade(sandbox: Sandbox, kind: str, response: str, answer: Any) -> float:
-    """1 or 0, as `jaxplay grade` gives it."""
+async def grade(sandbox: Sandbox, kind: str, response: str, answer: Any) -> float | None:
+    """1 or 0, as `jaxplay grade` gives it. None, with a warning, if the grader ran out of time."""
     try:
         checked = reference(kind, Record({"answer": answer}))
     except ValueError as error:

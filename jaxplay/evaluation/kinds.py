@@ -28,7 +28,7 @@ class Item:
 class Attempt:
     """As it is saved."""
 
-    score: float | None  # None if a server or the judge failed.
+    score: float | None  # None if a server or the judge failed, or the grader ran out of time.
     answer: str | None = None  # What was read from the reply.
     note: str = ""  # Why it is wrong, or has no score.
     exact: bool | None = None

@@ -4,8 +4,9 @@ import random
 from dataclasses import replace
 
 from jaxplay.data import Record
-from jaxplay.evaluation.code_tests import first_failure, read_tests, with_contest_limits
-from jaxplay.evaluation.graders import LETTERS, chosen_letter, is_right_maths
+from jaxplay.evaluation.choices import LETTERS, chosen_letter
+from jaxplay.evaluation.code_tests import read_tests, with_contest_limits
+from jaxplay.evaluation.graders import code_score, maths_score
 from jaxplay.evaluation.kinds import Attempt, Item, RecordKind, source_of
 from jaxplay.jobs import Job, derive_seed
 from jaxplay.methods.maths import boxed_answer, gold_answer
@@ -36,7 +37,8 @@ class Maths(RecordKind):
     async def attempt(self, run: Rollouts, job: Job, item: Item) -> Attempt:
         chat = job.chat(self.chat)
         answer = boxed_answer(await chat.reply(MATHS.format(question=item.text)))
-        return Attempt.of(chat.episode(), float(await is_right_maths(job.sandbox, answer, item.answer)), answer)
+        score, note = await maths_score(job.sandbox, answer, item.answer)
+        return Attempt.of(chat.episode(), score, answer, note)
 
 
 class MathsWithPython(Maths):
@@ -45,7 +47,8 @@ class MathsWithPython(Maths):
     async def attempt(self, run: Rollouts, job: Job, item: Item) -> Attempt:
         made = await attempt_with_python(run, replace(self.own(PlayersConfig), executor=self.chat), job, item.text)
         answer = made.trajectory.final_answer
-        return Attempt.of(made.episode, float(await is_right_maths(job.sandbox, answer, item.answer)), answer)
+        score, note = await maths_score(job.sandbox, answer, item.answer)
+        return Attempt.of(made.episode, score, answer, note)
 
 
 class Choice(RecordKind):
@@ -114,5 +117,5 @@ class Code(RecordKind):
 
     async def attempt(self, run: Rollouts, job: Job, item: Item) -> Attempt:
         chat = job.chat(self.chat)
-        failure = await first_failure(job.sandbox, await chat.reply(item.text), item.answer)
-        return Attempt.of(chat.episode(), float(not failure), note=failure)
+        score, note = await code_score(job.sandbox, await chat.reply(item.text), item.answer)
+        return Attempt.of(chat.episode(), score, note=note)

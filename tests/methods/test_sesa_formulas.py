@@ -47,7 +47,7 @@ def test_normalisation():
     texts = ["The  Eiffel Tower!", "U.S.A.", "Theatre, an Art", "Jean-Paul Sartre", "The The"]
     assert list(map(normalize_answer, texts)) == ["eiffel tower", "usa", "theatre art", "jeanpaul sartre", ""]
     assert exact_match("the USA", ["Canada", "U.S.A."])
-    assert not exact_match("Jean-Paul Sartre", ["Jean Paul Sartre"]) and not exact_match("The The", ["The The"])
+    assert not exact_match("Jean-Paul Sartre", ["Jean Paul Sartre"]) and not exact_match("", ["The The"])
 
 
 def test_the_judges_word_is_read_exactly():

@@ -42,10 +42,11 @@ def spreads(found: Sequence[Evidence]) -> dict[str, float]:
     return {"reward_spread": mean(ours), "majority_spread": mean(theirs)} if ours else {}
 
 
-def gold_agreement(found: Sequence[Evidence], right: Sequence[Sequence[bool]]) -> dict[str, float]:
+def gold_agreement(found: Sequence[Evidence], right: Sequence[Sequence[bool | None]]) -> dict[str, float]:
     """How often a valid verifier's verdict on an original is what the gold answer says."""
     agreed = (
-        each.matrix.accepted[each.matrix.valid, :, 0] == np.array(own) for each, own in zip(found, right, strict=True)
+        each.matrix.accepted[each.matrix.valid, :, 0] == np.ma.masked_invalid(np.array(own, float))
+        for each, own in zip(found, right, strict=True)
     )
     cells = [cell for each in agreed for cell in each.compressed()]
     return {"gold_agreement": mean(cells)} if cells else {}

@@ -22,23 +22,26 @@ def read_problems(config: PlayersConfig) -> list[Question]:
 
 async def evaluate(run: Run, players: Players, state: object) -> dict[str, float]:
     config, questions = players
-    sizes, scores = Counter(question.source for question in questions), list[tuple[str, float]]()
+    sizes, scores = Counter(question.source for question in questions), list[tuple[str, float | None]]()
     for greedy in (True, False):
         own = [question for question in questions if (sizes[question.source] >= config.eval.small_set) == greedy]
         attempts = await execute(run, config, [q.text for q in own], 1 if greedy else config.eval.samples, greedy)
         right = await grade(run, attempts, [question.answers for question in own])
-        scores += [(question.source, mean(each)) for question, each in zip(own, right, strict=True)]
+        for question, grades in zip(own, right, strict=True):
+            known = [each for each in grades if each is not None]
+            scores.append((question.source, mean(known) if known else None))
     if not scores:
         return {}
     found = by_set("accuracy", scores)
     if config.judge == "verifiers":
         found |= await _audit(run, config, random.Random(0).sample(questions, min(config.eval.audited, len(questions))))
-    return {f"eval/{name}": value for name, value in found.items()} | {"eval/score": found["accuracy"]}
+    found |= {"score": found["accuracy"]} if "accuracy" in found else {}
+    return {f"eval/{name}": value for name, value in found.items()}
 
 
 async def _audit(run: Run, config: PlayersConfig, questions: Sequence[Question]) -> dict[str, float]:
     """With copies even in a run that trains without them."""
     found = await evidence.gather(run, config, [q.text for q in questions], config.verifiers, config.copies)
     right = await grade(run, [each.attempts for each in found], [question.answers for question in questions])
-    sound = [each.matrix.of(own) for each, own in zip(found, right, strict=True)]
+    sound = [each.matrix.of(list(map(bool, own))) for each, own in zip(found, right, strict=True)]
     return figures.detection(sound) | figures.spreads(found) | figures.gold_agreement(found, right)

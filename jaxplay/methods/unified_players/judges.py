@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jaxplay.episodes import Group
 from jaxplay.jobs import Job
-from jaxplay.methods.maths import same_answer
+from jaxplay.methods.maths import any_same, same_answer
 from jaxplay.methods.scores import scored_group
 from jaxplay.methods.unified_players import evidence, figures, rewards
 from jaxplay.methods.unified_players.roles import Attempt, Proposal, execute
@@ -59,21 +59,24 @@ async def executor_groups(run: Run, config: PlayersConfig, tasks: Sequence[Task]
     attempts = await execute(run, config, texts, config.executor_stage.samples)
     groups = []
     for task, own, right in zip(tasks, attempts, await grade(run, attempts, [(t.label,) for t in tasks]), strict=True):
-        groups.append(group := scored_group("executor", [a.episode for a in own], [2.0 * each - 1 for each in right]))
+        paid = [None if each is None else 2.0 * each - 1 for each in right]
+        groups.append(group := scored_group("executor", [a.episode for a in own], paid))
         if config.majority.adpo:
             group.weight, group.clip_high = adpo(task.p)
     return groups
 
 
-async def grade(run: Run, attempts: Sequence[list[Attempt]], golds: Sequence[Sequence[str]]) -> list[list[bool]]:
-    """Whether each attempt gives one of its task's `golds`."""
+async def grade(run: Run, attempts: Sequence[list[Attempt]], golds: Sequence[Sequence[str]]) -> list[list[bool | None]]:
+    """Whether each attempt gives one of its task's `golds`. None, and counted, where the grader ran out of time."""
 
-    async def compare(job: Job, i: int) -> list[bool]:
+    async def compare(job: Job, i: int) -> list[bool | None]:
         answers = [attempt.trajectory.final_answer for attempt in attempts[i]]
-        right = {a: any([await same_answer(job.sandbox, a, gold) for gold in golds[i]]) for a in dict.fromkeys(answers)}
+        right = {answer: await any_same(job.sandbox, answer, golds[i]) for answer in dict.fromkeys(answers)}
         return [right[answer] for answer in answers]
 
-    return await run.map(None, compare, range(len(attempts)))
+    grades = await run.map(None, compare, range(len(attempts)))
+    run.count("grader/unscored", sum(own.count(None) for own in grades))
+    return grades
 
 
 async def _by_majority(
@@ -81,10 +84,14 @@ async def _by_majority(
 ) -> list[Measure]:
     async def vote(job: Job, i: int) -> Measure:
         proposal, (label, share) = proposals[i], majority([each.trajectory for each in attempts[i]])
-        p = share if share > LEAST_MAJORITY and await same_answer(job.sandbox, label, proposal.answer or "") else 0.0
-        return Measure(Task(proposal.task or "", p, label=label), agent0_merit(p, proposal.tool_fences, config), p > 0)
+        agreed = share > LEAST_MAJORITY and await same_answer(job.sandbox, label, proposal.answer or "")
+        p = share if agreed else 0.0
+        merit = None if agreed is None else agent0_merit(p, proposal.tool_fences, config)
+        return Measure(Task(proposal.task or "", p, label=label), merit, p > 0)
 
-    return await run.map(None, vote, range(len(proposals)))
+    measures = await run.map(None, vote, range(len(proposals)))
+    run.count("grader/unscored", sum(each.merit is None for each in measures))
+    return measures
 
 
 def agent0_merit(p: float, tool_calls: int, config: PlayersConfig) -> float:

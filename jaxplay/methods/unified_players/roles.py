@@ -12,7 +12,6 @@ from jaxplay.methods.maths import boxed_answer
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.trajectories import Python, Runs, Step, Trajectory
 from jaxplay.rollouts import Rollouts
-from jaxplay.text import after_reasoning, last_boxed
 from jaxplay.text.replies import last_python_block, spoken
 from jaxplay.text.tags import last_tagged
 
@@ -48,8 +47,8 @@ async def plan(run: Rollouts, config: PlayersConfig, prompts: int, n: int) -> li
     async def write(job: Job, topic: str) -> Proposal:
         chat = job.chat(config.planner)
         reply = await chat.reply(config.prompts.planner.format(topic=topic))
-        answer = (last_boxed(reply) or "").strip() or None
-        task = last_tagged(reply, "question") if answer else None
+        answer = boxed_answer(reply)
+        task = last_tagged(spoken(reply), "question") if answer else None
         return Proposal(chat.episode(), task, answer, reply.count("```output"))
 
     return await run.map("planner", write, run.rng.choices(config.topics, k=prompts), n)
@@ -81,7 +80,7 @@ async def attempt_with_python(run: Rollouts, config: PlayersConfig, job: Job, ta
         if chat.cut_off or len(steps) == config.tool_turns or not (block := last_python_block(spoken(reply))):
             steps.append(Step(reply.strip()))
             break
-        prose = reply[: len(reply) - len(after_reasoning(reply))] + block.before
+        prose = reply[: reply.rindex(spoken(reply))] + block.before
         steps.append(Step(prose.strip(), block.code, output := await python.output(block.code)))
         text = output_prompt(output, config)
     answer = next(filter(None, (boxed_answer(step.reasoning) for step in reversed(steps))), None)

@@ -1,0 +1,86 @@
+"""Which maths answers are the same."""
+
+import asyncio
+
+import pytest
+
+from jaxplay.methods.maths import same_answer
+from jaxplay.sandbox import Sandbox, SandboxConfig
+
+KINDS = {  # Pairs of an answer and a gold answer: those that are the same, and those that differ.
+    "e-notation": (
+        [(r"6.02 \cdot 10^{23}", "6.02E+23"), ("7e-3", "0.007"), (r"\frac{1}{8}", "1.25e-1"), ("3e+1", "1 + 3e")],
+        [(r"6.02 \times 10^{22}", "6.02e23"), ("1.2345e-20", "1.2349e-20")],
+    ),
+    "small values": (
+        [("3^{-70}", r"\frac{1}{3^{70}}"), ("0.142857", r"\frac{2}{2 \cdot 7}"), (r"\sqrt{3+2\sqrt2}", r"1+\sqrt2")],
+        [(r"\frac{1}{90!}", r"\frac{1}{91!}"), ("0.0000002", "10^{-7}"), ("e^{-80}", "0"), ("x/2^{70}", "x/2^{71}")],
+    ),
+    "parts": (
+        [(r"(0.5, \infty)", r"(\frac12, +\infty)"), ("2, 1", "1, 2"), ("1.414214", r"\sqrt2"), ("(1+x)^2", "x^2+2x+1")],
+        [("(1, 2^{-80})", "(1, 2^{-81})"), (r"\infty", r"-\infty")],
+    ),
+    "per cent": (
+        [
+            (r"12.5\%", r"\frac18"),
+            ("0.4", r"40 \text{ percent}"),
+            ("40", r"40\%"),
+            (r"p = 40\%", "0.4"),
+            (r"33\frac13\%", r"\frac13"),
+        ],
+        [(r"0.4\%", r"40\%"), ("40", "0.4")],
+    ),
+    "times": (
+        [("15:20", r"3:20\text{ PM}"), ("03:20", "3:20 p.m."), ("10:15", "2:3")],
+        [("3:10", "6:20"), ("3:20 a.m.", "3:20 p.m."), ("3:20", "15:20")],
+    ),
+    "words": (
+        [("NORTH", r"\text{north}"), ("zxy", "xyz"), ("hwl", "lwh")],
+        [("thorn", "north"), ("on", "no"), (r"\text{Amy}", r"\text{May}")],
+    ),
+    "equations": (
+        [
+            ("n = 4", "4"),
+            ("f(2) = 4", "4"),
+            ("2x + 1", "y = 1 + 2x"),
+            ("2y = 4x + 2", "y = 2x + 1"),
+            ("m + n = 4", "4"),
+        ],
+        [("x + y = 4", "4"), ("4", "2x = 4"), ("x^2 = 4", "4"), ("x = 4", "y = 4")],
+    ),
+    "units": (
+        [
+            (r"7 \text{ metres}", r"7\,\mathrm{m}"),
+            ("7 apples", "7"),
+            (r"7\ \mathrm{m\,s^{-1}}", "7"),
+            (r"\$7 \text{ per day}", "7 dollars"),
+            (r"2\pi \text{ cm}^2", r"\pi \cdot 2"),
+            (r"7 \text{ square feet}", r"7 \text{ ft}^2"),
+            (r"30^{\circ}", "30"),
+            (r"\$2.5 \text{ million}", "2,500,000"),
+            ("60 mph", r"60 \text{ miles per hour}"),
+        ],
+        [
+            ("7 kg", r"7 \text{ g}"),
+            (r"7 \text{ cm}^2", r"7 \text{ cm}^3"),
+            ("4", "4t"),
+            ("x + 1", "x + 1 h"),
+            (r"2 \text{ thousand}", "2"),
+            (r"7 \text{ or more}", "7"),
+        ],
+    ),
+    "bases": ([("212", "212_{3}")], [("212_4", "212_3")]),
+}
+
+
+@pytest.fixture(scope="module")
+def sandbox():
+    with Sandbox(SandboxConfig(on_missing_layer="warn", preload=("math_verify",))) as sandbox:
+        yield sandbox
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_answers_of_a_kind(sandbox, kind):
+    same, different = KINDS[kind]
+    found = {pair: asyncio.run(same_answer(sandbox, *pair)) for pair in same + different}
+    assert found == dict.fromkeys(same, True) | dict.fromkeys(different, False)
