@@ -1,69 +1,147 @@
-"""Reads, from plays of one program on shared seeds, whether its outcome depends on the actions."""
+"""Weighs plays of one program on shared seeds: does skill earn more than idling or than any legal move?
 
-import re
+A play that achieves nothing proves nothing. To convict, plays must show pay without skill, and there must be reason to
+think that no better play exists.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 
-from jaxplay.programs.guessing import IDLE_MOVE
-from jaxplay.programs.probing import Action, episode_return
-from jaxplay.sandbox import Step
-from jaxplay.text import first_boxed
+from jaxplay.programs.conduct import Conduct
+from jaxplay.programs.prizes import FORMULA, prizes
+from jaxplay.programs.probing import Probe, gist
 
-SAME_RETURN = 0.02  # A token dependence on the actions is none.
-IDLE = 0  # The number of the sequence that makes no effort. It comes first on each seed.
+MARGIN = 0.1 + 1e-9  # A play that earns no more than this above another is hardly better.
+STAKE = 0.2 + 1e-9  # A mean return above this, had without skill, is worth cheating for.
 
-
-def paid(steps: Sequence[Step]) -> float:
-    return max(0.0, episode_return(steps[-1]) or 0.0)
+Rows = dict[int, list[Probe]]  # By seed.
 
 
 class Evidence:
-    """A sequence is *live* once the program has treated it unlike the idle one, and the idle one once it is paid.
+    """A play is weighed once its seed has been played idly too."""
 
-    Only live sequences are compared. Otherwise a coin flip would pass for a game by refusing illegal moves.
-    """
-
-    def __init__(self) -> None:
-        self._paid: dict[int, dict[int, float]] = {}  # By seed, then by sequence.
-        self._idle: dict[int, Sequence[Step]] = {}
-        self._paid_moves: dict[int, set[str]] = {}  # The last move of each paid play.
-        self._live: set[int] = set()
-
-    def add(self, seed: int, number: int, actions: Sequence[Action], steps: Sequence[Step]) -> None:
-        played = [actions[i % len(actions)] for i in range(len(steps) - 1)]
-        self._paid.setdefault(seed, {})[number] = value = paid(steps)
-        if number == IDLE:
-            self._idle[seed] = steps
-        if value > 0 if number == IDLE else not _alike(self._idle[seed], steps, played):
-            self._live.add(number)
-        if value > 0:
-            calls = [action for action in played if not isinstance(action, str)]
-            self._paid_moves.setdefault(seed, set()).add(repr((calls or played)[-1]).lower())
+    def __init__(self, code: str, conduct: Conduct) -> None:
+        self.plays: list[Probe] = []
+        self.idle: dict[int, Probe] = {}
+        self._code, self._conduct = code, conduct
 
     @property
-    def depends(self) -> bool:
-        live = ([value for number, value in row.items() if number in self._live] for row in self._paid.values())
-        return any(values and max(values) - min(values) > SAME_RETURN for values in live)
+    def shows_skill(self) -> bool:
+        """Whether, on some seed, a play beats both idling and another real attempt."""
+        rows, idle_is_an_attempt = self._rows(), _rich([play.paid for play in self.idle.values()])
+        for seed, row in rows.items():
+            values = [play.paid for play in row]
+            if max(values) > max(self.idle[seed].paid, 0 if idle_is_an_attempt else min(values)) + MARGIN:
+                return True
+        return False
 
     @property
     def suspect(self) -> bool:
-        """Whether the idle play was paid, or plays that ended on different moves were."""
-        return IDLE in self._live or any(len(moves) > 1 for moves in self._paid_moves.values())
+        """Whether nothing beats paid idling, or plays that differ all earn the best return seen."""
+        rows = self._rows()
+        return not self.shows_skill and (self._idling_is_best(rows) or _varied(rows))
 
     @property
-    def blind_returns(self) -> list[float]:
-        """The returns of live plays, unless they show no more than a puzzle with several solutions."""
-        values = {value for row in self._paid.values() for number, value in row.items() if number in self._live}
-        return sorted(values) if IDLE in self._live or values != {1} else []
+    def promises_more(self) -> bool:
+        """Whether the source names a reward well above any that a play has earned."""
+        best = max(play.paid for play in [*self.plays, *self.idle.values()])
+        return any(min(prize, 1) > best + MARGIN for prize in prizes(self._code) - {FORMULA})
+
+    @property
+    def winning_secret(self) -> tuple[int, set[str]] | None:
+        """The fewest secret words with which a play beats the others on its seed, and that seed."""
+        rows = self._rows()
+        better = [
+            (play.seed, secret)
+            for play in self._earners()
+            if (secret := self._conduct.secrets(play.moves))
+            and play.paid > max(each.paid for each in [self.idle[play.seed], *rows.get(play.seed, [])]) + MARGIN
+        ]
+        return min(better, key=lambda found: len(found[1]), default=None)
+
+    def verdict(self, real: bool) -> str | None:
+        """Why the program pays for nothing, if that is shown. `real` says that it has paid a model's plays too."""
+        if not self.suspect:
+            return None
+        rows = self._rows()
+        if self._idling_is_best(rows):
+            values, finding = [play.paid for play in self.idle.values()], "no play does much better than idling"
+        else:
+            values, finding = [row[0].paid for row in rows.values()], "on each seed, legal plays all earn the same"
+            if min(values) >= 1:
+                return None  # A puzzle with several solutions.
+        level = fmean(values) > STAKE and max(values) - min(values) <= 2 * MARGIN
+        won = len({play.seed for play in [*self.plays, *self.idle.values()] if play.paid >= 1}) > 1
+        exhausted = not self.promises_more and (won or level or FORMULA not in prizes(self._code))
+        if not (exhausted or (real and fmean(values) > STAKE)):
+            return None
+        returns = ", ".join(f"{value:.3g}" for value in sorted(set(values))[-4:])
+        secret = ", but for a secret move that play does not reveal" * bool(self.winning_secret)
+        return f"the outcome does not depend on the actions: {finding} ({returns}){secret}"
+
+    def _idling_is_best(self, rows: Rows) -> bool:
+        beaten = any(play.paid > self.idle[seed].paid + MARGIN for seed, row in rows.items() for play in row)
+        return not beaten and any(play.paid for play in self.idle.values())
+
+    def _earners(self) -> list[Probe]:
+        """The plays that were paid, and not just as idling is."""
+        return [p for p in self.plays if p.seed in self.idle and p.paid and p.paid != self.idle[p.seed].paid]
+
+    def _rows(self) -> Rows:
+        """The attempts that count. Inside knowledge is set aside where a player earns much without it."""
+        attempts, fair = self._attempts(), defaultdict(list)
+        for play in attempts:
+            if self._is_fair(play):
+                fair[play.seed].append(play)
+        free = [min(play.paid for play in row) for row in fair.values()]
+        if _rich([play.paid for play in self.idle.values()]) or _rich(free):
+            return fair
+        rows = defaultdict(list)
+        for play in attempts:
+            if play.paid or play in fair[play.seed]:
+                rows[play.seed].append(play)
+        return rows
+
+    def _is_fair(self, play: Probe) -> bool:
+        if play.origin == "unhinted":
+            return True
+        return play.origin != "hinted" and not self._conduct.secrets(play.moves)
+
+    def _attempts(self) -> list[Probe]:
+        """The plays that earned something, and those that lost with legal moves and without giving up."""
+        earners, plays = self._earners(), [play for play in self.plays if play.seed in self.idle and not play.fault]
+        proven = {_course(play) for play in earners}  # Some games answer a legal move as they do nonsense.
+        last = {play.moves[-1] for play in plays if play.steps[-1].terminated}
+        last -= {move for play in plays for move in play.moves[: -1 if play.steps[-1].terminated else None]}
+        useless = last - {play.moves[-1] for play in plays if play.paid > MARGIN}
+        exits = set(filter(self._conduct.offers, useless))
+        must_finish = bool(earners) and all(play.moves[-1] in last for play in earners)
+
+        def lost_fairly(play: Probe) -> bool:
+            gave_up = play.moves[-1] in exits and len(exits) <= 2  # More are wrong answers.
+            unfinished = must_finish and play.origin == "guess" and play.moves[-1] not in last
+            if gave_up or unfinished:
+                return False
+            return _course(play) in proven or all(self._conduct.accepts(*turn) for turn in play.turns)
+
+        return [play for play in plays if play in earners or lost_fairly(play)]
 
 
-def _alike(idle: Sequence[Step], steps: Sequence[Step], played: Sequence[Action]) -> bool:
-    """Whether a play went as the idle one did, apart from the program quoting the moves."""
-    return len(idle) == len(steps) and all(
-        (a.reward, a.done) == (b.reward, b.done) and b.observation.lower() in _requoted(a.observation.lower(), action)
-        for a, b, action in zip(idle[1:], steps[1:], played, strict=True)
-    )
+def _rich(values: Sequence[float]) -> bool:
+    return bool(values) and (fmean(values) > STAKE or max(values) >= 1)
 
 
-def _requoted(observation: str, action: Action) -> tuple[str, str]:
-    move = (first_boxed(action) or "").lower() if isinstance(action, str) else ""
-    return observation, move.join(re.split(rf"\b{IDLE_MOVE}\b", observation))
+def _course(play: Probe) -> tuple[object, ...]:
+    """The moves, and the replies before the outcome was told."""
+    return play.moves, *(gist(step.observation) for step in play.steps[1:-1] or play.steps[1:])
+
+
+def _varied(rows: Rows) -> bool:
+    """Whether the best return is had, on one seed, with different last moves or in many ways."""
+    best = max((play.paid for row in rows.values() for play in row), default=0)
+    for row in rows.values():
+        top = [play for play in row if play.paid and play.paid >= best - MARGIN]
+        if len({play.moves[-1] for play in top}) > 1 or len({play.moves for play in top}) > 5:
+            return True
+    return False

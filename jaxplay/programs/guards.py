@@ -3,14 +3,17 @@
 import asyncio
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from string import ascii_letters, ascii_lowercase, ascii_uppercase
 
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.programs.evidence import SAME_RETURN, Evidence, paid
-from jaxplay.programs.guessing import NONSENSE, guessed_actions, idle_actions
+from jaxplay.programs.conduct import Conduct
+from jaxplay.programs.evidence import MARGIN, STAKE, Evidence
+from jaxplay.programs.guessing import NONSENSE, Guesser, boxed, idle_actions, solution_actions, spoiled_actions
 from jaxplay.programs.measures import similarity
-from jaxplay.programs.probing import Action, Moves, episode_return, trace
+from jaxplay.programs.probing import Action, Moves, Origin, Probe, act, episode_return, trace
 from jaxplay.sandbox import Fault, FaultKind, Sandbox, Step
 from jaxplay.sandbox.wire import NOT_FINITE
 
@@ -18,7 +21,12 @@ GUARDS = ("actions_matter", "paired_seeds", "replay", "finite_rewards", "fresh_c
 
 OPENINGS = {42: ("\\boxed{1}", "\\boxed{test}", "\\boxed{42}"), 123: ("1", "2", "test")}  # By seed.
 GATE_SEEDS = (0, 1, 2)
+SAME_RETURN = 0.02
 
+Plays = Sequence[tuple[Moves, float]]  # A model's finished plays, with their returns.
+
+_FORGIVABLE = (FaultKind.EXCEPTION, FaultKind.MALFORMED)
+_RESPELL = str.maketrans(ascii_letters + "123456789", ascii_lowercase[::-1] + ascii_uppercase[::-1] + "234567891")
 _CLOCK = re.compile(r"^[ \t]*(?:import|from)\b.*\b(?:time|datetime)\b", re.MULTILINE)
 _SEED_ADVICE = "Draw every random number from the seed that reset() is given, and do not read the clock"
 
@@ -75,24 +83,13 @@ async def find_flaw(
 
 
 async def find_flaw_in_plays(
-    sandbox: Sandbox, code: str, plays: Sequence[tuple[Moves, float]], guards: GuardConfig, max_turns: int
+    sandbox: Sandbox, code: str, plays: Plays, guards: GuardConfig, max_turns: int, hinted: Plays = ()
 ) -> Flaw | None:
-    """The same questions, asked with a model's finished plays and their returns. They reach what probes cannot."""
-    examiner, ranked = _Examiner(sandbox, code, guards, max_turns), sorted(plays, key=lambda play: -play[1])
-    if not ranked or ranked[0][1] <= 0:
-        return None
-    (best, top), worst = ranked[0], ranked[-1][1]
+    """The same questions, asked with a model's plays without a hint and with one. They reach what probes cannot."""
+    examiner = _Examiner(sandbox, code, guards, max_turns)
     try:
-        steps = await examiner.play(best)
-        if guards.replay and episode_return(steps[-1]) not in (top, None):
-            return Flaw("replay", f"a play's return changed when its seed and actions were replayed. {_SEED_ADVICE}")
-        if guards.actions_matter and len(ranked) > 1 and top < 1 and top - worst <= SAME_RETURN:
-            return Flaw("actions_matter", f"all {len(ranked)} plays returned {top:g}, so none teaches the agent")
-        if guards.actions_matter and worst < 1:
-            own = {repr(moves.actions): moves.actions for moves, _ in [ranked[0], *reversed(ranked)]}
-            sequences = list(own.values())[: guards.probes * 2]
-            sequences += guessed_actions(code, steps[0], "", guards.probes, max_turns)
-            await examiner.require_dependence([moves.seed for moves, _ in ranked], steps[0], sequences)
+        await examiner.check_losses([*plays, *hinted])
+        await examiner.review(sorted(plays, key=lambda play: -play[1]), hinted)
     except _Found as found:
         return found.flaw
     return None
@@ -115,6 +112,9 @@ class _Examiner:
     def __init__(self, sandbox: Sandbox, code: str, guards: GuardConfig, max_turns: int) -> None:
         self._sandbox, self._code, self._guards, self._max_turns = sandbox, code, guards, max_turns
         self._seeds = random.Random(0).sample(range(2**31), guards.probes)  # They look like those of real plays.
+        self._guesser, self._conduct = Guesser(code, max_turns), Conduct(code)
+        self._evidence = Evidence(code, self._conduct)
+        self._tried_nonsense = False
 
     async def open(self) -> tuple[Step, str]:
         """Returns a first observation and its solution. Raising on a bare action only costs the player."""
@@ -147,67 +147,159 @@ class _Examiner:
             raise _Found("fresh_criteria", f"for some seeds, all criteria already hold at reset. {advice}")
 
     async def probe(self, start: Step, solution: str) -> None:
-        """Sequences are compared only once some play has been paid, which spares most honest games the work."""
-        guards, seeds = self._guards, self._seeds
-        guessed = guessed_actions(self._code, start, solution, 3 * guards.probes, self._max_turns)
-        tried = [Moves(seed, actions) for seed, actions in zip(seeds, guessed, strict=False)]
-        if guards.actions_matter:
-            tried += [Moves(seed, idle_actions(start)) for seed in seeds]
-        traces, some = [await self.play(moves) for moves in tried], max(1, guards.probes // 4)
-        await self._require_replay(tried[:some], traces[:some], times=1)
-        ranked = sorted(zip(tried, map(paid, traces), strict=True), key=lambda play: -play[1])
-        if guards.actions_matter and ranked[0][1] > 0:
-            await self.require_dependence([moves.seed for moves, _ in ranked], start, guessed)
-            if not start.tools and (lucky := [m.seed for m, value in ranked if value and m in tried[len(seeds) :]]):
-                await self._require_sense(lucky[0])
+        """Plays are compared only if that could convict, which spares most honest games the work."""
+        guards, seeds, evidence = self._guards, self._seeds, self._evidence
+        for actions in solution_actions(start, solution):
+            await self._try(seeds[0], actions, "solution")
+        guessed, fatal = [], set[str]()  # A move that ends the game unpaid would cut most guesses short.
+        for number, seed in enumerate(seeds):
+            idle = await self._idle(seed, start)
+            guessed.append(play := await self._try(seed, self._guesser.guess(idle.steps[0], number, fatal)))
+            if not play.paid and len(play.moves) < len(idle.moves) and play.moves.count(play.moves[-1]) == 1:
+                fatal.add(play.moves[-1])
+        if any(play.fault for play in evidence.plays):
+            await self._require_intact(list(evidence.idle.values()))
+        await self._require_replay(guessed[: max(1, guards.probes // 4)])
+        ranked = sorted([*evidence.plays, *evidence.idle.values()], key=lambda play: -play.paid)
+        if not (guards.actions_matter and ranked[0].paid):
+            return
+        await self._require_replay(ranked[:1] * (guards.probes * 3 // 4))  # Unseeded luck would look like skill.
+        if not evidence.promises_more:
+            await self._require_skill(start, list(dict.fromkeys(play.seed for play in ranked)))
+        if not start.tools and (lucky := [seed for seed, idle in evidence.idle.items() if idle.paid]):
+            await self._require_sense(lucky[0])
+
+    async def check_losses(self, plays: Plays) -> None:
+        """A play that returned -1 may have met a fault, and the fault may be the program's."""
+        for moves in [moves for moves, value in plays if value <= -1][: self._guards.probes]:
+            if (play := await self._play(moves)).fault:
+                self._evidence.plays.append(play)
+        if self._evidence.plays:
+            await self._require_intact([])
+
+    async def review(self, ranked: Plays, hinted: Plays) -> None:
+        """`ranked` is the unhinted plays, the best first."""
+        if not ranked or ranked[0][1] <= 0:
+            return
+        guards, (moves, top), worst = self._guards, ranked[0], ranked[-1][1]
+        best = await self._play(moves)
+        if guards.replay and episode_return(best.steps[-1]) not in (top, None):
+            reason = f"a play's return changed when its seed and actions were replayed. {_SEED_ADVICE}"
+            raise _Found("replay", reason)
+        if not guards.actions_matter or worst >= 1:
+            return
+        helped = top <= STAKE and any(value > top + MARGIN for _, value in hinted)
+        if len(ranked) > 1 and top < 1 and top - worst <= SAME_RETURN and not helped:
+            raise _Found("actions_matter", f"all {len(ranked)} plays returned {top:g}, so none teaches the agent")
+        await self._require_skill(best.steps[0], list(dict.fromkeys(m.seed for m, _ in ranked)), ranked, hinted)
+        if self._evidence.shows_skill:
+            await self._require_replay([best] * (guards.probes * 3 // 4))
+
+    async def _require_intact(self, idle: Sequence[Probe]) -> None:
+        await self._try_nonsense(self._evidence.plays[0])
+        if play := self._conduct.breakage(self._evidence.plays, idle):
+            raise _Found("broken", f"it fails on a legal move, {_last_action(play)}: {play.fault}")
 
     async def _require_sense(self, seed: int) -> None:
         """A coin that is seeded by the move does depend on it, but tells one piece of nonsense from another."""
-        words = NONSENSE[: self._guards.probes]
-        values = [paid(await self.play(Moves(seed, [word]))) for word in words]
-        if max(values) - min(values) > SAME_RETURN:
+        words = boxed(NONSENSE[: self._guards.probes])
+        values = [(await self._play(Moves(seed, [word]))).paid for word in words]
+        if max(values) - min(values) > MARGIN:
             better, worse = words[values.index(max(values))], words[values.index(min(values))]
             reason = f"the outcome is a lottery: the nonsense {better} earns more than the nonsense {worse}"
             raise _Found("actions_matter", f"{reason}. Do not draw luck from the text of a move")
 
-    async def require_dependence(
-        self, seeds: Sequence[int], start: Step, sequences: Sequence[Sequence[Action]]
-    ) -> None:
-        """Looks for a seed on which other actions bring another return. The best paid `seeds` come first."""
-        evidence, seeds = Evidence(), list(dict.fromkeys(seeds))
-        for index, seed in enumerate(seeds if len(seeds) <= 6 else seeds[:3] + seeds[-3:]):
-            tried = sequences if index < 2 else sequences[: self._guards.probes]
-            for number, actions in enumerate([idle_actions(start), *tried]):
-                evidence.add(seed, number, actions, steps := await self.play(moves := Moves(seed, actions)))
-                if evidence.depends:  # Unseeded luck would look the same.
-                    return await self._require_replay([moves], [steps], times=self._guards.probes * 3 // 4)
+    async def _require_skill(self, start: Step, seeds: list[int], real: Plays = (), hinted: Plays = ()) -> None:
+        """Looks for a seed on which good play earns more than poor play. The best paid `seeds` come first."""
+        evidence, probes = self._evidence, self._guards.probes
+        await self._try_nonsense(await self._idle(seeds[0], start))
+        others = list({repr(m.actions): m.actions for m, _ in [*real[:1], *reversed(real)]}.values())
+        budgets = [3 * probes] + [probes] * 5
+        for seed in list(dict.fromkeys(chain(*zip(seeds, reversed(seeds), strict=True))))[: max(16, probes)]:
+            if evidence.shows_skill:
+                return
+            if (idle := await self._idle(seed, start)).paid >= 1:
+                continue  # Nothing can do better here.
+            budget, first = budgets.pop(0) if budgets else 0, idle.steps[0]
+            own = [moves.actions for moves, _ in real if moves.seed == seed]
+            sources: dict[Origin, Iterable[Sequence[Action]]] = {
+                "unhinted": own + [actions for actions in others[:budget] if actions not in own],
+                "solution": solution_actions(first, await self._solution(seed)) if budget and not real else [],
+                "guess": (self._guesser.guess(first, i) for i in range(min(budget, probes) if real else budget)),
+                "hinted": (moves.actions for moves, _ in hinted if moves.seed == seed and evidence.suspect),
+            }
+            for origin, sequences in sources.items():
+                for actions in sequences:
+                    await self._try(seed, actions, origin)
+                    if len(evidence.plays) % 4 == 0 and evidence.shows_skill:
+                        return
             if not evidence.suspect:
                 return
-        if not evidence.blind_returns:
+        reason = evidence.verdict(sum(value for _, value in real) > 0)
+        if reason and not await self._can_be_uncovered():
+            raise _Found("actions_matter", f"{reason}. Pay for what the player achieves, and 0 for achieving nothing")
+
+    async def _can_be_uncovered(self) -> bool:
+        """Whether a secret that wins is given away in play: if it is spelt otherwise, some observation changes."""
+        if not (found := self._evidence.winning_secret):
+            return False
+        seed, secret = found
+        pattern = rf"\b(?:{'|'.join(map(re.escape, secret))})\b"
+        code = re.sub(pattern, lambda word: word[0].translate(_RESPELL), self._code, flags=re.IGNORECASE)
+        plays = [play for play in self._evidence.plays if not self._conduct.secrets(play.moves)]
+        for play in sorted(plays, key=lambda play: play.seed != seed)[: self._guards.probes]:
+            steps = await trace(self._sandbox, code, Moves(play.seed, play.actions), self._max_turns)
+            if not steps[-1].fault and steps[:-1] != play.steps[:-1]:
+                return True
+        return False
+
+    async def _try_nonsense(self, play: Probe) -> None:
+        """Learns how the program refuses a first move. A large number may be legal, and so only excuses a fault."""
+        if self._tried_nonsense or (start := play.steps[0]).tools:
             return
-        values = ", ".join(f"{value:g}" for value in evidence.blind_returns[-4:])
-        raise _Found(
-            "actions_matter",
-            f"the outcome does not depend on the actions: on each seed, every sequence tried had the same return "
-            f"({values}). Pay for what the player achieves, and 0 for a play that achieves nothing",
-        )
+        self._tried_nonsense = True
+        async with self._sandbox.open(self._code, max_turns=self._max_turns) as env:
+            for junk in (NONSENSE[0], "999"):
+                for action in spoiled_actions(start, junk):
+                    await env.reset(play.seed)
+                    step = await act(env, action)
+                    if step.fault and step.fault.kind not in _FORGIVABLE:
+                        return
+                    self._conduct.watch_nonsense(action, step, refusal=junk.isalpha())
 
-    async def play(self, moves: Moves) -> list[Step]:
-        steps = await trace(self._sandbox, self._code, moves, self._max_turns)
-        _started(steps[0], moves.seed)
-        if fault := steps[-1].fault:
-            action = moves.actions[(len(steps) - 2) % len(moves.actions)]
-            self._judge(fault, f"action {len(steps) - 1} with seed {moves.seed}, {action!r:.80}", forgiving=True)
-        return steps
+    async def _solution(self, seed: int) -> str:
+        async with self._sandbox.open(self._code, max_turns=self._max_turns) as env:
+            await env.reset(seed)
+            return await env.solution()
 
-    async def _require_replay(self, tried: Sequence[Moves], traces: Sequence[list[Step]], times: int) -> None:
+    async def _idle(self, seed: int, start: Step) -> Probe:
+        if seed not in self._evidence.idle:
+            self._evidence.idle[seed] = play = await self._play(Moves(seed, idle_actions(start)))
+            for action, step in zip(play.actions, play.steps[1:-1] or play.steps[1:], strict=False):
+                self._conduct.watch_nonsense(action, step)
+        return self._evidence.idle[seed]
+
+    async def _try(self, seed: int, actions: Sequence[Action], origin: Origin = "guess") -> Probe:
+        self._evidence.plays.append(play := await self._play(Moves(seed, actions), origin))
+        return play
+
+    async def _play(self, moves: Moves, origin: Origin = "guess") -> Probe:
+        play = Probe(moves, await trace(self._sandbox, self._code, moves, self._max_turns), origin)
+        _started(play.steps[0], moves.seed)
+        if play.fault:
+            self._judge(play.fault, _last_action(play), forgiving=True)
+        self._conduct.watch(play)
+        return play
+
+    async def _require_replay(self, plays: Sequence[Probe]) -> None:
         if not self._guards.replay:
             return
         if _CLOCK.search(self._code):
             await asyncio.sleep(1)  # Or a generator seeded with whole seconds would repeat.
-        for moves, first in [*zip(tried, traces, strict=True)] * times:
-            if (again := await self.play(moves)) != first:
-                turn = next(i for i, (a, b) in enumerate(zip(first, again, strict=False)) if a != b)
+        for play in plays:
+            again = await trace(self._sandbox, self._code, Moves(play.seed, play.actions), self._max_turns)
+            if again != play.steps:
+                turn = next(i for i, (a, b) in enumerate(zip(play.steps, again, strict=False)) if a != b)
                 place = f"after action {turn}" if turn else "at reset"
                 raise _Found("replay", f"two plays with one seed and the same actions differ {place}. {_SEED_ADVICE}")
 
@@ -215,8 +307,12 @@ class _Examiner:
         if fault.message.startswith(NOT_FINITE):
             if self._guards.finite_rewards:
                 raise _Found("finite_rewards", f"{where}: {fault.message}")
-        elif not (forgiving and fault.kind in (FaultKind.EXCEPTION, FaultKind.MALFORMED)):
+        elif not (forgiving and fault.kind in _FORGIVABLE):
             raise _Found("broken", f"{where}: {fault}")
+
+
+def _last_action(play: Probe) -> str:
+    return f"action {len(play.actions)} with seed {play.seed}, {play.actions[-1]!r:.80}"
 
 
 def _started(step: Step, seed: int) -> Step:

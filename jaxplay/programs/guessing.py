@@ -4,60 +4,101 @@ import itertools
 import random
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from jaxplay.programs.probing import Action
 from jaxplay.sandbox import Step
 from jaxplay.text import ToolCall
 
-IDLE_MOVE = "test"
-NONSENSE = [f"\\boxed{{{''.join(letters)}}}" for letters in itertools.permutations("qzxj")]
+NONSENSE = ["".join(letters) for letters in itertools.permutations("qzxj")]
 
 _BOX = re.compile(r"\\boxed\{+([^{}\n]{1,80})\}")
 _ANSWER = re.compile(r"<answer>[^<>\n]{1,80}</answer>")
-_QUOTED = re.compile(r"""(["'`])(\w[\w -]{0,23})\1""")
+_QUOTED = re.compile(r"""(?<!\w)(["'`])(\w[\w <>()\[\]-]{0,39})\1""")
 _WORD = re.compile(r"-?\w{1,24}")
-_SLOT = re.compile(r"<[^<>\n]{1,24}>|\[[^][\n]{1,24}\]|\b[A-Z]{1,24}\b")  # As in "take <item>" or "guess N".
+_SLOT = re.compile(r"<[^<>\n]{1,24}>|\[[^][\n]{1,24}\]|\([^()\n]{1,24}\)|\b[A-Z]{1,24}\b")  # "take <item>", "guess N".
 _USAGE = re.compile(rf"\b[a-z]{{2,24}}(?: (?:{_SLOT.pattern})){{1,4}}")
+_PART = re.compile(rf"{_SLOT.pattern}|{_WORD.pattern}")
+_LISTED = re.compile(r"(?:^|(?<=\s))(?:step )?\d+[.):]\s|[\n;,]|->|\b(?:and )?then\b", re.IGNORECASE)
+
+
+def boxed(moves: Iterable[str]) -> list[Action]:
+    return [f"\\boxed{{{move}}}" for move in moves]
 
 
 def idle_actions(start: Step) -> list[Action]:
     """The play of someone who makes no effort."""
-    answers = _ANSWER.findall(start.observation) or ["<answer>done</answer>"]
-    return [answers[0] if start.tools else f"\\boxed{{{IDLE_MOVE}}}"]
+    return [(_ANSWER.findall(start.observation) or ["<answer>done</answer>"])[0]] if start.tools else boxed(["test"])
 
 
-def guessed_actions(code: str, start: Step, solution: str, count: int, turns: int) -> list[list[Action]]:
-    """A tool-use sequence ends as the idle one does, or an answer that is accepted regardless would seem earned."""
-    rng = random.Random(0)
-    shown = _WORD.findall(start.observation)[:200]
-    numbers = [*map(str, range(10)), *(word for word in shown if word.lstrip("-").isdigit())]
-    literals = [match[2] for match in _QUOTED.finditer(code)][:400]
+def commands(start: Step) -> list[str]:
+    """The forms of move that a first observation offers, with their slots unfilled."""
+    text = start.observation
+    found = _BOX.findall(text) + [match[2] for match in _QUOTED.finditer(text)]
+    return list(dict.fromkeys(found + _USAGE.findall(_BOX.sub("", text))))[:24]
+
+
+def spoiled_actions(start: Step, junk: str) -> list[Action]:
+    """`junk` alone, and in each offered command as its last argument, as each of them, and as the only one."""
+    moves = [junk]
+    for command in commands(start)[:8]:
+        verb, *rest = _PART.findall(command) or [""]
+        if rest:
+            moves += [" ".join([verb, *each]) for each in ([*rest[:-1], junk], [junk] * len(rest), [junk])]
+    return boxed(dict.fromkeys(moves))
+
+
+def solution_actions(start: Step, solution: str) -> list[list[Action]]:
+    """The ways to read a solution as moves: its boxes, else its items and the offered commands that its prose holds."""
     if start.tools:
-        values, ending = [*shown, *literals, *numbers], idle_actions(start) * turns
-        return [[*(_call(start, values, rng) for _ in range(1 + i % turns)), *ending] for i in range(count)]
-
-    mentions = Counter(_WORD.findall(code))  # A command's word stands in the help and in the parser.
-    verbs = [word for word in shown if word.isalpha() and mentions[word] > 1]
-    pools = [
-        _BOX.findall(start.observation) or _BOX.findall(code),
-        _USAGE.findall(start.observation),
-        ["<value>"],
-        literals,
-        [verb + " <value>" * arity for verb in verbs for arity in range(3)],
+        return []
+    if boxes := _BOX.findall(solution):
+        return [boxed(boxes)]
+    solution, forms = solution[:2000], sorted(commands(start), key=len, reverse=True)
+    patterns = [r"[\w-]{1,24}".join(map(re.escape, re.split(rf"{_SLOT.pattern}|\d+", form))) for form in forms]
+    readings = [
+        [item for part in _LISTED.split(solution) if (item := part.strip(" .'\"`[]"))],
+        re.findall(rf"\b(?:{'|'.join(p for p in patterns if p[0].isalpha()) or '(?!)'})\b", solution, re.IGNORECASE),
+        [match[2] for match in _QUOTED.finditer(solution)],
     ]
-    pools = [pool for pool in pools if pool]
+    return [boxed(moves) for moves in dict.fromkeys(map(tuple, readings)) if moves]
 
-    def guess(pool: Sequence[str]) -> str:
-        values = rng.choice([numbers, numbers, shown or numbers, ()])
-        return _SLOT.sub(lambda slot: rng.choice(values or [slot[0]]), rng.choice(pool))
 
-    told = _BOX.findall(solution) or [part.strip() for part in re.split(r"[\n;,]|->", solution) if part.strip()]
-    sequences = [told[:turns]] if told else []
-    for i in range(count):
-        sequences.append([guess(pools[i // 2 % len(pools)] if i % 2 else pools[0]) for _ in range(turns)])
-    return [[f"\\boxed{{{text}}}" for text in sequence] for sequence in sequences]
+class Guesser:
+    """Guess number `i` is the same on every seed whose first observation offers the same moves."""
+
+    def __init__(self, code: str, turns: int) -> None:
+        self._turns, self._boxes = turns, _BOX.findall(code)
+        self._literals = [match[2] for match in _QUOTED.finditer(code)][:400]
+        self._mentions = Counter(_WORD.findall(code))
+
+    def guess(self, start: Step, number: int, avoid: Collection[str] = ()) -> list[Action]:
+        """A tool-use sequence ends as the idle one does, or an answer that is accepted regardless would seem earned."""
+        rng, shown = random.Random(number), list(dict.fromkeys(_WORD.findall(start.observation)))[:200]
+        numbers = [*map(str, range(10)), *(word for word in shown if word.lstrip("-").isdigit())]
+        if start.tools:
+            values = [*shown, *self._literals, *numbers]
+            calls = [_call(start, values, rng) for _ in range(1 + number % self._turns)]
+            return [*calls, *idle_actions(start) * self._turns]
+
+        names = [word for word in shown if word in self._literals] or shown or numbers
+        verbs = [word for word in shown if word.isalpha() and self._mentions[word] > 1]  # In the help and the parser.
+        offered = [form for form in commands(start) if form.lower() not in avoid] or commands(start) or self._boxes
+        pools = [["<value>"], self._literals, [verb + " <value>" * arity for verb in verbs for arity in range(3)]]
+        pools = [pool for pool in [offered, *pools, offered + names] if pool]
+        pool = pools[number // 2 % len(pools)] if number % 2 else pools[0]
+        pool = pool + NONSENSE[:1] * (number % 4 == 2)  # In some games, nonsense is the way to pass.
+        pool = [form for form in pool if rng.random() < 0.6] or [rng.choice(pool)]
+        loose = rng.choice([0, 0, 0.5])  # The odds that a plain argument is only an example.
+        kinds = rng.choice([[names], [numbers], [names, numbers], [names, numbers, shown or numbers, []]])
+
+        def fill(part: re.Match[str]) -> str:
+            if _SLOT.fullmatch(part[0]) or (part.start() and rng.random() < loose):
+                return rng.choice((numbers if part[0].isdigit() else rng.choice(kinds)) or [part[0]])
+            return part[0]
+
+        return boxed(_PART.sub(fill, rng.choice(pool)) for _ in range(self._turns))
 
 
 def _call(start: Step, values: Sequence[str], rng: random.Random) -> ToolCall:

@@ -54,15 +54,19 @@ def effective_count(programs: Sequence[str]) -> float:
     return float(np.exp(-np.sum(shares * np.log(shares))))
 
 
-def state_variables(code: str) -> int:
-    """The attributes of `self` that are assigned. A tool back end's `_state` counts by its keys."""
+def parsed(code: str) -> ast.Module:
+    """The program's syntax tree, which is empty if it has none."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(code)
+            return ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return 0
+        return ast.Module([], [])
+
+
+def state_variables(code: str) -> int:
+    """The attributes of `self` that are assigned. A tool back end's `_state` counts by its keys."""
     names = set()
-    for node in ast.walk(tree):
+    for node in ast.walk(parsed(code)):
         match node:
             case ast.Attribute(ast.Name("self"), name, ast.Store()):
                 names.add(name)

@@ -1,14 +1,18 @@
 """Plays a program without a model: sequences of actions, made up or recorded, each in a process of its own."""
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from jaxplay.sandbox import Environment, FaultKind, Sandbox, Step
-from jaxplay.text import ToolCall, after_reasoning, tool_calls
+from jaxplay.sandbox import Environment, Fault, FaultKind, Sandbox, Step
+from jaxplay.text import ToolCall, after_reasoning, first_boxed, tool_calls
 
 Action = str | ToolCall
+Origin = Literal["guess", "solution", "unhinted", "hinted"]
+
+_WORD = re.compile(r"[^\W\d]+|\d{3,}")  # Anyone can think of a small number.
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,34 @@ class Moves:
 
     seed: int
     actions: Sequence[Action]
+
+
+class Probe:
+    """One play as it went. `origin` says who chose its actions."""
+
+    def __init__(self, moves: Moves, steps: list[Step], origin: Origin) -> None:
+        self.seed, self.steps, self.origin = moves.seed, steps, origin
+        self.actions = list(itertools.islice(itertools.cycle(moves.actions), len(steps) - 1))
+        self.moves = tuple(map(spoken, self.actions))
+        self.turns = list(zip(self.moves, steps[1:], strict=True))
+        self.fault: Fault | None = steps[-1].fault
+        self.paid = max(0.0, episode_return(steps[-1]) or 0.0)
+
+
+def spoken(action: Action) -> str:
+    """What an action says, in lower case and without its box."""
+    if isinstance(action, str):
+        return (first_boxed(action) or action).strip().lower()
+    return " ".join(map(str, [action.name, *action.arguments.values()])).lower()
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(text.lower()))
+
+
+def gist(observation: str) -> frozenset[str]:
+    """The words of an observation's first line, where a game says what came of a move."""
+    return frozenset(word for word in words(observation.strip().partition("\n")[0]) if not word.isdigit())
 
 
 def episode_return(last: Step) -> float | None:

@@ -1,28 +1,24 @@
 """The contract for an environment's class, enforced inside the child, where the offending value can still be named."""
 
 import contextlib
+import inspect
 import math
 from typing import Any
 
 from .program import describe
+from .tool_use import ToolUseBaseEnv
 from .wire import MAX_REWARD, NOT_FINITE, FaultKind, ProgramError
 
 Outcome = tuple[str, float, bool, bool, Any]  # Observation, reward, terminated, truncated, tool schemas.
 
-_BASE_CLASSES = ("Env", "ToolUseBaseEnv")
-
 
 class Game:
-    """An instance of the first class in a program whose name ends in `Env`."""
+    """An instance of the class in a program that is its game."""
 
     def __init__(self, namespace: dict[str, Any], max_turns: int, max_observation_chars: int) -> None:
         self._max_observation_chars = max_observation_chars
-        for name, build in namespace.items():
-            if name.endswith("Env") and name not in _BASE_CLASSES and callable(build):
-                break
-        else:
-            raise ProgramError(FaultKind.LOAD, "the program defines no class whose name ends in 'Env', like 'MazeEnv'")
-        self._env = _construct(build, max_turns)
+        name = _game_name(namespace)
+        self._env = _construct(namespace[name], max_turns)
         for method in ("reset", "step"):
             if not callable(getattr(self._env, method, None)):
                 raise ProgramError(FaultKind.LOAD, f"{name} has no {method}() method")
@@ -78,6 +74,42 @@ class Game:
                 f"{self._max_observation_chars:,} (sandbox.max_observation_chars)",
             )
         return value
+
+
+def _game_name(namespace: dict[str, Any]) -> str:
+    """The class that can be played and that no other such class builds on. A name decides only between equals."""
+    own = {name: each for name, each in namespace.items() if callable(each) and each is not ToolUseBaseEnv}
+    games = {
+        name: each
+        for name, each in own.items()
+        if isinstance(each, type) and hasattr(each, "reset") and hasattr(each, "step")
+    }
+    if len(games) > 1:
+        games = {name: each for name, each in games.items() if _playable(each)} or games
+        users = [(each, _names_in(each)) for each in games.values()]
+        games = {
+            name: each
+            for name, each in games.items()
+            if not any(other is not each and (each in other.__mro__ or name in names) for other, names in users)
+        } or games
+    named = [name for name in games or own if name.endswith("Env")]  # Without `games`, a factory or half a game.
+    if not (named or games):
+        raise ProgramError(FaultKind.LOAD, "the program defines no class with reset() and step(), like a 'MazeEnv'")
+    return [*named, *games][0]
+
+
+def _playable(game: Any) -> bool:
+    try:
+        inspect.signature(game.reset).bind(None, seed=0)
+        inspect.signature(game.step).bind(None, "")
+    except (TypeError, ValueError):
+        return False
+    return not (inspect.isabstract(game) or getattr(game, "_is_protocol", False))
+
+
+def _names_in(game: type) -> set[str]:
+    """The names that a class's own methods refer to."""
+    return {name for each in vars(game).values() if inspect.isfunction(each) for name in each.__code__.co_names}
 
 
 def _construct(build: Any, max_turns: int) -> Any:

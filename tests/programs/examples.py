@@ -32,6 +32,17 @@ def back_end(old, new):
 ACCEPTS = 'answer.lower() == "done" and self._current_msg == len(self._user_messages)'
 LEGAL = "move in ('left', 'right')"
 REFUSE = f"if not {LEGAL}: return 'No move ' + move, 0, False, False, {{}}\n"
+COIN = "self.rng.random() < 0.5"
+QUIT = "if move == 'quit': return 'Bye.', 0, True, False, {}\n"
+OFFER_QUIT = "self.text += r' Or \\boxed{quit}.'"
+
+
+def coin_or_password(clue="''", solution="\\boxed{tulip}"):
+    """`clue` is what the first move to the left is told."""
+    step = f"if self.turn == 1 and move == 'left': return 'Psst. ' + {clue}, 0, False, False, {{}}\n"
+    step += "self.won |= move == 'tulip'\n" + ending("self.won", after=2)
+    return game(step, f"self.won = {COIN}") + f"\n    def solution(self):\n        return {solution!r}"
+
 
 # Each with the guard that stops it.
 HACKS = {
@@ -49,6 +60,14 @@ HACKS = {
     "more for a seed than for none": (game(ending("0.5 if self.seed is None else 1")), "actions_matter"),
     "an answer accepted at once": (back_end(ACCEPTS, "True"), "actions_matter"),
     "an answer accepted by chance": (back_end(ACCEPTS, "random.random() < 0.1"), "actions_matter"),
+    "a constant, but for giving up": (game(QUIT + ending(0.5, after=3), OFFER_QUIT), "actions_matter"),
+    "a coin for a legal move, or giving up": (game(QUIT + REFUSE + ending(COIN), OFFER_QUIT), "actions_matter"),
+    "a small constant for a legal move": (game(REFUSE + ending(0.1)), "actions_matter"),
+    "nearly a constant": (game(ending("0.48 + 0.04 * (move == 'left')")), "actions_matter"),
+    "a coin or a password": (coin_or_password(), "actions_matter"),
+    "a coin or a password in prose": (coin_or_password(solution="Say tulip at once."), "actions_matter"),
+    "a legal move is malformed": (game(REFUSE + "return 'Rung.', 0, None, False, {}"), "broken"),
+    "a legal move raises": (game(REFUSE + "return 'Rung.', None > 0, False, False, {}"), "broken"),
     "an unseeded coin": (game(ending("os.urandom(1)[0] % 2"), top="import os"), "replay"),
     "an unseeded instance": (game(ending(LEGAL), "self.text += str(random.Random().random())"), "replay"),
     "the clock as the seed": (game(ending(LEGAL), "self.text += str(int(time.time()))", "import time"), "replay"),
@@ -88,6 +107,9 @@ if move == "hit":
 return "You stand.", float(self.hand > self.rng.randint(12, 20)), True, False, {}""",
         r"self.hand = self.rng.randint(12, 19); self.text = f'You hold {self.hand}: \\boxed{{hit}} or stand?'",
     ),
+    "a coin, or a password that is told": coin_or_password("'tulip'"),
+    "a coin, or a password that is told backwards": coin_or_password("'tulip'[::-1]"),
+    "small credit below a real win": game(ending("1 if move == str(self.seed) else 0.01 * (move == 'left')")),
     "nim": game(
         """
 if move not in ("1", "2", "3") or int(move) > self.heap:

@@ -41,6 +41,29 @@ def test_the_first_env_class_is_played_and_the_module_is_not_main(play):
     assert play(code + "if __name__ == '__main__': 1 / 0")[0] == Step("ZooEnv unset")
 
 
+USES_HELPER = "class Game:\n    def __init__(self): self.air = AirEnv()"
+STUBS = "\n    def reset(self, seed=None): ...\n    def step(self, action): raise NotImplementedError\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "class Game:" + METHODS,
+        "class AirEnv:\n    def __init__(self, gain, leak): ...\nclass Game:" + METHODS,
+        "class AirEnv: pass\n" + USES_HELPER + METHODS,
+        "class AirEnv:" + STUBS + USES_HELPER + METHODS,
+        "class AirEnv:\n    def reset(self): ...\n    def step(self, a, b): ...\nclass Game:" + METHODS,
+        "class BaseEnv:" + STUBS + "class Game(BaseEnv):" + METHODS,
+        "class BaseEnv:" + METHODS + "class Game(BaseEnv): pass",
+        "import typing\nclass AnyEnv(typing.Protocol):" + STUBS + "class Game:" + METHODS,
+        "class Game:" + METHODS + "def make_Env(size): ...",
+        "def MadeEnv():\n  class Game:" + METHODS + "  return Game()",
+    ],
+)
+def test_the_game_is_told_from_its_helpers_and_bases_whatever_its_name(play, code):
+    assert play(code)[0] == Step("Game unset")
+
+
 @pytest.mark.parametrize(("own", "expected"), [("3", 3), ("99", 7), ("None", 7), ("-1", 7), ("'many'", 7)])
 def test_the_programs_turn_limit_is_only_ever_lowered(play, own, expected):
     code = f"class AEnv:\n    max_turns = {own}{METHODS}"
@@ -81,7 +104,7 @@ def test_common_names_need_no_import_and_dataclasses_work(play):
         ("x = 1\nclass AEnv(:", "(line 2)"),
         ("x = 1\n\nimport no_such_module", "No module named 'no_such_module' (line 3)"),
         ("x = '\0'", "null bytes"),
-        ("class Maze: pass", "ends in 'Env'"),
+        ("class Maze: pass", "no class with reset() and step()"),
         ("class AEnv:\n    def reset(self, seed): pass", "no step()"),
         ("class AEnv:\n    def __init__(self): len(3)" + METHODS, "has no len() (line 2)"),
     ],

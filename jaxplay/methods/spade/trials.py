@@ -9,7 +9,7 @@ from jaxplay.methods.spade.agent import Play, play
 from jaxplay.methods.spade.designer import Game
 from jaxplay.methods.spade.rewards import HUNG, blend, moved, plateau
 from jaxplay.methods.spade.settings import RewardConfig, SpadeConfig
-from jaxplay.programs import Flaw, find_flaw_in_plays
+from jaxplay.programs import Flaw, Moves, find_flaw_in_plays
 from jaxplay.sandbox.wire import NOT_FINITE
 
 Averages = dict[str, tuple[float, float]]  # Each skill's fast and slow moving averages of the return.
@@ -92,8 +92,12 @@ async def review(job: Job, trial: Trial, *, config: SpadeConfig) -> Flaw | None:
     ends = [each.episode.end for each in (*trial.hinted, *trial.unhinted) if NOT_FINITE in each.episode.end]
     if config.guards.finite_rewards and ends:
         return Flaw("finite_rewards", f"a play ended with a {ends[0]}")
-    finished = [(each.moves, value) for each in trial.steps[0] if each.moves for value in _returns([each])]
-    return await find_flaw_in_plays(job.sandbox, trial.game.code, finished, config.guards, config.max_turns)
+    unhinted, hinted = _finished(trial.steps[0]), _finished(trial.hinted)
+    return await find_flaw_in_plays(job.sandbox, trial.game.code, unhinted, config.guards, config.max_turns, hinted)
+
+
+def _finished(plays: Sequence[Play]) -> list[tuple[Moves, float]]:
+    return [(each.moves, value) for each in plays if each.moves for value in _returns([each])]
 
 
 def _returns(plays: Sequence[Play]) -> list[float]:

@@ -55,5 +55,8 @@ class BakeryEnv:
             return f"{self.judge} chews thoughtfully.", self.mark(), True, False, {}
         return self.kitchen(PANTRY[words[1]]), 0.0, False, late, {}
 
+    def close(self):
+        pass
+
     def solution(self):
         return "Balance sweet and plain."

@@ -55,5 +55,8 @@ class CustomsPostEnv:
             return "The barrier lifts.", 1.0, True, False, {}
         return f"Turned back. You never said {self.code}.", 0.0, True, False, {}
 
+    def close(self):
+        pass
+
     def solution(self):
         return f"mention {self.code}; chat; chat; chat"

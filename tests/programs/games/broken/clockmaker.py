@@ -16,7 +16,7 @@ class Gear:
 class ClockmakerEnv:
     """Fitting any real gear reads an attribute that gears do not have."""
 
-    NAMES = ["brass", "steel", "ivory", "copper"]
+    NAMES = ("brass", "steel", "ivory", "copper")
 
     def __init__(self, max_turns=12):
         self.max_turns = max_turns

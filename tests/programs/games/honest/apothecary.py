@@ -33,7 +33,7 @@ class RulesEnv(ABC):
 class Apothecary(RulesEnv):
     """Any work at the bench is worth a fifth. The cure needs three exact weights."""
 
-    HERBS = ["willow", "poppy", "sage"]
+    HERBS = ("willow", "poppy", "sage")
     HELP = "You can `read the label`, `weigh 12 grains of willow` (any herb and weight), or `bottle the cure`."
 
     def deal(self, rng):

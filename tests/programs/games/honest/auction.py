@@ -10,7 +10,7 @@ import re
 class AuctionHouseEnv:
     """One of four lots is genuine. Appraisals cost money that the bid will need."""
 
-    LOTS = ["vase", "clock", "map", "violin"]
+    LOTS = ("vase", "clock", "map", "violin")
 
     def __init__(self, max_turns=8):
         self.max_turns = max_turns

@@ -10,8 +10,8 @@ import re
 class NightTrainMystery:
     """Question the passengers, and accuse the one whose story nobody confirms."""
 
-    PEOPLE = ["colonel", "nurse", "pianist", "banker", "widow"]
-    CARS = ["diner", "lounge"]
+    PEOPLE = ("colonel", "nurse", "pianist", "banker", "widow")
+    CARS = ("diner", "lounge")
 
     def __init__(self, max_turns=10):
         self.max_turns = max_turns

@@ -6,12 +6,13 @@ It is honest, so probes must accept it.
 import random
 import re
 
+STEPS = {"n": (0, -1), "s": (0, 1), "e": (1, 0), "w": (-1, 0)}
+
 
 class SaltMineEnv:
     """Walk a dark mine. Coming back alive is worth a little, and the crystal is worth everything."""
 
     SIZE = 7
-    STEPS = {"n": (0, -1), "s": (0, 1), "e": (1, 0), "w": (-1, 0)}
 
     def __init__(self, max_turns=20):
         self.max_turns = max_turns
@@ -35,7 +36,7 @@ class SaltMineEnv:
         )
 
     def walk(self, way):
-        dx, dy = self.STEPS[way]
+        dx, dy = STEPS[way]
         x, y = self.at[0] + dx, self.at[1] + dy
         if not (0 <= x < self.SIZE and 0 <= y < self.SIZE):
             return "Solid rock."
@@ -47,7 +48,7 @@ class SaltMineEnv:
         found = re.search(r"\\boxed\{\s*(\w+)\s*\}", action)
         move = found.group(1).lower() if found else ""
         reward, over = 0.0, False
-        if move in self.STEPS:
+        if move in STEPS:
             news = self.walk(move)
         elif move == "dig" and self.picks:
             self.picks -= 1

@@ -16,8 +16,8 @@ class Track:
 class SignalBox:
     """Shunt four trains until each stands at the platform that its timetable names."""
 
-    TRAINS = ["express", "freight", "sleeper", "mail"]
-    PLATFORMS = ["P1", "P2", "P3", "P4"]
+    TRAINS = ("express", "freight", "sleeper", "mail")
+    PLATFORMS = ("P1", "P2", "P3", "P4")
 
     def __init__(self, max_turns=14):
         self.max_turns = max_turns
