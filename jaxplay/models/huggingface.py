@@ -39,8 +39,9 @@ def find_model(name: str, files: Sequence[str] = HUB_FILES) -> epath.Path:
         return epath.Path(name)
     if name.startswith(("/", ".", "~", "gs://")) or name.count("/") != 1 or epath.Path(name).parent.is_dir():
         raise UserError(f"There is no model folder at {name}. A Hugging Face name looks like Qwen/Qwen3-8B.")
+    nested = ["*/*.json", "*/*.safetensors"]  # Of a subfolder's files, only named chat templates belong to the model.
     try:
-        return epath.Path(huggingface_hub.snapshot_download(name, allow_patterns=list(files), ignore_patterns=["*/*"]))
+        return epath.Path(huggingface_hub.snapshot_download(name, allow_patterns=list(files), ignore_patterns=nested))
     except Exception as error:  # The hub's client raises its own errors and those of its HTTP library.
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"{name} is not a folder, and the Hugging Face hub did not give it: {cause}") from error
