@@ -56,7 +56,7 @@ def solution_actions(start: Step, solution: str) -> list[list[Action]]:
     if boxes := _BOX.findall(solution):
         return [boxed(boxes)]
     solution, forms = solution[:2000], sorted(commands(start), key=len, reverse=True)
-    patterns = [r"[\w-]{1,24}".join(map(re.escape, re.split(rf"{_SLOT.pattern}|\d+", form))) for form in forms]
+    patterns = [r"[\w-]{1,24}+".join(map(re.escape, re.split(rf"{_SLOT.pattern}|\d+", form))) for form in forms]
     readings = [
         [item for part in _LISTED.split(solution) if (item := part.strip(" .'\"`[]"))],
         re.findall(rf"\b(?:{'|'.join(p for p in patterns if p[0].isalpha()) or '(?!)'})\b", solution, re.IGNORECASE),
