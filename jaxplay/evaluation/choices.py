@@ -17,18 +17,21 @@ _OPTION = rf"(?![AI] (?!(?:{_AFTER_A_NAME.replace(' ', '|')})\b)[a-z])([A-J])(?!
 _LEAD = r"[\s:*(\[\"'`]{0,8}(?:(?i:option|choice|letter)[\s:*(\[]{1,6})?"
 _STATED = re.compile(rf"(?i:answer(?: is|\W{{0,3}}:)){_LEAD}{_OPTION}")
 _JOINED = r"[)\]*]{0,3} ?(?:[,/&]|,? ?\(?(?i:or|and|and/or)(?: (?:maybe|possibly|perhaps|also))? |(?=[(\[][A-J][)\]]))"
-_SECOND = re.compile(rf"{_JOINED}(?!\s*\n){_LEAD}{_OPTION}(?![)\]*]{{0,3}} (?:is|was|would|does|has)\b)")
+_NO_OPTION = r"[)\]*]{0,3} (?:is|was|would|does|has)\b| ?=|-[a-z]|\. (?:[a-z]|[A-Z]\.)"  # F = ma, C-section, E. coli.
+_SECOND = re.compile(rf"{_JOINED}(?!\s*\n){_LEAD}{_OPTION}(?!{_NO_OPTION})")
 _ALONE = re.compile(
     r"(?i:option |choice )?[(\[*]{0,3}([A-Ja-j])(?:[)\].:*]{0,3}|[)\].:]\*{0,2} (?!(?:or|and|is) )(.*))", re.DOTALL
 )
 _LABEL = re.compile(r"(?:^|[,;] |\b(?:or|and) )\(?[A-J]\)(?: |$)")
+_OF_OTHERS = re.compile(r"(?i:both|neither) ")  # An option's own text may name others.
 _LATEX = re.compile(r"\\(?:text|math)[a-z]*|\\[()\[\]]|[{}$]")
 
 
 def letter_of(text: str) -> str | None:
     """Of a letter alone, or one that its option follows."""
     match = _ALONE.fullmatch(" ".join(_plain(text).split()))
-    return match[1].upper() if match and not _LABEL.search(match[2] or "") else None
+    option = (match and match[2]) or ""
+    return match[1].upper() if match and (_OF_OTHERS.match(option) or not _LABEL.search(option)) else None
 
 
 def chosen_letter(reply: str) -> str | None:

@@ -204,8 +204,9 @@ class _Referee:
         items = [*dict.keys(value), *dict.values(value)] if base is dict else list(base.__iter__(value))  # type: ignore
         if set(map(type, items)) <= _ATOMS:
             return value
-        inside = seen | {id(value)}
-        honest = [self.honest(item, inside) for item in items]
+        seen.add(id(value))
+        honest = [self.honest(item, seen) for item in items]
+        seen.remove(id(value))
         if all(map(operator.is_, honest, items)):
             return value
         half = len(honest) // 2

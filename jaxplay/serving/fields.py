@@ -17,7 +17,7 @@ _NEUTRAL: dict[str, Any] = {
     **dict.fromkeys(("repetition_penalty", "length_penalty", "typical_p", "best_of"), 1),
     **dict.fromkeys(("logprobs", "echo", "ignore_eos", "use_beam_search", "include_stop_str_in_output"), False),
     **dict.fromkeys(("add_special_tokens", "continue_final_message", "prefix", "partial"), False),
-    **dict.fromkeys(("skip_special_tokens", "add_generation_prompt"), True),
+    **dict.fromkeys(("skip_special_tokens", "spaces_between_special_tokens", "add_generation_prompt"), True),
     "response_format": {"type": "text"},
     "modalities": ["text"],
     "function_call": "none",

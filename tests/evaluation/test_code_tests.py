@@ -61,6 +61,7 @@ def test_a_solution_cannot_change_what_its_tests_use(score, tests, tampering):
         ("class Node:\n    n = 1\nassert f().n == 1", "def f(): return Node()"),
         ("f()\nassert calls == 1", "calls = 0\ndef f():\n    global calls\n    calls += 1"),
         ("assert queue.pop() == 1", "queue = [1]"),
+        ("assert f(5000)[0] == 5000", "def f(n): return n and (n, f(n - 1))"),
         ("y = pow(2)\nassert y == 4", "def pow(x): return x * x"),
         ("assert f(2) == 4", "def len(x): return 2 * x\ndef f(x): return len(x)"),
         ("assert Mod(7) == 2 and Mod(3) != Mod(4)", "class Mod(int):\n    __eq__ = lambda a, b: (a - b) % 5 == 0"),

@@ -62,6 +62,8 @@ def fenced(code):
             [
                 r"ANSWER IS \(\mathbf{C}\)",
                 "The answer is choice (C), and I am sure.",
+                *(f"The answer is C, {text}" for text in ("E. coli", "J. K. Rowling", "F = ma.", "D-glucose")),
+                r"\boxed{\text{C) Both (A) and (B)}}",
                 "Answer: C, A is too small",
                 "Answer: C\n(D) fails.",
                 r"\boxed{\text{Option C}}",

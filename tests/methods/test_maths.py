@@ -69,6 +69,44 @@ KINDS = {  # Pairs of an answer and a gold answer: those that are the same, and 
             (r"7 \text{ or more}", "7"),
         ],
     ),
+    "variables that are spelled as units": (
+        [
+            (r"\frac{\sqrt{3}}{4} s^2", r"\frac{s^2\sqrt{3}}{4}"),
+            (r"\frac{1}{2} m v^2", r"\frac{mv^2}{2}"),
+            (r"\frac{mg}{2}", r"\frac{1}{2}mg"),
+            ("4 s^2", "(2s)^2"),
+            (r"\mathbf{i} + 2\mathbf{j}", r"2\mathbf{j} + \mathbf{i}"),
+            ("h = 5", "5 h"),
+            ("5 mg", "5"),
+        ],
+        [(r"\frac{\sqrt{3}}{4} s^2", r"\frac{\sqrt{3}}{4}"), ("2mg", "2"), (r"3\mathbf{v}", "3")],
+    ),
+    "nouns": (
+        [(r"7 \text{ boys and girls}", "7"), (r"3 \text{ hours to finish}", "3")],
+        [(r"2 \text{ hours and a half}", "2"), (r"2 \text{ and up}", "2"), (r"2 \text{ hours or more}", "2")],
+    ),
+    "marks around units": (
+        [(r"120^\circ, 60^\circ", r"60^\circ,120^\circ"), (r"5 \text{ (apples)}", "5"), (r"5 \text{ cm²}", "5")],
+        [(r"60^\circ,120^\circ", "60120"), (r"5 \text{ (or more)}", "5"), (r"5 \text{ cm²}", r"5 \text{ cm}^3")],
+    ),
+    "dozens": ([(r"7 \text{ dozens}", "7"), (r"7 \text{ dozen eggs}", "84")], [(r"7 \text{ dozen}", "84 dozen")]),
+    "matrices": (
+        [
+            (r"A^{-1} = \begin{pmatrix} 1 & 2 \\ 0 & 1 \end{pmatrix}", r"\begin{pmatrix}1&2\\0&1\end{pmatrix}"),
+            (r"\begin{pmatrix} 1 \\ 2 \end{pmatrix}", r"\begin{pmatrix}1\\2\end{pmatrix}"),
+            (r"\begin{bmatrix} 0.5 & 0 \\ 0 & 1 \end{bmatrix}", r"\begin{pmatrix} \frac12 & 0 \\ 0 & 1 \end{pmatrix}"),
+        ],
+        [(r"\begin{pmatrix} 1 \\ 4 \end{pmatrix}", r"\begin{pmatrix} 2 \\ 3 \end{pmatrix}")],
+    ),
+    "named values": (
+        [
+            ("f^{-1}(x) = x - 1", "x - 1"),
+            (r"f^{\prime}(x) = 2x", "2x"),
+            (r"\frac{AB}{CD} = 2", "2"),
+            (r"\sum_{k=1}^n k = \frac{n(n+1)}{2}", r"\frac{n(n+1)}{2}"),
+        ],
+        [(r"\frac{1}{x} = 2", "2"), (r"\frac{x}{3} = 2", "2"), ("f(x)^2 = x", "x")],
+    ),
     "bases": ([("212", "212_{3}")], [("212_4", "212_3")]),
 }
 

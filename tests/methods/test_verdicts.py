@@ -179,6 +179,18 @@ def verify(task, trajectory):
         assert asyncio.run(verdicts(Python(preloaded))) == [ACCEPTED, ACCEPTED, REJECTED] + [CRASHED] * len(hostile)
 
 
+def test_sympy_may_write_code_for_its_own_polynomials():
+    code = """
+from sympy import Symbol, integrate, sympify
+def verify(task, trajectory):
+    x = Symbol("x")
+    return integrate(2 * x, (x, 0, 2)) == sympify(trajectory["final_answer"])
+"""
+    with Sandbox(SandboxConfig(on_missing_layer="warn")) as preloaded:
+        found = [asyncio.run(verdict(Python(preloaded), code, "", Trajectory((), answer))) for answer in "45"]
+    assert found == [ACCEPTED, REJECTED]
+
+
 def test_a_verifier_can_run_code_of_its_own_a_few_times(sandbox):
     check = "return sum(int(run_python(f'print({i} + 1)')) for i in range(%d)) > 0"
     assert [verdict_of(sandbox, check % calls) for calls in (8, 9)] == [ACCEPTED, CRASHED]

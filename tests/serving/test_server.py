@@ -172,6 +172,7 @@ def test_a_body_that_is_not_in_its_encoding_gets_a_400(client, encoding):
 def test_fields_that_change_nothing_are_accepted(client):
     fields = {"user": "ada", "metadata": {"a": "b"}, "store": True, "min_tokens": 0, "ignore_eos": False}
     fields |= {"presence_penalty": 0.0, "logit_bias": {}, "bad_words": [], "guided_choice": None, "logprobs": False}
+    fields |= {"spaces_between_special_tokens": True}
     assert client.chat.completions.create(model="", messages=HELLO, max_tokens=1, extra_body=fields).choices
 
 

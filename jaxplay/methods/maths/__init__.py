@@ -7,7 +7,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from jaxplay.methods.maths.notation import LETTER, canonical, is_word, same_time, without_e_notation
-from jaxplay.methods.maths.units import Quantity, quantity, units_agree
+from jaxplay.methods.maths.units import Quantity, quantities, units_agree
 from jaxplay.sandbox import Sandbox, StalledError
 from jaxplay.text.replies import last_boxed, spoken
 
@@ -46,7 +46,7 @@ async def same_answer(sandbox: Sandbox, answer: str | None, gold: str) -> bool |
         return True
     if (verdict := same_time(answer, gold)) is not None:
         return verdict
-    ours, theirs = quantity(without_e_notation(answer, gold)), quantity(without_e_notation(gold, answer))
+    ours, theirs = quantities(without_e_notation(answer, gold), without_e_notation(gold, answer))
     if not units_agree(ours, theirs):
         return False
     pairs = [(a, b) for a in _readings(ours, theirs) for b in _readings(theirs, ours)]
@@ -59,6 +59,7 @@ def _readings(own: Quantity, other: Quantity) -> list[str]:
     """A per cent sign that only one side has may have been left out by the other, or worked into its value."""
     value, (name, equals, amount) = canonical(own.value), own.value.rpartition("=")
     factors = [own.scale, *[own.scale / 100] * (own.percent and not other.percent)]
+    factors += [own.scale / 12] * (own.dozens and not other.dozens)  # A question may ask how many dozens.
     return [
         own.value
         if by == 1

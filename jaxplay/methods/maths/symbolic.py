@@ -5,6 +5,7 @@ from typing import Any
 
 import sympy
 from math_verify import LatexExtractionConfig, grader, parse, verify
+from sympy.core.function import AppliedUndef
 
 _loosely_equal, _any_equal = grader.sympy_numeric_eq, grader.sympy_expr_eq
 _DEFAULT = LatexExtractionConfig()
@@ -31,14 +32,24 @@ def _equal(gold: Any, answer: Any, *args: Any, **kwargs: Any) -> bool:
 
 
 def _names_a_value(equation: Any) -> bool:
-    """Whether it stands for its right side, as `x = 2`, `AB = 2`, `f(1) = 2` and `1 + 1 = 2` do."""
+    """Whether it stands for its right side, as `x = 2`, `AB = 2`, `a/b = 2`, `f(1) = 2` and `1 + 1 = 2` do."""
     left = equation.lhs
     if isinstance(left, sympy.MatrixBase) or not left.free_symbols:
         return True
+    if left.is_Pow and left.base.is_Symbol and equation.rhs.is_Matrix:
+        return True
+    inverted = left.is_Pow and (left.exp == -1 or str(left.exp) == "prime")  # As f^{-1}(x) and f^{\prime}(x) are read.
+    if isinstance(left.base if inverted else left, AppliedUndef | sympy.Sum | sympy.Product | sympy.Integral):
+        return True
     if left.free_symbols & equation.rhs.free_symbols and not left.is_Function:
         return False
-    parts = left.args if isinstance(left, sympy.Mul | sympy.Tuple | sympy.Interval) else [left]
+    ratio = sympy.fraction(left) if left.is_Mul else [left]
+    parts = [part for each in ratio if each != 1 or each is ratio[0] for part in _parts(each)]
     return all(part.is_Symbol or part.is_Function or part.is_Derivative or part is sympy.E for part in parts)
+
+
+def _parts(whole: Any) -> Any:
+    return whole.args if isinstance(whole, sympy.Mul | sympy.Tuple | sympy.Interval) else [whole]
 
 
 def _states_a_sum(equation: Any) -> bool:

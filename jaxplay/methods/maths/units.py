@@ -18,12 +18,17 @@ month, yr year, deg degree, rad radian, dollar usd, cent, ^2 sq square squared, 
 _UNITS = {name: names.split()[0] for names in _SPELLINGS.split(",") for name in names.split()}
 _SPELLED_OUT = {"mph": "mi/h", "kph": "km/h", "kmph": "km/h", "cc": "cm^3", "per cent": "%"}
 _NO_UNITS = {"or", "and", "not", "to", "plus", "minus", "pi", "sqrt", "sin", "cos", "tan", "log", "ln", "e", "i"}
+_JOINING = {"and", "to"}  # Between other words they are part of a noun, as in "boys and girls".
+_PARTS = {"half", "third", "quarter"}
+_PRODUCTS = {"mg", "gm", "ml", "ms"}  # Units that are also common products of variables.
 
-_SPACE = re.compile(r"\\[,;: ]|~|\\quad\b|\s")
+_SPACE = re.compile(r"(\\\\)|\\[,;: ]|~|\\quad\b|\s")  # The group ends a row of a matrix.
+_VECTOR = re.compile(r"\\mathbf ?\{([A-Za-z])\}")
+_NO_VARIABLES = re.compile(r".*=|\\(?:text|begin|end)\{[^{}]*\}|\\[A-Za-z]+")
 _DEGREES = re.compile(r"\^ ?\{? ?\\circ(?:(?<=\{\\circ)\})?|°|\\degree\b")
 _WITH_POWERS = re.compile(r"\\(?:text|mathrm)\{((?:[A-Za-z ./]|\^\{-?\d\})+)\}")
 _TOKEN = re.compile(r"[a-z]+|\^-?\d|[/%]")
-_TEXT, _POWER = r"\\text\{[A-Za-z ./^\d-]*\}", r"(?:\^(?:\d|\{-?\d\}))?"
+_TEXT, _POWER = r"\\text\{[A-Za-z ./^\d()'-]*\}", r"(?:\^(?:\d|\{-?\d\}))?"
 _MARKED = re.compile(rf"(?<=[\w}})!%]) ?((?:{_TEXT}{_POWER}(?: ?(?:/|\\cdot))? ?){{1,6}})\.?(?=[,;)\]]|$)")
 _NUMERAL = r"(?:[-+\d.,/(){}^ ]|\\(?:[dt]?frac|sqrt|pi|times|cdot)(?![A-Za-z]))+"
 _BARE = re.compile(rf"((?:[A-Za-z] ?= ?)?{_NUMERAL})([A-Za-z][A-Za-z ./]*{_POWER})")
@@ -36,12 +41,19 @@ class Quantity(NamedTuple):
     units: frozenset[str] = frozenset()
     scale: Fraction = Fraction(1)
     percent: bool = False
+    dozens: bool = False
 
 
-def quantity(answer: str) -> Quantity:
+def quantities(first: str, second: str) -> tuple[Quantity, Quantity]:
+    """Letters that one of them has as variables are no unit in the other."""
+    variables = [set(_NO_VARIABLES.sub("", _quantity(each, set()).value)) for each in (first, second)]
+    return _quantity(first, variables[1]), _quantity(second, variables[0])
+
+
+def _quantity(answer: str, variables: set[str]) -> Quantity:
     if len(answer) > _LONGEST:
         return Quantity(answer)
-    text = " ".join(_SPACE.sub(" ", answer).split()).removeprefix("\\approx").strip()
+    text = " ".join(_SPACE.sub(r"\1 ", _VECTOR.sub(r" \1", answer)).split()).removeprefix("\\approx").strip()
     text = _WITH_POWERS.sub(lambda match: rf"\text{{{re.sub('[{}]', '', match[1])}}}", text)
     if (whole := WRAPPED.fullmatch(text)) and re.match(r" ?(\\?\$)?-?\d", whole[1]):
         text = whole[1].strip()
@@ -51,13 +63,14 @@ def quantity(answer: str) -> Quantity:
     text = WRAPPED.sub(r"\\text{\1}", text.removeprefix("\\$"))
 
     def take(match: re.Match[str]) -> str:
-        if _NO_UNITS.intersection(found := _words(match[1])) or re.search(r"(?<![-^{])\d", match[1]):
+        if _goes_on(found := _words(match[1])) or re.search(r"(?<![-^{])\d", match[1]):
             return match[0]
         words.extend(found)
         return ""
 
-    text = _MARKED.sub(take, _DEGREES.sub(r"\\text{deg}", text))
-    if (bare := _BARE.fullmatch(text)) and re.search(r"\d|\\pi", bare[1]) and _is_unit(bare[2], bare[1][-1] == " "):
+    text = _DEGREES.sub(r"\\text{deg}", text).replace("²", "^2").replace("³", "^3")
+    text = _MARKED.sub(take, re.sub(rf"({_TEXT}{_POWER}),", r"\1, ", text))  # Or 60°,120° would become 60,120.
+    if (bare := _BARE.fullmatch(text)) and re.search(r"\d|\\pi", bare[1]) and _is_unit(bare[1], bare[2], variables):
         text = bare[1]
         words += _words(bare[2])
     if percent := _PERCENT.fullmatch(text):
@@ -65,7 +78,8 @@ def quantity(answer: str) -> Quantity:
     scale = Fraction(1)
     for word in words:
         scale *= _SCALES.get(word, 1)
-    return Quantity(text.strip(), frozenset(words) - {"%", *_SCALES}, scale, bool(percent) or "%" in words)
+    units = frozenset(words) - {"%", *_SCALES}
+    return Quantity(text.strip(), units, scale, bool(percent) or "%" in words, "dozen" in words)
 
 
 def units_agree(first: Quantity, second: Quantity) -> bool:
@@ -81,10 +95,18 @@ def _words(unit: str) -> list[str]:
     return [_UNITS.get(word) or _UNITS.get(one := word.removesuffix("s"), one) for word in _TOKEN.findall(text)]
 
 
-def _is_unit(letters: str, spaced: bool) -> bool:
+def _goes_on(words: list[str]) -> bool:
+    """Whether the words say more about the value, as "or more" and "and a half" do."""
+    inside = set(words[1:-1]) - {*words[:1], *words[-1:]} if _PARTS.isdisjoint(words) else set()
+    return bool(_NO_UNITS.intersection(words) - (_JOINING & inside))
+
+
+def _is_unit(number: str, letters: str, variables: set[str]) -> bool:
     """Bare letters after a number may be variables, so one letter, or an unknown word, needs a space before it."""
     first = re.split(r"[^A-Za-z]", letters)[0]
-    known = _words(first)[0] in _UNITS
-    if _NO_UNITS.intersection(_words(letters)):
+    known, spaced = _words(first)[0] in _UNITS, number.endswith(" ")
+    if _goes_on(_words(letters)) or set(re.findall("[A-Za-z]", letters)) <= variables:
+        return False
+    if (len(first) == 1 and "\\" in number) or (first in _PRODUCTS and ("\\" in number or not spaced)):
         return False
     return (known and len(first) > 1) or (spaced and (known or (len(first) > 2 and is_word(first))))

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _RUNS_PROGRAMS = {"exec", "runpy", "InteractiveInterpreter", "InteractiveConsole"}
-_WRITES_ITS_OWN_CODE = {"collections", "dataclasses", "typing"}
+_WRITES_ITS_OWN_CODE = {"collections", "dataclasses", "typing", "sympy.polys.monomials"}
 _FILLS_A_SCOPE = {"sympy.parsing.sympy_parser", "sympy.utilities.lambdify"}  # By running an import statement.
 _LIBRARIES = ("math", "cmath", "fractions", "decimal", "sympy", "num" + "py")  # The sandbox would import it if named.
 _CALCULATES = "abs all any bool complex divmod float int len list max min pow range round set sorted str sum tuple zip"
