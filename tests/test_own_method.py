@@ -191,7 +191,8 @@ def test_groups_of_one_get_one_warning_if_their_baseline_needs_two(train, tmp_pa
     assert "'role'" in warning and "'standardize' needs two episodes" in warning
 
 
-def test_half_a_surrogate_pair_may_stand_in_any_file(train, tmp_path):
+def test_half_a_surrogate_pair_may_stand_in_any_file(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("jaxplay"), "propagate", False)  # pytest's workers cannot pass on such a log.
     seen = []
 
     async def play(job, item):
