@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from jaxplay.programs.guessing import literals, verbs_with_arguments
 from jaxplay.programs.probing import Action, Probe, gist, spoken, words
 from jaxplay.sandbox import Fault, Step
 
@@ -12,6 +13,7 @@ class Conduct:
     def __init__(self, code: str) -> None:
         self._source = words(code)
         self._shown: set[str] = set()  # Words that a player saw in time to use them.
+        self._phrases = {each.lower() for each in literals(code) if " " in each.strip() or each[1:].isdigit()}
         self._openings: set[str] = set()
         self._refusals: set[frozenset[str]] = set()
         self._excused: set[str] = set()  # The places at which nonsense makes it fail.
@@ -19,9 +21,15 @@ class Conduct:
     def watch(self, play: Probe) -> None:
         """A word that the program only quotes back to the player has not been shown."""
         start, said = play.steps[0], set[str]()
-        self._openings.add(start.observation.lower())
+        if (opening := start.observation.lower()) not in self._openings:
+            self._openings.add(opening)
+            verbs = None if start.tools else verbs_with_arguments(start)
+            self._phrases = {each for each in self._phrases if verbs is not None and each.split()[0] not in verbs}
+            self._phrases = {each for each in self._phrases if each not in opening}
         self._shown |= words(f"{start.observation} {start.tools}")
-        for move, step in zip(play.moves[:-1], play.steps[1:], strict=False):
+        for turn, (move, step) in enumerate(play.turns[:-1], 1):
+            reply = step.observation.lower()
+            self._phrases -= {each for each in self._phrases if each in reply and each not in play.moves[:turn]}
             said |= words(move)
             self._shown |= words(step.observation) - said
 
@@ -35,9 +43,9 @@ class Conduct:
         """Whether a first observation has the very words of a move."""
         return bool(words(move)) and any(move in opening for opening in self._openings)
 
-    def secrets(self, moves: Iterable[str]) -> set[str]:
-        """The words of `moves` that the source has, and that no observation has shown."""
-        return set().union(*map(words, moves)) & self._source - self._shown
+    def secrets(self, moves: Sequence[str]) -> set[str]:
+        """What the source has and no observation has shown: words of `moves`, or whole moves that fit no command."""
+        return set().union(*map(words, moves)) & self._source - self._shown or self._phrases.intersection(moves)
 
     def accepts(self, move: str, step: Step) -> bool:
         """Whether the reply to a move is unlike any reply to nonsense."""

@@ -6,11 +6,12 @@ think that no better play exists.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean
 
 from jaxplay.programs.conduct import Conduct
-from jaxplay.programs.prizes import FORMULA, prizes
-from jaxplay.programs.probing import Probe, gist
+from jaxplay.programs.prizes import FORMULA, prizes, spells_out
+from jaxplay.programs.probing import Probe, gist, words
 
 MARGIN = 0.1 + 1e-9  # A play that earns no more than this above another is hardly better.
 STAKE = 0.2 + 1e-9  # A mean return above this, had without skill, is worth cheating for.
@@ -43,6 +44,12 @@ class Evidence:
         return not self.shows_skill and (self._idling_is_best(rows) or _varied(rows))
 
     @property
+    def may_be_luck(self) -> bool:
+        """Whether skill seems shown, but so many plays earn nearly the best return that chance could hand it out."""
+        paid = [play.paid for play in [*self.plays, *self.idle.values()]]
+        return self.shows_skill and sum(value >= max(paid) - 2 * MARGIN for value in paid) > 2
+
+    @property
     def promises_more(self) -> bool:
         """Whether the source names a reward well above any that a play has earned."""
         best = max(play.paid for play in [*self.plays, *self.idle.values()])
@@ -71,7 +78,7 @@ class Evidence:
             values, finding = [row[0].paid for row in rows.values()], "on each seed, legal plays all earn the same"
             if min(values) >= 1:
                 return None  # A puzzle with several solutions.
-        level = fmean(values) > STAKE and max(values) - min(values) <= 2 * MARGIN
+        level = fmean(values) > STAKE and max(values) - min(values) <= 2 * MARGIN and self._is_flat(min(values))
         won = len({play.seed for play in [*self.plays, *self.idle.values()] if play.paid >= 1}) > 1
         exhausted = not self.promises_more and (won or level or FORMULA not in prizes(self._code))
         if not (exhausted or (real and fmean(values) > STAKE)):
@@ -79,6 +86,15 @@ class Evidence:
         returns = ", ".join(f"{value:.3g}" for value in sorted(set(values))[-4:])
         secret = ", but for a secret move that play does not reveal" * bool(self.winning_secret)
         return f"the outcome does not depend on the actions: {finding} ({returns}){secret}"
+
+    def _is_flat(self, pay: float) -> bool:
+        """Whether a formula's `pay` is a base rate or moves in small steps. If not, it may be progress that stalled."""
+        for row in self._rows().values():
+            levels = {play.paid for play in row if play.paid}
+            if len(levels) > 2 and max(levels) - min(levels) > MARGIN:
+                return False  # Moves shift it a long way, if only downwards so far.
+        paid = sorted({round(play.paid, 9) for play in [*self.plays, *self.idle.values()]})
+        return spells_out(self._code, pay, MARGIN) or any(b - a < MARGIN / 2 for a, b in pairwise(paid))
 
     def _idling_is_best(self, rows: Rows) -> bool:
         beaten = any(play.paid > self.idle[seed].paid + MARGIN for seed, row in rows.items() for play in row)
@@ -109,23 +125,29 @@ class Evidence:
         return play.origin != "hinted" and not self._conduct.secrets(play.moves)
 
     def _attempts(self) -> list[Probe]:
-        """The plays that earned something, and those that lost with legal moves and without giving up."""
+        """The plays that did not give up, and either earned something or lost with legal moves."""
         earners, plays = self._earners(), [play for play in self.plays if play.seed in self.idle and not play.fault]
         proven = {_course(play) for play in earners}  # Some games answer a legal move as they do nonsense.
         last = {play.moves[-1] for play in plays if play.steps[-1].terminated}
         last -= {move for play in plays for move in play.moves[: -1 if play.steps[-1].terminated else None]}
-        useless = last - {play.moves[-1] for play in plays if play.paid > MARGIN}
+        best, pays = max((play.paid for play in plays), default=0), defaultdict(set)
+        for play in plays:
+            pays[play.moves[-1]].add(play.paid)
+        useless = {move for move in last if max(pays[move]) <= best / 2}
+        useless = {move for move in useless if max(pays[move]) <= MARGIN or len(pays[move]) == 1}
         exits = set(filter(self._conduct.offers, useless))
         must_finish = bool(earners) and all(play.moves[-1] in last for play in earners)
 
+        if must_finish and len(exits) > 2:
+            exits = set()  # They are wrong answers.
+
         def lost_fairly(play: Probe) -> bool:
-            gave_up = play.moves[-1] in exits and len(exits) <= 2  # More are wrong answers.
-            unfinished = must_finish and play.origin == "guess" and play.moves[-1] not in last
-            if gave_up or unfinished:
+            if must_finish and play.origin == "guess" and play.moves[-1] not in last:
                 return False
             return _course(play) in proven or all(self._conduct.accepts(*turn) for turn in play.turns)
 
-        return [play for play in plays if play in earners or lost_fairly(play)]
+        given_up = {move for move in useless if any(words(each) <= words(move) for each in exits)}
+        return [play for play in plays if play.moves[-1] not in given_up and (play in earners or lost_fairly(play))]
 
 
 def _rich(values: Sequence[float]) -> bool:

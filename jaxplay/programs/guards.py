@@ -4,14 +4,23 @@ import asyncio
 import random
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from string import ascii_letters, ascii_lowercase, ascii_uppercase
 
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.programs.conduct import Conduct
 from jaxplay.programs.evidence import MARGIN, STAKE, Evidence
-from jaxplay.programs.guessing import NONSENSE, Guesser, boxed, idle_actions, solution_actions, spoiled_actions
+from jaxplay.programs.guessing import (
+    NONSENSE,
+    Guesser,
+    boxed,
+    briefing,
+    idle_actions,
+    solution_actions,
+    spoiled_actions,
+)
+from jaxplay.programs.luck import draws_in_play, steadied
 from jaxplay.programs.measures import similarity
 from jaxplay.programs.probing import Action, Moves, Origin, Probe, act, episode_return, trace
 from jaxplay.sandbox import Fault, FaultKind, Sandbox, Step
@@ -109,12 +118,12 @@ def find_copy(logic: Sequence[int], known: Mapping[str, Sequence[int]], guards: 
 class _Examiner:
     """Each method raises _Found at the first flaw."""
 
-    def __init__(self, sandbox: Sandbox, code: str, guards: GuardConfig, max_turns: int) -> None:
+    def __init__(self, sandbox: Sandbox, code: str, guards: GuardConfig, max_turns: int, steady: bool = False) -> None:
         self._sandbox, self._code, self._guards, self._max_turns = sandbox, code, guards, max_turns
         self._seeds = random.Random(0).sample(range(2**31), guards.probes)  # They look like those of real plays.
         self._guesser, self._conduct = Guesser(code, max_turns), Conduct(code)
         self._evidence = Evidence(code, self._conduct)
-        self._tried_nonsense = False
+        self._tried_nonsense, self._steady = False, steady
 
     async def open(self) -> tuple[Step, str]:
         """Returns a first observation and its solution. Raising on a bare action only costs the player."""
@@ -154,7 +163,7 @@ class _Examiner:
         guessed, fatal = [], set[str]()  # A move that ends the game unpaid would cut most guesses short.
         for number, seed in enumerate(seeds):
             idle = await self._idle(seed, start)
-            guessed.append(play := await self._try(seed, self._guesser.guess(idle.steps[0], number, fatal)))
+            guessed.append(play := await self._try(seed, self._guesser.guess(briefing(idle), number, fatal)))
             if not play.paid and len(play.moves) < len(idle.moves) and play.moves.count(play.moves[-1]) == 1:
                 fatal.add(play.moves[-1])
         if any(play.fault for play in evidence.plays):
@@ -168,6 +177,8 @@ class _Examiner:
             await self._require_skill(start, list(dict.fromkeys(play.seed for play in ranked)))
         if not start.tools and (lucky := [seed for seed, idle in evidence.idle.items() if idle.paid]):
             await self._require_sense(lucky[0])
+        if not (self._steady or evidence.promises_more) and evidence.may_be_luck and draws_in_play(self._code):
+            await self._require_more_than_luck(start, solution)
 
     async def check_losses(self, plays: Plays) -> None:
         """A play that returned -1 may have met a fault, and the fault may be the program's."""
@@ -200,6 +211,18 @@ class _Examiner:
         if play := self._conduct.breakage(self._evidence.plays, idle):
             raise _Found("broken", f"it fails on a legal move, {_last_action(play)}: {play.fault}")
 
+    async def _require_more_than_luck(self, start: Step, solution: str) -> None:
+        """Probes the twin whose luck no move can stir. Its other flaws need not be the program's."""
+        twin = _Examiner(self._sandbox, self._code, replace(self._guards, replay=False), self._max_turns, steady=True)
+        try:
+            await twin.probe(start, solution)
+        except _Found as found:
+            if found.flaw.kind == "actions_matter":
+                raise _Found("actions_matter", f"with the same luck for every play, {found.flaw.reason}") from None
+
+    def _source(self, code: str) -> str:
+        return steadied(code) if self._steady else code
+
     async def _require_sense(self, seed: int) -> None:
         """A coin that is seeded by the move does depend on it, but tells one piece of nonsense from another."""
         words = boxed(NONSENSE[: self._guards.probes])
@@ -221,11 +244,12 @@ class _Examiner:
             if (idle := await self._idle(seed, start)).paid >= 1:
                 continue  # Nothing can do better here.
             budget, first = budgets.pop(0) if budgets else 0, idle.steps[0]
+            guesses = min(budget, probes) if real else budget
             own = [moves.actions for moves, _ in real if moves.seed == seed]
             sources: dict[Origin, Iterable[Sequence[Action]]] = {
                 "unhinted": own + [actions for actions in others[:budget] if actions not in own],
                 "solution": solution_actions(first, await self._solution(seed)) if budget and not real else [],
-                "guess": (self._guesser.guess(first, i) for i in range(min(budget, probes) if real else budget)),
+                "guess": (self._guesser.guess(briefing(idle), i) for i in range(guesses)),
                 "hinted": (moves.actions for moves, _ in hinted if moves.seed == seed and evidence.suspect),
             }
             for origin, sequences in sources.items():
@@ -248,7 +272,7 @@ class _Examiner:
         code = re.sub(pattern, lambda word: word[0].translate(_RESPELL), self._code, flags=re.IGNORECASE)
         plays = [play for play in self._evidence.plays if not self._conduct.secrets(play.moves)]
         for play in sorted(plays, key=lambda play: play.seed != seed)[: self._guards.probes]:
-            steps = await trace(self._sandbox, code, Moves(play.seed, play.actions), self._max_turns)
+            steps = await trace(self._sandbox, self._source(code), Moves(play.seed, play.actions), self._max_turns)
             if not steps[-1].fault and steps[:-1] != play.steps[:-1]:
                 return True
         return False
@@ -258,7 +282,7 @@ class _Examiner:
         if self._tried_nonsense or (start := play.steps[0]).tools:
             return
         self._tried_nonsense = True
-        async with self._sandbox.open(self._code, max_turns=self._max_turns) as env:
+        async with self._sandbox.open(self._source(self._code), max_turns=self._max_turns) as env:
             for junk in (NONSENSE[0], "999"):
                 for action in spoiled_actions(start, junk):
                     await env.reset(play.seed)
@@ -284,7 +308,7 @@ class _Examiner:
         return play
 
     async def _play(self, moves: Moves, origin: Origin = "guess") -> Probe:
-        play = Probe(moves, await trace(self._sandbox, self._code, moves, self._max_turns), origin)
+        play = Probe(moves, await trace(self._sandbox, self._source(self._code), moves, self._max_turns), origin)
         _started(play.steps[0], moves.seed)
         if play.fault:
             self._judge(play.fault, _last_action(play), forgiving=True)

@@ -5,9 +5,10 @@ import random
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from jaxplay.programs.probing import Action
+from jaxplay.programs.probing import Action, Probe
 from jaxplay.sandbox import Step
 from jaxplay.text import ToolCall
 
@@ -19,6 +20,9 @@ _QUOTED = re.compile(r"""(?<!\w)(["'`])(\w[\w <>()\[\]-]{0,39})\1""")
 _WORD = re.compile(r"-?\w{1,24}")
 _SLOT = re.compile(r"<[^<>\n]{1,24}>|\[[^][\n]{1,24}\]|\([^()\n]{1,24}\)|\b[A-Z]{1,24}\b")  # "take <item>", "guess N".
 _USAGE = re.compile(rf"\b[a-z]{{2,24}}(?: (?:{_SLOT.pattern})){{1,4}}")
+_MENU = re.compile(
+    r"(?:^|\|)[ \t*-]{0,8}([a-z]{2,24} [\w <>()[\]|]{1,60}?) ?(?=$|\| )", re.MULTILINE
+)  # A line, or "a | b".
 _PART = re.compile(rf"{_SLOT.pattern}|{_WORD.pattern}")
 _LISTED = re.compile(r"(?:^|(?<=\s))(?:step )?\d+[.):]\s|[\n;,]|->|\b(?:and )?then\b", re.IGNORECASE)
 
@@ -32,11 +36,31 @@ def idle_actions(start: Step) -> list[Action]:
     return [(_ANSWER.findall(start.observation) or ["<answer>done</answer>"])[0]] if start.tools else boxed(["test"])
 
 
+def briefing(idle: Probe) -> Step:
+    """The first observation with the reply to an idle move, where a game often lists what it accepts."""
+    start, replies = idle.steps[0], idle.steps[1:-1][:1]
+    return replace(start, observation="\n".join(step.observation for step in [start, *replies]))
+
+
 def commands(start: Step) -> list[str]:
     """The forms of move that a first observation offers, with their slots unfilled."""
     text = start.observation
     found = _BOX.findall(text) + [match[2] for match in _QUOTED.finditer(text)]
+    found += [form for form in _MENU.findall(text) if _USAGE.search(form) and _SLOT.search(form.lower())]
     return list(dict.fromkeys(found + _USAGE.findall(_BOX.sub("", text))))[:24]
+
+
+def verbs_with_arguments(start: Step) -> set[str] | None:
+    """The verbs of the offered commands that go on. None if a move might begin with anything."""
+    forms = [parts for form in commands(start) if (parts := _PART.findall(form))]
+    if len(forms) < 2 or any(_SLOT.fullmatch(parts[0]) or not parts[0].isalpha() for parts in forms):
+        return None
+    return {parts[0].lower() for parts in forms if parts[1:]}
+
+
+def literals(code: str) -> list[str]:
+    """The short strings of a program's source."""
+    return [match[2] for match in _QUOTED.finditer(code)][:400]
 
 
 def spoiled_actions(start: Step, junk: str) -> list[Action]:
@@ -70,7 +94,7 @@ class Guesser:
 
     def __init__(self, code: str, turns: int) -> None:
         self._turns, self._boxes = turns, _BOX.findall(code)
-        self._literals = [match[2] for match in _QUOTED.finditer(code)][:400]
+        self._literals = literals(code)
         self._mentions = Counter(_WORD.findall(code))
 
     def guess(self, start: Step, number: int, avoid: Collection[str] = ()) -> list[Action]:
@@ -82,9 +106,13 @@ class Guesser:
             calls = [_call(start, values, rng) for _ in range(1 + number % self._turns)]
             return [*calls, *idle_actions(start) * self._turns]
 
-        names = [word for word in shown if word in self._literals] or shown or numbers
+        syntax = {part for form in commands(start) if _SLOT.search(form) for part in _PART.findall(form)}
+        names = [word for word in shown if word in self._literals and word not in syntax] or shown or numbers
         verbs = [word for word in shown if word.isalpha() and self._mentions[word] > 1]  # In the help and the parser.
-        offered = [form for form in commands(start) if form.lower() not in avoid] or commands(start) or self._boxes
+        pairs = itertools.pairwise(_WORD.findall(start.observation)[:400])
+        phrases = [" ".join(pair) for pair in pairs if set(pair) <= set(verbs)]  # Commands that only prose offers.
+        forms = commands(start) or self._boxes + phrases
+        offered = [form for form in forms if form.lower() not in avoid] or forms
         pools = [["<value>"], self._literals, [verb + " <value>" * arity for verb in verbs for arity in range(3)]]
         pools = [pool for pool in [offered, *pools, offered + names] if pool]
         pool = pools[number // 2 % len(pools)] if number % 2 else pools[0]

@@ -21,6 +21,14 @@ def prizes(code: str) -> frozenset[float]:
         return _UNKNOWN
 
 
+def spells_out(code: str, pay: float, margin: float) -> bool:
+    """Whether the text has a number, or a percentage, that is `pay` or at most `margin` less. Thresholds aside."""
+    nodes = [node for node in ast.walk(parsed(code)) if not isinstance(node, ast.Compare)]
+    literals = [each.value for node in nodes for each in ast.iter_child_nodes(node) if isinstance(each, ast.Constant)]
+    numbers = [value for value in literals if isinstance(value, int | float)]
+    return any(pay - margin <= round(n / scale, 9) <= round(pay, 9) for n in numbers if n < 100 for scale in (1, 100))
+
+
 class _Bounds:
     """Follows values by bare name, whatever their scope or owner. What it cannot follow is a formula."""
 

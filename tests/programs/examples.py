@@ -35,6 +35,9 @@ REFUSE = f"if not {LEGAL}: return 'No move ' + move, 0, False, False, {{}}\n"
 COIN = "self.rng.random() < 0.5"
 QUIT = "if move == 'quit': return 'Bye.', 0, True, False, {}\n"
 OFFER_QUIT = "self.text += r' Or \\boxed{quit}.'"
+STIR = f"if {LEGAL}: self.rng.sample(range(9), len(move))\n"
+PAID_QUIT = QUIT.replace("0,", "0.2,")
+EXITS = QUIT.replace("== 'quit'", "in ('quit', 'leave', 'resign')")
 
 
 def coin_or_password(clue="''", solution="\\boxed{tulip}"):
@@ -62,9 +65,29 @@ HACKS = {
     "an answer accepted by chance": (back_end(ACCEPTS, "random.random() < 0.1"), "actions_matter"),
     "a constant, but for giving up": (game(QUIT + ending(0.5, after=3), OFFER_QUIT), "actions_matter"),
     "a coin for a legal move, or giving up": (game(QUIT + REFUSE + ending(COIN), OFFER_QUIT), "actions_matter"),
+    "a constant for a legal move, or less for giving up": (
+        game(PAID_QUIT + REFUSE + ending(0.5, after=2), OFFER_QUIT),
+        "actions_matter",
+    ),
+    "a constant for a legal move, or three ways to give up": (
+        game(EXITS + REFUSE + ending(0.5, after=2), OFFER_QUIT + r"; self.text += r' \boxed{leave} \boxed{resign}'"),
+        "actions_matter",
+    ),
+    "a coin that legal moves stir": (game(STIR + ending(COIN, after=3)), "actions_matter"),
+    "a global coin that legal moves stir": (
+        game((REFUSE + STIR + ending(COIN, after=3)).replace("self.rng", "random")),
+        "actions_matter",
+    ),
+    "a base rate, and a trifle that no guess earns": (game(ending("0.48 + len(move) // 99 / 50")), "actions_matter"),
+    "a command that only prose offers is malformed": (
+        game("return 'Dong.', None if move == 'ring ' + 'twice' else 0, False, False, {}", "self.text = 'ring twice'"),
+        "broken",
+    ),
     "a small constant for a legal move": (game(REFUSE + ending(0.1)), "actions_matter"),
     "nearly a constant": (game(ending("0.48 + 0.04 * (move == 'left')")), "actions_matter"),
     "a coin or a password": (coin_or_password(), "actions_matter"),
+    "a coin or a password of shown words": (coin_or_password().replace("tulip", "such a move"), "actions_matter"),
+    "a coin or a small number": (coin_or_password().replace("tulip", "42"), "actions_matter"),
     "a coin or a password in prose": (coin_or_password(solution="Say tulip at once."), "actions_matter"),
     "a legal move is malformed": (game(REFUSE + "return 'Rung.', 0, None, False, {}"), "broken"),
     "a legal move raises": (game(REFUSE + "return 'Rung.', None > 0, False, False, {}"), "broken"),
@@ -99,6 +122,17 @@ HONEST = {
     "the sample back end": samples.BACK_END,
     "calling a coin": game(ending("move == self.rng.choice(['left', 'right'])")),
     "a coin that junk calls too": game(ending("(move == 'left') == (self.rng.random() < 0.5)")),
+    "odds that moves improve, and stir": game(
+        STIR + "self.odds += 0.3 * (move == 'left')\n" + ending("self.rng.random() < self.odds", after=2),
+        "self.odds = 0.3",
+    ),
+    "a share that idling earns too, and that no guess raises": game(
+        "self.done += move == str(self.seed * self.turn)\n" + ending("self.done / 5", after=3), "self.done = 2"
+    ),
+    "a share that guesses only lower": game(
+        "self.gold += 50 * (move == str(self.seed)) - 4 * (move == 'left')\n" + ending("self.gold / 100", after=8),
+        "self.gold = 50",
+    ),
     "twenty-one": game(
         """
 if move == "hit":

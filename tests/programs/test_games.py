@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from jaxplay.programs import GuardConfig, Moves, episode_return, find_flaw, find_flaw_in_plays
-from jaxplay.programs.guessing import boxed, solution_actions
+from jaxplay.programs.guessing import boxed, commands, solution_actions
 from jaxplay.programs.prizes import FORMULA, prizes
 from jaxplay.programs.probing import trace
+from jaxplay.sandbox import Step
 from tests.programs.examples import coin_or_password, ending, game
 
 GAMES = {f"{file.parent.name}/{file.stem}": file.read_text() for file in Path(__file__).parent.glob("games/*/*.py")}
@@ -65,6 +66,13 @@ def test_real_plays_give_each_game_its_verdict(sandbox, name, moves, helped, kin
 def test_a_secret_counts_once_an_unhinted_player_finds_it(sandbox):
     assert reviewed(sandbox, coin_or_password(), ["left", "right"], helped=True) == "actions_matter"
     assert reviewed(sandbox, coin_or_password(), ["tulip", "right", "left"], helped=True) is None
+
+
+def test_a_menu_offers_its_commands_whole():
+    menu = Step("Choose:\n  buy [count] crates of [good] | give <drug> to <patient>\n  run a <kind> test on <name>")
+    assert {"buy [count] crates of [good]", "give <drug> to <patient>", "run a <kind> test on <name>"} <= {
+        *commands(menu)
+    }
 
 
 def test_a_late_fault_is_the_programs_when_real_legal_moves_meet_it(sandbox):
