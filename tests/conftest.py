@@ -10,6 +10,7 @@ import pytest
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
+jax.config.update("jax_disable_most_optimizations", True)  # With tiny models, the time goes to compiling.
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import re
 
 from jaxplay.methods.maths import boxed_answer
-from jaxplay.text.replies import spoken
+from jaxplay.text import after_reasoning
 from jaxplay.text.tags import last_tagged
 
 LETTERS = "ABCDEFGHIJ"
@@ -39,7 +39,7 @@ def chosen_letter(reply: str) -> str | None:
 
     Where that names two options, none is chosen.
     """
-    text = spoken(reply).strip()
+    text = after_reasoning(reply).strip()
     for marked in (boxed_answer(reply) or "", last_tagged(text, "answer") or ""):
         if letter := letter_of(marked):
             return letter

@@ -16,7 +16,7 @@ from typing import Any
 
 from jaxplay.data import Record
 from jaxplay.sandbox import Sandbox, SandboxConfig
-from jaxplay.text.replies import spoken
+from jaxplay.text import after_reasoning
 
 MOST_UNPACKED_BYTES = 2**30
 
@@ -158,7 +158,7 @@ def _unpack(packed: str) -> Any:
 
 def program_in(reply: str, tests: Tests = Tests()) -> str:
     """The last block of Python that is a solution, and does not just show how to use one; or else the whole reply."""
-    text = spoken(reply).replace("\r\n", "\n")
+    text = after_reasoning(reply).replace("\r\n", "\n")
     found = [(name.strip().lower(), code) for name, code in _FENCED.findall(text) if code.strip()]
     blocks = (
         [code for name, code in found if name.startswith("py")] or [code for name, code in found if not name] or [text]

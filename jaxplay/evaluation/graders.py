@@ -9,8 +9,8 @@ from jaxplay.evaluation.choices import chosen_letter, letter_of
 from jaxplay.evaluation.code_tests import Tests, first_failure, read_tests
 from jaxplay.methods.maths import any_same, boxed_answer, gold_answer
 from jaxplay.sandbox import Sandbox, StalledError
+from jaxplay.text import after_reasoning
 from jaxplay.text.answers import exact_match
-from jaxplay.text.replies import spoken
 from jaxplay.text.tags import last_tagged
 
 _logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ async def grade_against(sandbox: Sandbox, kind: str, response: str, checked: Any
         case "math":
             return (await maths_score(sandbox, boxed_answer(response), checked))[0]
         case "qa":
-            return float(exact_match(last_tagged(spoken(response), "answer") or "", checked))
+            return float(exact_match(last_tagged(after_reasoning(response), "answer") or "", checked))
         case "choice":
             return float(chosen_letter(response) in map(letter_of, checked))
         case "code":

@@ -18,8 +18,8 @@ from jaxplay.methods.sesa.settings import SesaConfig
 from jaxplay.rollouts import Rollouts
 from jaxplay.sampling import ChatConfig
 from jaxplay.settings import EVAL_JUDGE
+from jaxplay.text import after_reasoning
 from jaxplay.text.answers import exact_match
-from jaxplay.text.replies import spoken
 from jaxplay.text.tags import escape_tags, last_tagged
 
 CLOSED_BOOK = "{question}\n\nWrite the answer inside <answer> and </answer>, in a few words and with no explanation."
@@ -78,7 +78,7 @@ class ShortAnswers(_Searching):
         else:
             chat = job.chat(replace(self.chat, stop=("</answer>",)))
             reply = await chat.reply(CLOSED_BOOK.format(question=escape_tags(item.text)))
-            attempt = Attempt.of(chat.episode(), 0.0, last_tagged(spoken(reply), "answer"))
+            attempt = Attempt.of(chat.episode(), 0.0, last_tagged(after_reasoning(reply), "answer"))
         if attempt.score is not None:
             attempt.exact = self._judge.accepts(run, attempt.answer) and exact_match(attempt.answer or "", item.answer)
             attempt.score = float(attempt.exact)
@@ -102,7 +102,7 @@ class _OpenEnded(_Searching):
         if self.library:
             return await self.search(run, job, item, open_ended=True)
         chat = job.chat(self.chat)
-        answer = spoken(await chat.reply(item.text)).strip()
+        answer = after_reasoning(await chat.reply(item.text)).strip()
         return Attempt.of(chat.episode(), 0.0, answer or None)
 
 
@@ -176,4 +176,4 @@ class Pairwise(_OpenEnded):
 
 def _preference(reply: str) -> float | None:
     """For response A."""
-    return {"a": 1.0, "b": 0.0, "tie": 0.5}.get((last_tagged(spoken(reply), "verdict") or "").lower())
+    return {"a": 1.0, "b": 0.0, "tie": 0.5}.get((last_tagged(after_reasoning(reply), "verdict") or "").lower())

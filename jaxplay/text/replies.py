@@ -7,8 +7,6 @@ import textwrap
 import warnings
 from typing import NamedTuple
 
-from jaxplay.text.reasoning import after_reasoning, first_stop  # noqa: F401  Programs import it from here.
-
 _BRACES = re.compile(r"(?P<box>\\boxed\s*\{)|\\\\(?!boxed)|\\[{}]|[{}]")  # LaTeX's \{ and \} do not nest.
 _FLAT_BOXES = [re.compile(r"\\boxed" + r"\{" * depth + r"([^{}]*)" + r"\}" * depth) for depth in (1, 2, 3)]
 _OPENING_FENCE = re.compile(r"```[ \t]*python3?[ \t]*\r?\n", re.IGNORECASE)
@@ -16,8 +14,6 @@ _FENCE_LINE = re.compile(r"(?m)^[ \t]*```")
 _FIELD = re.compile(r"\{\{[^{}]*\}\}|\{([^{}]*)\}")
 _REPAIR_ROUNDS = 20
 _REPAIR_CHARS = 200_000  # More than any reply budget allows a real program.
-
-spoken = after_reasoning
 
 
 def last_boxed(text: str) -> str | None:

@@ -9,9 +9,9 @@ from jaxplay.methods.maths import canonical
 from jaxplay.methods.scope.tasks import parse_rubric
 from jaxplay.methods.search.answers import read_verdict
 from jaxplay.methods.skills import parse_card
-from jaxplay.text import boxed_action, extract_program, last_boxed, tool_calls
+from jaxplay.text import after_reasoning, boxed_action, extract_program, last_boxed, tool_calls
 from jaxplay.text.reasoning import first_stop
-from jaxplay.text.replies import last_python_block, spoken
+from jaxplay.text.replies import last_python_block
 from jaxplay.text.tags import escape_tags, last_tagged
 from tests.properties import seeded
 
@@ -27,7 +27,7 @@ balanced = st.recursive(
 @seeded
 @given(noise)
 def test_no_reply_makes_a_parser_raise(reply):
-    for parse in (boxed_action, extract_program, program_in, spoken):
+    for parse in (boxed_action, extract_program, program_in, after_reasoning):
         assert isinstance(parse(reply), str)
     for parse in (
         last_boxed,

@@ -9,7 +9,8 @@ from pathlib import Path
 from jaxplay.methods.maths.notation import LETTER, canonical, is_word, same_time, without_e_notation
 from jaxplay.methods.maths.units import Quantity, quantities, units_agree
 from jaxplay.sandbox import Sandbox, StalledError
-from jaxplay.text.replies import last_boxed, spoken
+from jaxplay.text import after_reasoning
+from jaxplay.text.replies import last_boxed
 
 __all__ = ["any_same", "boxed_answer", "canonical", "gold_answer", "same_answer"]
 
@@ -21,7 +22,7 @@ _logger = logging.getLogger(__name__)
 
 def boxed_answer(reply: str) -> str | None:
     """The last box outside the reasoning."""
-    return (last_boxed(spoken(reply)) or "").strip() or None
+    return (last_boxed(after_reasoning(reply)) or "").strip() or None
 
 
 def gold_answer(reference: str) -> str:

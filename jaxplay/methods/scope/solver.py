@@ -11,7 +11,7 @@ from jaxplay.methods.scope.settings import Scope, ScopeConfig
 from jaxplay.methods.scope.tasks import Task
 from jaxplay.methods.search import Transcript, report_failures, search_episode
 from jaxplay.run import Run
-from jaxplay.text.replies import spoken
+from jaxplay.text import after_reasoning
 from jaxplay.text.tags import escape_tags, last_tagged
 
 
@@ -57,7 +57,7 @@ async def solve(
 
 
 def read_score(reply: str) -> bool | None:
-    return {"0": False, "1": True}.get(last_tagged(spoken(reply), "score") or "")
+    return {"0": False, "1": True}.get(last_tagged(after_reasoning(reply), "score") or "")
 
 
 def grader_prompt(task: str, response: str, criterion: str, config: ScopeConfig) -> str:

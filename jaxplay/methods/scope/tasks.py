@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from jaxplay.data import Record, read_records
-from jaxplay.text.replies import spoken
+from jaxplay.text import after_reasoning
 from jaxplay.text.tags import last_tagged
 
 PRIORITIES = ("critical", "important", "bonus")
@@ -30,7 +30,7 @@ class Task:
 
 def parse_rubric(reply: str) -> tuple[Criterion, ...] | None:
     """None unless there are 3 to 10 criteria, each of them closed and filled in."""
-    parts, rubric = _OPENING.split(last_tagged(spoken(reply), "rubrics") or ""), []
+    parts, rubric = _OPENING.split(last_tagged(after_reasoning(reply), "rubrics") or ""), []
     for attributes, rest in zip(parts[1::2], parts[2::2], strict=True):
         text, closed, _ = rest.partition("</rubric>")
         if not closed or not text.strip():

@@ -11,8 +11,8 @@ from jaxplay.methods.prompting import PromptSet
 from jaxplay.methods.questions import Question
 from jaxplay.rollouts import Rollouts
 from jaxplay.sampling import ChatConfig
+from jaxplay.text import after_reasoning
 from jaxplay.text.answers import exact_match
-from jaxplay.text.replies import spoken
 from jaxplay.text.tags import escape_tags
 
 JUDGE = """\
@@ -53,7 +53,7 @@ class Score(NamedTuple):
 
 def read_verdict(reply: str) -> bool | None:
     """The reply must open with the word as a sentence of its own, since "incorrect" holds "correct"."""
-    match = re.match(r"[^\w]*(in)?correct *([.,:;!*\n]|$)", spoken(reply).lower())
+    match = re.match(r"[^\w]*(in)?correct *([.,:;!*\n]|$)", after_reasoning(reply).lower())
     return not match[1] if match else None
 
 

@@ -11,8 +11,7 @@ from jaxplay.methods.search.library import Library
 from jaxplay.retrieval import Passage
 from jaxplay.rollouts import Rollouts
 from jaxplay.sampling import ChatConfig
-from jaxplay.text import Tokenizer
-from jaxplay.text.replies import spoken
+from jaxplay.text import Tokenizer, after_reasoning
 from jaxplay.text.tags import escape_tags, last_tagged
 
 REMINDER = "That turn had no action. Write <search>a query</search> to search, or <{tag}>...</{tag}> to finish."
@@ -56,7 +55,7 @@ async def search_episode(
     try:
         for turn in range(1, turns + 1 + bool(last_call)):
             transcript.replies.append(await chat.reply(prompt))
-            reply = spoken(transcript.replies[-1])
+            reply = after_reasoning(transcript.replies[-1])
             transcript.final, query = last_tagged(reply, tag), last_tagged(reply, "search")
             if transcript.final or chat.full:
                 break

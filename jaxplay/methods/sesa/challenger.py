@@ -13,8 +13,8 @@ from jaxplay.methods.sesa.settings import GateConfig, Sesa, SesaConfig
 from jaxplay.methods.sesa.targets import Target, draw_answer
 from jaxplay.retrieval import Passage
 from jaxplay.run import Run
+from jaxplay.text import after_reasoning
 from jaxplay.text.answers import normalize_answer
-from jaxplay.text.replies import spoken
 from jaxplay.text.tags import escape_tags, last_tagged
 
 GATES = ("no_question", "length", "reveals_target", "searches", "target_in_query", "evidence")
@@ -105,7 +105,9 @@ async def _check_evidence(run: Run, proposals: Sequence[Proposal], config: SesaC
                 break
             passages.pop()
         prompts.append(prompt)
-    replies = await ask(run, "checker", prompts, config.checker, lambda reply: last_tagged(spoken(reply), "answer"))
+    replies = await ask(
+        run, "checker", prompts, config.checker, lambda reply: last_tagged(after_reasoning(reply), "answer")
+    )
     pairs = [(proposal.question, reply.value) for proposal, reply in zip(passing, replies, strict=True)]
     for proposal, reply, score in zip(passing, replies, await score_answers(run, pairs, config.judge), strict=True):
         proposal.rejection = "failed" if reply.failure or score.correct is None else "" if score.correct else "evidence"

@@ -9,8 +9,8 @@ import msgspec
 
 from jaxplay.data import Record, read_records
 from jaxplay.errors import require_readable
+from jaxplay.text import after_reasoning
 from jaxplay.text.answers import normalize_answer
-from jaxplay.text.replies import spoken
 from jaxplay.text.tags import escape_tags
 
 FORMAT_VERSION = 1
@@ -84,7 +84,7 @@ def _card(record: Record) -> Card:
 
 def parse_card(reply: str) -> Card | None:
     """The reply's first JSON object, if it has every field. A model has no say in the metadata."""
-    text = spoken(reply)
+    text = after_reasoning(reply)
     try:
         return _card(Record(json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))[0]))
     except (ValueError, RecursionError):

@@ -12,7 +12,8 @@ from jaxplay.methods.maths import boxed_answer
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.trajectories import Python, Runs, Step, Trajectory
 from jaxplay.rollouts import Rollouts
-from jaxplay.text.replies import last_python_block, spoken
+from jaxplay.text import after_reasoning
+from jaxplay.text.replies import last_python_block
 from jaxplay.text.tags import last_tagged
 
 STOPS = ("\n```\n", "```output")  # After a block of code, and at the latest where a forged result would begin.
@@ -48,7 +49,7 @@ async def plan(run: Rollouts, config: PlayersConfig, prompts: int, n: int) -> li
         chat = job.chat(config.planner)
         reply = await chat.reply(config.prompts.planner.format(topic=topic))
         answer = boxed_answer(reply)
-        task = last_tagged(spoken(reply), "question") if answer else None
+        task = last_tagged(after_reasoning(reply), "question") if answer else None
         return Proposal(chat.episode(), task, answer, reply.count("```output"))
 
     return await run.map("planner", write, run.rng.choices(config.topics, k=prompts), n)
@@ -77,10 +78,10 @@ async def attempt_with_python(run: Rollouts, config: PlayersConfig, job: Job, ta
     python, text, steps = python_of(run, job, config), executor_prompt(task, config), list[Step]()
     while True:
         reply = await chat.reply(text)
-        if chat.cut_off or len(steps) == config.tool_turns or not (block := last_python_block(spoken(reply))):
+        if chat.cut_off or len(steps) == config.tool_turns or not (block := last_python_block(after_reasoning(reply))):
             steps.append(Step(reply.strip()))
             break
-        prose = reply[: reply.rindex(spoken(reply))] + block.before
+        prose = reply[: reply.rindex(after_reasoning(reply))] + block.before
         steps.append(Step(prose.strip(), block.code, output := await python.output(block.code)))
         text = output_prompt(output, config)
     answer = next(filter(None, (boxed_answer(step.reasoning) for step in reversed(steps))), None)
@@ -99,7 +100,7 @@ async def write_verifiers(
 
     async def write(job: Job, prompt: str) -> Verifier:
         chat = job.chat(config.evaluator)
-        block = last_python_block(spoken(await chat.reply(prompt)))
+        block = last_python_block(after_reasoning(await chat.reply(prompt)))
         return Verifier(chat.episode(), block.code if block else None)
 
     seconds = run.settings.sandbox.call_cpu_seconds
