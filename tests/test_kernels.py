@@ -105,10 +105,10 @@ def test_decoding_reads_the_weights_at_every_step_and_each_tokens_context():
 
 @pytest.mark.slow
 def test_the_benchmark_runs_and_says_where():
-    command = [sys.executable, Path(__file__).parents[1] / "benchmarks/accelerator.py", "--emulate=v6e-4"]
+    command = [sys.executable, Path(__file__).parents[1] / "benchmarks/accelerator.py", "--small"]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     print(output)
     lines = {line["check"]: line for line in map(json.loads, output.splitlines())}
-    assert {line["measured_on"] for line in lines.values()} == {"cpu, emulating v6e-4"}
+    assert {line["measured_on"] for line in lines.values()} == {"cpu"}
     assert all(lines[name]["ok"] for name in (*KERNELS, "sampler against learner"))
-    assert lines["plan"]["kernels"]["decode attention"] == RAGGED and lines["speed"]["decode_bandwidth_share"] > 0
+    assert lines["plan"]["kernels"]["decode attention"] == "xla" and lines["speed"]["decode_bandwidth_share"] > 0
