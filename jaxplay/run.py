@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from etils import epath
 
@@ -10,13 +10,17 @@ from jaxplay import hosts
 from jaxplay.batches import encode_batch, read_batch
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
+from jaxplay.grpo.advantages import advantages
 from jaxplay.grpo.loss import TokenLoss
 from jaxplay.metrics import Metrics, as_number, role_figures
 from jaxplay.policy import Policy
 from jaxplay.rollouts import Rollouts
 from jaxplay.sandbox import Sandbox
 from jaxplay.settings import Settings
+from jaxplay.text.answers import task_key
 from jaxplay.workdir import Workdir
+
+FLAT_UPDATES = 5  # In a row, before a warning.
 
 _logger = logging.getLogger(__name__)
 
@@ -36,10 +40,12 @@ class Run(Rollouts):
         corpus: Sequence[str],
         workdir: Workdir,
         metrics: Metrics,
+        held_out: Iterable[str] = (),
     ) -> None:
         super().__init__(settings, policy, sandbox, metrics.add)
         self.corpus, self.workdir, self._metrics = corpus, workdir, metrics
-        self._skipped_in_a_row, self._warned = 0, set[str]()
+        self._held_out = frozenset(map(task_key, held_out))
+        self._skipped_in_a_row, self._flat_in_a_row, self._warned = 0, 0, set[str]()
 
     @property
     def step(self) -> int:
@@ -53,6 +59,10 @@ class Run(Rollouts):
     def begin(self, round: int, evaluation: bool = False) -> None:
         super().begin(round, evaluation)
         self.kept = False
+
+    def is_held_out(self, task: str) -> bool:
+        """Whether an evaluation suite has this question, task or program."""
+        return bool(self._held_out) and task_key(task) in self._held_out
 
     def log(self, figures: Mapping[str, float | None]) -> None:
         """Adds figures to `metrics.jsonl`."""
@@ -86,6 +96,7 @@ class Run(Rollouts):
         if not any(episode.reward is not None for group in groups for episode in group.episodes):
             return
         self._warn_of_lone_episodes(groups)
+        self._warn_of_flat_updates(groups)
         self.activity = "update"
         outline = [
             (g.role, g.weight, [(e.reward, [len(s.tokens) for s in e.segments]) for e in g.episodes]) for g in groups
@@ -118,6 +129,16 @@ class Run(Rollouts):
         for role, given in bad.items():
             message = "Step %d: episodes of the role %r are left out, since a reward is no finite number: %.100r"
             _logger.warning(message, self.step + 1, role, given)
+
+    def _warn_of_flat_updates(self, groups: Sequence[Group]) -> None:
+        flat = not any(group.weight * advantage for group in groups for _, advantage in advantages(group))
+        self._flat_in_a_row = (self._flat_in_a_row + 1) * flat
+        if self._flat_in_a_row == FLAT_UPDATES:
+            _logger.warning(
+                "Step %d: nothing is being learned. In %d updates in a row, all episodes of a group had the same "
+                "reward, so every advantage was 0. Read some under episodes/, then change the tasks or the reward.",
+                *(self.step + 1, FLAT_UPDATES),
+            )
 
     def _warn_of_lone_episodes(self, groups: Sequence[Group]) -> None:
         """Once for each role that has no group to learn from."""

@@ -211,3 +211,12 @@ def test_half_a_surrogate_pair_may_stand_in_any_file(train, tmp_path, monkeypatc
     assert seen == ["", HALF] and read_metrics(tmp_path)[-1][HALF] == 1 and warnings_of(tmp_path) == ["a?"] * 2
     assert read_batch(tmp_path / "batches/step_00002.json", policy.tokenizer.vocab_size) == policy.batches[0]
     assert (tmp_path / "episodes/step_00002.jsonl").exists() and write_report([tmp_path], tmp_path / "report.html")
+
+
+@pytest.mark.parametrize(("rewards", "warned"), [((0.0, 0.0), 1), ((0.0, 1.0), 0)])
+def test_a_run_says_when_nothing_is_being_learned(train, caplog, rewards, warned):
+    async def play_round(run, config, state):
+        run.update([group(*rewards)])
+
+    train(play_round, 12)
+    assert caplog.text.count("nothing is being learned") == warned

@@ -12,7 +12,7 @@ from jaxplay.methods.spade.agent import play
 from jaxplay.methods.spade.held_out import held_out_seed
 from jaxplay.methods.spade.settings import AgentConfig
 from jaxplay.programs import read_programs
-from jaxplay.programs.generators import Generator, reasoning_gym, with_reasoning_gym
+from jaxplay.programs.generators import Generator, found_no_question, reasoning_gym, with_reasoning_gym
 from jaxplay.rollouts import Rollouts
 from jaxplay.sandbox import Sandbox, SandboxConfig
 
@@ -21,9 +21,8 @@ GYM_LEVEL, GYM_QUESTIONS = 2, 8
 
 def _success(episode: Episode) -> Attempt:
     """Only the full reward counts. A program that hangs or cannot start gives none."""
-    return Attempt.of(
-        episode, float((episode.reward or 0) >= 1), note=f"{episode.end}, with the reward {episode.reward}"
-    )
+    score = None if found_no_question(episode.end) else float((episode.reward or 0) >= 1)
+    return Attempt.of(episode, score, note=f"{episode.end}, with the reward {episode.reward}")
 
 
 class Environments(Kind):

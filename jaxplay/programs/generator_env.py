@@ -18,6 +18,10 @@ HELD_OUT_ONE_IN = 5
 DRAWS = 40
 
 
+class TooFewQuestions(Exception):
+    """A level may have none of the right kind."""
+
+
 class GeneratorEnv:
     """One question and one reply. A question's hash decides whether it is for training or held out."""
 
@@ -26,8 +30,8 @@ class GeneratorEnv:
         for _ in range(DRAWS):
             question, self._score = draw(seeds.randrange(2**31))
             if (zlib.crc32(question.encode()) % HELD_OUT_ONE_IN == 0) == TASK["held_out"]:
-                break
-        return question  # A level with very few questions may have none of the right kind.
+                return question
+        raise TooFewQuestions(f"{DRAWS} draws found none {'held out' if TASK['held_out'] else 'to train on'}")
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
         return "", self._score(action), True, False, {}

@@ -35,6 +35,11 @@ class Generator:
         return f"{_environment()}\nTASK = {task!a}\n"
 
 
+def found_no_question(fault: str) -> bool:
+    """Whether a play never began, because its level has too few questions. Such a play is left out."""
+    return "TooFewQuestions" in fault
+
+
 @cache
 def _environment() -> str:
     return (importlib.resources.files("jaxplay.programs") / "generator_env.py").read_text("utf-8")

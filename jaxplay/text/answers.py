@@ -10,12 +10,18 @@ _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _BARE_POINT = re.compile(r"(?<![\w.])\.(?=\d)")
+_TERM = re.compile(r"\w+|[-+*/^=<>]")
 _MARK = re.compile(r"(?P<kept>(?<=\d)[./:](?=\d)|(?<![\w-])-(?=[$€£]?\d))|(?P<gap>(?<=\d)[-,](?=\d))|[^\w\s]|_")
 
 
 def normalize_answer(text: str) -> str:
     """SQuAD's form, by which questions are told apart. Saved runs hold digests of it."""
     return " ".join(_ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split())
+
+
+def task_key(text: str) -> str:
+    """The same for two copies of a task, whatever their case, spacing and punctuation. Operators count."""
+    return " ".join(_TERM.findall(_ARTICLES.sub(" ", unicodedata.normalize("NFKC", text).casefold())))
 
 
 def exact_match(prediction: str, answers: Iterable[str]) -> bool:

@@ -107,7 +107,7 @@ class Conversation:
 
     def _extension(self) -> Sequence[int]:
         if self._new_ids is None:
-            self._new_ids = self._format.ids(self._new, self._closed)
+            self._new_ids = self._format.after(self._turns).ids(self._new, self._closed)
         return self._new_ids
 
     def _set_new(self, new: Turns) -> None:
@@ -118,11 +118,12 @@ class Conversation:
     def _rewrite(self, exchanges: Sequence[_Exchange], new: Turns) -> None:
         """Spells the last `exchanges` as the template does once `new` follows them."""
         turns = [turn for exchange in exchanges for turn in (*exchange.turns, ("assistant", exchange.text))]
-        whole = self._format.render((*turns, *new), exchanges[0].closed)
-        following = self._format.render(new, closed=False)
+        whole = self._format.after(self._turns[: -len(turns)]).render((*turns, *new), exchanges[0].closed)
+        following, earlier = self._format.after(self._turns).render(new, closed=False), self._turns
         ends = [len(whole) - len(following) if whole.endswith(following) else -1]  # Of each reply, the last first.
         for exchange in exchanges[:0:-1]:
-            between = self._format.render(exchange.turns, closed=False, generation_prompt=False)
+            earlier = earlier[: -len(exchange.turns) - 1]
+            between = self._format.after(earlier).render(exchange.turns, closed=False, generation_prompt=False)
             ends.append(whole.rfind(between, 0, max(ends[-1], 0)))
         if -1 in ends:
             raise UserError("This chat template spells a turn by what came before it. Set keep_reasoning=True.")

@@ -1,4 +1,4 @@
-"""Spells a few turns as text and as ids, without looking at the turns before them."""
+"""Renders a few turns as text and as ids, without the cost of the turns before them."""
 
 import functools
 import itertools
@@ -12,34 +12,45 @@ from jaxplay.text.tools import Toolkit
 
 Turns = tuple[tuple[str, str], ...]  # (role, text), hashable.
 _CACHED_CHARS = 2048
+_ANY_HISTORY: Turns = (("user", "?"),)
 
 
 class Format(NamedTuple):
-    """All that decides how new turns are spelled. The earlier turns do not, so a turn's cost does not grow."""
+    """All that decides how new turns are rendered."""
 
     tokenizer: Tokenizer
     system: tuple[tuple[str, str], ...]  # The fields of the system message, if there is one.
     toolkit: Toolkit
     thinking: bool
+    before: Turns = _ANY_HISTORY  # What led to the last reply.
+
+    def after(self, turns: Sequence[tuple[str, str]]) -> "Format":
+        """For what follows `turns`. Few templates look back, and with the others a turn's cost does not grow."""
+        return self._replace(before=tuple(turns[:-1])) if self.toolkit.template.looks_back else self
 
     def render(self, new: Turns, closed: bool | None, generation_prompt: bool = True) -> str:
         """From the end of a reply, or the very start if `closed` is None, through `new` and the generation prompt."""
-        template, tags = self.toolkit.template, self.tokenizer.tags
+        template = self.toolkit.template
         system = [{key: template.escape(text) for key, text in self.system}] if self.system else []
-        rest = [{"role": role, "content": template.escape(text, tags * (role == "assistant"))} for role, text in new]
         options = {
             "add_generation_prompt": generation_prompt,
             "enable_thinking": self.thinking,
             "tools": self.toolkit.variable(),
         }
         if closed is None:
-            return template.render(system + rest, **options)
-        text = template.render_next(system, rest, **options)
+            return template.render(system + self._messages(new), **options)
+        text = template.render_next(system + self._messages(self.before), self._messages(new), **options)
         return template.without_end_of_turn(text) if closed else text
 
     def ids(self, new: Turns, closed: bool | None) -> Sequence[int]:
-        short = len(self.toolkit.schemas) + sum(len(text) for _, text in self.system + new) <= _CACHED_CHARS
+        short = (
+            len(self.toolkit.schemas) + sum(len(text) for _, text in self.system + self.before + new) <= _CACHED_CHARS
+        )
         return (_cached_ids if short else _ids)(self, new, closed)
+
+    def _messages(self, turns: Turns) -> list[dict[str, str]]:
+        escape, tags = self.toolkit.template.escape, self.tokenizer.tags
+        return [{"role": role, "content": escape(text, tags * (role == "assistant"))} for role, text in turns]
 
 
 def _ids(spelling: Format, new: Turns, closed: bool | None) -> Sequence[int]:

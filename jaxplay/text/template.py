@@ -5,6 +5,7 @@ first character of each control token they spell becomes ESCAPE and its code poi
 rendering is the template's own. The template still sees the rest of each message, and can trim or cut it as it likes.
 """
 
+import contextlib
 import datetime
 import json
 import re
@@ -30,6 +31,7 @@ PROBED_TOOL = {
     "type": "function",
     "function": {"name": "probed_schema", "description": "", "parameters": {"type": "object", "properties": {}}},
 }
+_PROBED_LENGTHS = (1, 3, 5, 7, 9, 19, 63)  # Of the histories that show whether a template looks back.
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
@@ -51,10 +53,16 @@ class ChatTemplate:
         end_of_turn: The control token that closes a reply, if any.
         end_of_chat: The one that closes a last reply, if that is another, as in OLMo-3.
         for_tools: Whether it is meant only for conversations with tools, and so may fail without any.
+        looks_back: Whether it writes a turn by what came before it, as one that numbers its turns does.
     """
 
     def __init__(
-        self, source: str, controls: Collection[str], variables: Mapping[str, str], for_tools: bool = False
+        self,
+        source: str,
+        controls: Collection[str],
+        variables: Mapping[str, str],
+        now: datetime.datetime,
+        for_tools: bool = False,
     ) -> None:
         self.for_tools = for_tools
         try:
@@ -62,7 +70,7 @@ class ChatTemplate:
         except jinja2.TemplateSyntaxError as error:
             raise UserError(f"Line {error.lineno} of the chat template is not valid Jinja: {error.message}") from error
         # A flat dict is quicker to copy per render. The clock stands still, or midnight would rewrite history.
-        clock = {"strftime_now": datetime.datetime.now().strftime}
+        clock = {"strftime_now": now.strftime}
         tools = [PROBED_TOOL] if for_tools else None
         self._template.globals = {**self._template.globals, **clock, **variables, "tools": tools}
         self._tag_names = frozenset(name[1:-1].removeprefix("/") for name in controls)
@@ -73,6 +81,7 @@ class ChatTemplate:
         last = self._closing_token(_EXCHANGE)
         self.end_of_turn = last and (self._closing_token([*_EXCHANGE, _EXCHANGE[0]]) or last)
         self.end_of_chat = None if last == self.end_of_turn else last
+        self.looks_back = len(set(map(self._turn_after, _PROBED_LENGTHS))) > 1
 
     def escape(self, text: str, but: tuple[str, ...] = ()) -> str:
         """The control tokens in `but` are left to be those tokens."""
@@ -101,9 +110,9 @@ class ChatTemplate:
             roles = ", ".join(message["role"] for message in messages)
             raise UserError(f"The chat template cannot render the turns [{roles}]: {error}") from error
 
-    def render_next(self, system: Sequence[Message], new: Sequence[Message], **variables: Any) -> str:
-        """What follows a reply when `new` comes next. One made-up exchange stands for the history, however long."""
-        return self._after_reply([*system, *_EXCHANGE, *new], **variables)
+    def render_next(self, before: Sequence[Message], new: Sequence[Message], **variables: Any) -> str:
+        """What follows the reply to `before` when `new` comes next."""
+        return self._after_reply([*before, _EXCHANGE[1], *new], **variables)
 
     def without_end_of_turn(self, rendering: str) -> str:
         """Drops the token that closes a reply from the start of `rendering`, for a reply that closed itself."""
@@ -115,6 +124,12 @@ class ChatTemplate:
     def _escape_key(self, key: str) -> str:
         """Some templates write a schema as XML, where the key `|im_end|` would become a control token."""
         return "".join(map(_escaped, key)) if key in self._tag_names else self.escape(key)
+
+    def _turn_after(self, length: int) -> str | None:
+        history = [{"role": ("user", "assistant")[i % 2], "content": f"{i} of {length}"} for i in range(length)]
+        with contextlib.suppress(UserError):  # A conversation that comes so far will raise it.
+            return self.render_next(history, _EXCHANGE[:1], add_generation_prompt=True)
+        return None
 
     def _closing_token(self, messages: Sequence[Message]) -> str | None:
         parts = self.split(self._after_reply(messages, add_generation_prompt=False))

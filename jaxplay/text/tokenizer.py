@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Self
 
 from etils import epath
@@ -48,8 +49,8 @@ class Tokenizer:
         template: The compiled chat template, for conversations without tools.
     """
 
-    def __init__(self, files: Mapping[str, bytes]) -> None:
-        """`files` holds the contents of a Hugging Face folder by file name."""
+    def __init__(self, files: Mapping[str, bytes], now: datetime | None = None) -> None:
+        """`files` holds the contents of a Hugging Face folder by file name. A template's clock stands at `now`."""
         self._files = {name: data for name, data in files.items() if name in _FILES or _is_template(name)}
         config = _settings(files, "special_tokens_map.json") | _settings(files, "tokenizer_config.json")
         named = {key: text for key, value in config.items() if key.endswith("_token") and (text := _spelling(value))}
@@ -61,8 +62,8 @@ class Tokenizer:
         if "default" not in (sources := _template_sources(files, config)):
             sources["default"] = plain_template(named)
             self._files |= {file: sources[name].encode() for name, file in _TEMPLATE_FILES.items() if name in sources}
-        self._sources, self._named = sources, named
-        self.template = ChatTemplate(sources["default"], self.controls, named)
+        self._sources, self._named, self._now = sources, named, now or datetime.now()
+        self.template = ChatTemplate(sources["default"], self.controls, named, self._now)
         source = "".join(sources.values())
         self.tags = _tags(self.controls, source + "".join(named.values()))
         self._tags = {self.controls[tag]: tag for tag in self.tags}
@@ -79,14 +80,15 @@ class Tokenizer:
         self.stop_ids = frozenset(i for i in ends if isinstance(i, int) and 0 <= i < self.vocab_size)
 
     @classmethod
-    def load(cls, folder: epath.PathLike) -> Self:
+    def load(cls, folder: epath.PathLike, now: datetime | None = None) -> Self:
         folder = epath.Path(folder)
         more = folder / _MORE_TEMPLATES
         names = [*_FILES, _MODEL_CONFIG]
-        names += [f"{_MORE_TEMPLATES}/{path.name}" for path in more.glob("*.jinja")] if more.is_dir() else []
+        if more.is_dir():
+            names += [f"{_MORE_TEMPLATES}/{path.name}" for path in more.iterdir() if path.suffix == ".jinja"]
         files = {name: (folder / name).read_bytes() for name in names if (folder / name).exists()}
         try:
-            return cls(files)
+            return cls(files, now)
         except UserError as error:
             raise UserError(f"Cannot load a tokenizer from {folder}. {error}") from error
 
@@ -104,7 +106,7 @@ class Tokenizer:
     @functools.cached_property
     def _tool_template(self) -> ChatTemplate:
         source = self._sources.get("tool_use")
-        return ChatTemplate(source, self.controls, self._named, for_tools=True) if source else self.template
+        return ChatTemplate(source, self.controls, self._named, self._now, for_tools=True) if source else self.template
 
     def encode(self, text: str) -> list[int]:
         """Plain text, with no start token. A spelled-out control token stays text."""

@@ -1,7 +1,9 @@
 """The fixed-environment baselines, with a scripted policy and the real sandbox."""
 
+import contextlib
 import random
 import re
+import zlib
 
 import pytest
 
@@ -87,3 +89,21 @@ def test_a_source_that_cannot_work_is_refused_before_training(fixed, tmp_path, c
     folder = write(tmp_path / "bad", {"a.py": ENVIRONMENT})
     with pytest.raises(UserError, match=message):
         fixed(script(), 1, **dict.fromkeys(changes, folder))
+
+
+def test_programs_of_the_evaluation_are_left_out_of_the_pool(fixed, tmp_path):
+    names = {"a.py": "Number1", "b.py": "Number2", "test/c.py": "Number3"}
+    pool = write(tmp_path / "pool", {file: GAME.replace("Puzzle", name) for file, name in names.items()})
+    policy = fixed(script(), 3, programs=pool, eval={"programs": f"{pool}/test", "plays": 1})
+    assert set().union(*met(policy, r"Number(\d)")) == {"1", "2"}
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+def test_a_level_with_one_question_never_lends_it_to_the_other_side(fixed, tmp_path, held_out):
+    question = next(q for n in range(99) if (zlib.crc32((q := f"Say {n}").encode()) % 5 == 0) == held_out)
+    source = f"{ENVIRONMENT}{CONTROLLER}\nEcho_Environment._prompt_generate = lambda self: {question!r}"
+    options = {"generators": write(tmp_path / "generators", {"echo.py": source})}
+    with pytest.raises(UserError, match="nothing to train on") if held_out else contextlib.nullcontext():
+        fixed(lambda prompt, seed: "ok", 1, **options)
+    first = read_metrics(tmp_path / "fixed")[0]
+    assert (first["eval/left_out"], "eval/score" in first) == ((0, True) if held_out else (2, False))

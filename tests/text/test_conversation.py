@@ -1,3 +1,4 @@
+import jinja2
 import numpy as np
 import pytest
 
@@ -63,13 +64,12 @@ def test_a_template_that_trims_a_reply_is_followed(checkpoint):
     assert spelled(tokenizer, second) == "one]ok]two]"
 
 
-def test_a_template_that_counts_turns_cannot_be_followed(checkpoint):
+def test_a_template_that_measures_a_reply_cannot_be_followed(checkpoint):
     chat = Conversation(
-        checkpoint("{% for m in messages %}{{ loop.index }}{{ m.content }}{% endfor %}"), keep_reasoning=False
+        checkpoint("{% for m in messages %}{{ m.content }}{{ m.content | length }}{% endfor %}"), keep_reasoning=False
     )
-    for text in ("one", "two"):
-        chat.add_user(text)
-        chat.add_reply([END])
+    chat.add_user("one")
+    chat.add_reply([END])
     with pytest.raises(UserError, match="keep_reasoning=True"):
         chat.add_user("three")
 
@@ -166,3 +166,21 @@ def test_a_templates_refusal_reaches_the_user(checkpoint):
 def test_a_bad_template_is_refused_at_load(checkpoint, template, message):
     with pytest.raises(UserError, match=message):
         checkpoint(template)
+
+
+@either_setting
+@pytest.mark.parametrize(
+    "label", ["loop.index", "loop.index0 // 2", "messages[0].content", "'late' if loop.index > 8 else ''"]
+)
+def test_a_template_that_looks_back_gets_its_own_text(checkpoint, label, keep_reasoning):
+    source = (
+        "{% for m in messages %}<|im_start|>{{ m.role }} {{ " + label + " }}\n{{ m.content }}<|im_end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant {% set loop = {'index': messages | length + 1, "
+        "'index0': messages | length} %}{{ " + label + " }}\n{% endif %}"
+    )
+    chat = Conversation(tokenizer := checkpoint(source), keep_reasoning=keep_reasoning)
+    for turn in range(6):
+        chat.add_user(f"ask {turn}")
+        whole = jinja2.Template(source).render(messages=chat.messages, add_generation_prompt=True)
+        assert spelled(tokenizer, chat.prompt()) == whole.replace("<|im_start|>", "[").replace("<|im_end|>", "]")
+        chat.add_reply([*tokenizer.encode("ok"), END])

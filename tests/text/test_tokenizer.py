@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 
 import pytest
 from hypothesis import example, given, settings
@@ -51,7 +52,9 @@ def test_save_writes_the_plain_template_of_a_base_model(checkpoint, tmp_path):
     base = checkpoint(None)
     base.save(tmp_path / "out")
     messages = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": " ok"}]
-    saved = ChatTemplate((tmp_path / "out/chat_template.jinja").read_text(), [], {"bos_token": "^", "eos_token": "$"})
+    saved = ChatTemplate(
+        (tmp_path / "out/chat_template.jinja").read_text(), [], {"bos_token": "^", "eos_token": "$"}, datetime.now()
+    )
     assert saved.render(messages) == "User: hi\n\nAssistant: ok$\n\n"
     assert Tokenizer.load(tmp_path / "out").template.render(messages) == base.template.render(messages)
 

@@ -4,7 +4,7 @@ import types
 import pytest
 
 from jaxplay.errors import UserError
-from jaxplay.text import Conversation, ToolCall, template, tool_calls
+from jaxplay.text import Conversation, ToolCall, tool_calls
 
 END_OF_TEXT, START, END = 257, 258, 259
 either_setting = pytest.mark.parametrize("keep_reasoning", [True, False])
@@ -164,8 +164,7 @@ def test_a_token_that_closes_only_the_last_reply_is_history_to_rewrite(checkpoin
 
 def test_midnight_does_not_rewrite_history(checkpoint, monkeypatch):
     days = (datetime.datetime(2025, 1, day) for day in range(1, 32))
-    clock = types.SimpleNamespace(datetime=types.SimpleNamespace(now=days.__next__))
-    monkeypatch.setattr(template, "datetime", clock)
+    monkeypatch.setattr("jaxplay.text.tokenizer.datetime", types.SimpleNamespace(now=days.__next__))
     tokenizer = checkpoint("{{ strftime_now('%d') }}" + WITH_TOOLS)
     chat = after_calls(tokenizer, keep_reasoning=False)
     chat.add_tool_results(["1"])

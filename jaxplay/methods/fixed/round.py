@@ -13,7 +13,7 @@ from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
 from jaxplay.methods.scores import curriculum, mean, returns, success
 from jaxplay.methods.spade import held_out
 from jaxplay.methods.spade.agent import play
-from jaxplay.programs.generators import Generator
+from jaxplay.programs.generators import Generator, found_no_question
 from jaxplay.run import Run
 
 
@@ -38,7 +38,7 @@ async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
                 f"{config.programs} held {state.pool_size} programs when this run began, and now holds "
                 f"{len(loaded.programs)}. Restore it, or use a new workdir."
             )
-        programs = next_batch(run, loaded.programs, config.problems)
+        programs = next_batch(run, [code for code in loaded.programs if code not in loaded.held_out], config.problems)
         plays = await run.map("agent", partial(_play_program, config=config), programs, config.plays)
         _update(run, plays)
         return State(pool_size=len(loaded.programs))
@@ -69,7 +69,9 @@ async def evaluate(run: Run, loaded: LoadedConfig, state: State) -> dict[str, fl
         for i in range(config.eval.questions_each)
     ]
     plays = await run.map("agent", partial(_answer, config=config), questions, config.eval.plays)
-    return held_out.success_figures([episode for episodes in plays for episode in episodes])
+    episodes = [episode for own in plays for episode in own]
+    asked = [episode for episode in episodes if not found_no_question(episode.end)]
+    return held_out.success_figures(asked) | ({"eval/left_out": len(episodes) - len(asked)} if episodes else {})
 
 
 def _update(run: Run, plays: list[list[Episode]]) -> None:

@@ -62,3 +62,4 @@ class LoadedConfig(NamedTuple):
     config: FixedConfig
     programs: list[str]
     generators: list[Generator]
+    held_out: set[str]  # Empty if that would leave no program. Then only the instances are held out.

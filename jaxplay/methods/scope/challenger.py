@@ -118,7 +118,8 @@ async def propose(run: Run, scope: Scope, prompts: int, samples: int, attempts: 
     tests = [task.text for task in scope.held_out_tasks] + [question.text for question in scope.held_out_questions]
     held_out = set(map(normalize_answer, tests))
     for candidate in _standing(candidates):
-        candidate.rejection = "held_out" if normalize_answer(candidate.task.text) in held_out else ""
+        if normalize_answer(candidate.task.text) in held_out or run.is_held_out(candidate.task.text):
+            candidate.rejection = "held_out"
     await _write_rubrics(run, _standing(candidates), config)
     for gate in ("entity", "relevance"):
         if config.gates in (gate, "both"):

@@ -55,7 +55,8 @@ async def propose(run: Run, sesa: Sesa) -> list[Proposal]:
     report_failures(run, [proposal.transcript for proposal in proposals])
     held_out = {normalize_answer(question.text) for question in sesa.held_out}
     for proposal in proposals:
-        if not proposal.rejection and normalize_answer(proposal.question.text) in held_out:
+        text = proposal.question.text
+        if not proposal.rejection and (normalize_answer(text) in held_out or run.is_held_out(text)):
             proposal.rejection = "held_out"
     if config.gates.evidence:
         await _check_evidence(run, proposals, config)

@@ -114,6 +114,8 @@ async def _new_tasks(run: Run, players: Players, count: int, old: Sequence[str])
     proposals, rejections = [only for (only,) in await plan(run, players.config, count, 1)], []
     taken = dict.fromkeys(old, "duplicate") | {question.text: "held_out" for question in players.held_out}
     for proposal in proposals:
+        if proposal.task and run.is_held_out(proposal.task):
+            taken[proposal.task] = "held_out"
         rejections.append(taken.get(proposal.task, "") if proposal.task else "malformed")
         taken.setdefault(proposal.task or "", "duplicate")
     return proposals, rejections
