@@ -1,11 +1,15 @@
 """What every corpus offers, and where a record keeps its text."""
 
 import abc
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, overload
 
 TEXT_KEYS = ("orig_doc", "text", "contents")  # SPADE's, the usual one, and Search-R1's.
+TITLE_KEY = "title"
 MOST_DOCUMENT_CHARS = 2**24  # Five times as long as War and Peace.
+
+_MARKS = str.maketrans(dict.fromkeys('"\u201c\u201d\ufeff#*=_', " "))
 
 
 class Corpus(Sequence[str]):
@@ -37,7 +41,7 @@ class Corpus(Sequence[str]):
 
 
 def document_text(record: Any) -> str:
-    """The first of TEXT_KEYS that is filled in. A ValueError gives the cause, and the caller adds the place."""
+    """The first of TEXT_KEYS that is filled in, under its title. A ValueError gives the cause but not the place."""
     if not isinstance(record, Mapping):
         raise ValueError('the record is not an object such as {"text": "..."}')
     fields = any_case(record)
@@ -51,17 +55,38 @@ def document_text(record: Any) -> str:
         if text and len(text) > MOST_DOCUMENT_CHARS:
             raise ValueError(f"a document may have {MOST_DOCUMENT_CHARS:,} characters. Split this one")
         if text and not text.isspace():
-            return encodable(str(text))
+            return encodable(_titled(str(text), fields.get(TITLE_KEY)))
     raise ValueError(f"{keys[0]!r} is empty")
 
 
+def _titled(text: str, title: Any) -> str:
+    """In Search-R1's form, which search shows as a title. The title "Owl" does not open "Owls hunt"."""
+    title = title.decode() if isinstance(title, bytes) else title
+    if not isinstance(title, str | int | float) or title != title:  # pandas writes NaN for no title.
+        return text
+    title = " ".join(str(title).split())
+    words, opening = (_words(each) for each in (title, text[: 2 * len(title) + 100]))
+    after = opening[len(words) : len(words) + 1]
+    if not title or (opening.startswith(words) and not (after.islower() or after.isdigit())):
+        return text
+    return f'"{title}"\n{text}'
+
+
+def _words(text: str) -> str:
+    """Without letter case, quotation marks, or the marks of a heading."""
+    return " ".join(text.casefold().translate(_MARKS).split())
+
+
 def any_case(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {key_of(key): value for key, value in record.items()} | dict(record)
+    return {_cached_key_of(key): value for key, value in record.items()} | dict(record)
 
 
 def key_of(name: str) -> str:
     """ "Correct Answer" and "correct-answer" are both "correct_answer"."""
     return "_".join(name.replace("\ufeff", "").replace("-", " ").lower().split())
+
+
+_cached_key_of = functools.lru_cache(256)(key_of)  # Every record of a file has the same keys.
 
 
 def encodable(text: str) -> str:

@@ -5,19 +5,11 @@ from collections.abc import Collection, Iterator, Mapping
 
 from etils import epath
 
+from jaxplay.data.archives import archive_rows, is_archive
 from jaxplay.data.corpus import MOST_DOCUMENT_CHARS, any_case, key_of
 from jaxplay.data.json_rows import json_lines, json_values
-from jaxplay.data.streams import (
-    JSON_SUFFIXES,
-    NOT_DECODED,
-    PADDING,
-    TABLE_SUFFIXES,
-    TEXT_SUFFIXES,
-    Row,
-    Stream,
-    suffix,
-    undecoded,
-)
+from jaxplay.data.sources import JSON_SUFFIXES, TABLE_SUFFIXES, TEXT_SUFFIXES, suffix
+from jaxplay.data.streams import NOT_DECODED, PADDING, Row, Stream, undecoded
 from jaxplay.data.tables import Header, find_header, parquet_rows, table_rows
 from jaxplay.errors import UserError
 
@@ -30,35 +22,45 @@ _UNREAD = {
     b"version https://git-lfs": "a Git LFS pointer. Fetch the file with `git lfs pull`",
 }
 _JSON = re.compile(r'(\[\s*)?\{\s*["}]')
-_OPENS_LINE = re.compile(r"[^\n]*?[{\[,][ \t]*\r?\n")  # As the first line of indented JSON does.
+_JSON_LINE = re.compile(r'^\s?(\{|\[\s*["\[\]])', re.MULTILINE)  # Enough where the name says JSON.
+_NOT_LINES = re.compile(r"\[|[^\n]*?[{\[,][ \t]*\r?\n(?!\{)")  # An array, or a first line that is left open.
 
 
-def file_rows(path: epath.Path, keys: Collection[str]) -> Iterator[Row]:
+def file_rows(path: epath.Path, keys: Collection[str], is_corpus: bool = False) -> Iterator[Row]:
     """`keys` are those that the caller looks for, in lower case. A text file is one row, under "text"."""
-    stream, ending = Stream(path), suffix(path)
-    if stream.head.startswith(b"PAR1"):
-        return parquet_rows(stream)
-    if kind := next((kind for magic, kind in _UNREAD.items() if stream.head.startswith(magic)), None):
-        raise UserError(f"{path} is {kind}.")
-    whole = stream.head.decode(stream.encoding, "replace")
+    with path.open("rb") as file:
+        yield from _rows(Stream(str(path), file), keys, is_corpus)
+
+
+def _rows(stream: Stream, keys: Collection[str], is_corpus: bool) -> Iterator[Row]:
+    with stream.reading():
+        if is_archive(stream):
+            yield from archive_rows(stream, lambda member: _rows(member, keys, is_corpus), with_text=is_corpus)
+        elif stream.head.startswith(b"PAR1"):
+            yield from parquet_rows(stream, is_corpus)
+        elif kind := next((kind for magic, kind in _UNREAD.items() if stream.head.startswith(magic)), None):
+            raise UserError(f"{stream.name} is {kind}.")
+        else:
+            yield from _text_rows(stream, keys, is_corpus)
+
+
+def _text_rows(stream: Stream, keys: Collection[str], is_corpus: bool) -> Iterator[Row]:
+    whole, ending = stream.head.decode(stream.encoding, "replace"), suffix(stream.name)
     head = whole.lstrip(PADDING)
-    if "\0" in head[:1000] and ("\ufffd" in head[:1000] or ending not in TABLE_SUFFIXES) and not _JSON.match(head):
-        raise UserError(f"{path} holds no text, and is in no format that jaxplay reads. See docs/data.md.")
-    if _JSON.match(head) or (ending in JSON_SUFFIXES and re.match(r'\{|\[\s*["\[\]]', head)):
-        indented = head.startswith("[") or (_OPENS_LINE.match(head) and not re.match(r"[^\n]*\n\{", head))
-        return _unwrapped((json_values if indented else json_lines)(stream), keys)
-    if ending in JSON_SUFFIXES and '\n{"' in head:  # Its first line is damaged.
-        return json_lines(stream)
+    if _JSON.match(head) or (ending in JSON_SUFFIXES and "\0" not in head[:1000] and _JSON_LINE.search(head)):
+        return _unwrapped((json_values if _NOT_LINES.match(head) else json_lines)(stream), keys)
+    if "\0" in head[:1000] and ("\ufffd" in head[:1000] or ending not in TABLE_SUFFIXES):
+        raise UserError(f"{stream.name} holds no text, and is in no format that jaxplay reads. See docs/data.md.")
     header = None if ending in TEXT_SUFFIXES[1:] else find_header(whole, keys)
     if ending in TEXT_SUFFIXES and not _plainly_a_table(header):
         return _document(stream)
     if header:
-        return table_rows(stream, header, keys)
+        return table_rows(stream, header, keys, is_corpus)
     if ending in JSON_SUFFIXES or not head:
         return json_lines(stream)
     problem = "has no header" if ending in TABLE_SUFFIXES else "is not JSON, Parquet, .txt or .md, nor a table"
     raise UserError(
-        f"{path}, line 1: the file {problem} that names one of the columns {', '.join(keys)}. "
+        f"{stream.name}, line 1: the file {problem} that names one of the columns {', '.join(keys)}. "
         f"It starts with {head.partition(chr(10))[0][:80]!r}."
     )
 

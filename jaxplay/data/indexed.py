@@ -51,7 +51,7 @@ class _FileCorpus(Corpus):
 
     def _add(self, path: epath.Path) -> None:
         own, may_stay = len(self._files), "://" not in str(path) and len(self._files) < MOST_OPEN_FILES
-        for row, text in converted(str(path), file_rows(path, TEXT_KEYS), document_text):
+        for row, text in converted(str(path), file_rows(path, TEXT_KEYS, is_corpus=True), document_text):
             data = text.encode()
             if row.span and may_stay and own == len(self._files):
                 self._files.append(self._stack.enter_context(open(path, "rb")))  # noqa: SIM115

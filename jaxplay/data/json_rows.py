@@ -1,26 +1,30 @@
 """The records of JSON Lines, and of JSON as a whole, each read a piece at a time."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
+
+import ijson
+from ijson.backends import python as backend  # The one in C garbles the text around half a surrogate pair.
 
 from jaxplay.data.streams import MOST_RECORD_CHARS, NOT_DECODED, PADDING, Row, Stream, undecoded
 from jaxplay.errors import UserError
 
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab inside a string can mean only one thing.
-_SPACE = re.compile(f"[{PADDING}]*")
-_BLOCK = 2**20
+_BLOCK, _MOST_DEPTH = 2**20, 500
+_OBJECT = re.compile(r'(\{\s*(?:"|$))')  # The parser frees its buffer only when a piece ends outside a string.
 _TOO_DEEP = "the record is nested too deeply"
 
 
 def json_lines(stream: Stream) -> Iterator[Row]:
     """Only a newline ends a line: U+2028 and its kin are legal inside a string."""
-    start = 0
+    start, plain = 0, stream.direct and stream.encoding == "utf-8"
     for number, line in enumerate(stream.lines("\n"), 1):
-        size = len(line) if line.isascii() or not stream.plain else len(line.encode(errors="surrogateescape"))
-        if line.strip(PADDING):
-            yield Row(f"line {number}", parse_line(line), (start, size) if stream.plain else None)
+        size = len(line) if line.isascii() or not plain else len(line.encode(errors="surrogateescape"))
+        if line.lstrip(PADDING):
+            yield Row(f"line {number}", parse_line(line), (start, size) if plain else None)
         start += size
 
 
@@ -33,75 +37,55 @@ def parse_line(line: str) -> Any:
     except RecursionError:
         return ValueError(_TOO_DEEP)
     except json.JSONDecodeError as error:
+        invalid = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
         if "\r" in error.doc:
-            return ValueError(f"{_invalid(error)}. Its lines end in a bare carriage return; save it with LF or CRLF")
-        return ValueError(f"{_invalid(error)} in {error.doc[:40]!r}. Each line must be one whole object")
+            return ValueError(f"{invalid}. Its lines end in a bare carriage return; save it with LF or CRLF")
+        return ValueError(f"{invalid} in {error.doc[:40]!r}. Each line must be one whole object")
     except ValueError as error:  # A number of thousands of digits.
         return error
 
 
-def _invalid(error: json.JSONDecodeError) -> str:
-    return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-
-
 def json_values(stream: Stream) -> Iterator[Row]:
-    """Objects one after another, or in arrays. An array may end with a comma."""
+    """Objects one after another, or in arrays. A record's line is its last."""
+    events, builder = ijson.sendable_list(), ijson.ObjectBuilder()
+    parser = backend.basic_parse_coro(events, multiple_values=True, use_float=True)
+    number, held, in_array, spoilt = 0, 0, False, False  # `held` counts the characters since the last record.
+    try:
+        for line, piece in _pieces(stream):
+            if (held := held + len(piece)) > MOST_RECORD_CHARS:
+                raise UserError(f"{stream.name}, line {line}: a record may have {MOST_RECORD_CHARS:,} characters.")
+            spoilt |= undecoded(piece) is not None
+            parser.send(piece.encode(errors="replace"))
+            for event, value in events:
+                if not builder.containers and event == ("end_array" if in_array else "start_array"):
+                    in_array = not in_array
+                    continue
+                builder.event(event, value)
+                if len(builder.containers) > _MOST_DEPTH:
+                    raise UserError(f"{stream.name}, line {line}: {_TOO_DEEP}.")
+                if not builder.containers:
+                    number += 1
+                    yield Row(f"line {line}, record {number}", ValueError(NOT_DECODED) if spoilt else builder.value)
+                    held, spoilt = 0, False
+            events.clear()
+        parser.close()
+    except (ijson.JSONError, json.JSONDecodeError) as error:
+        cause = re.sub(r" at(:.*| \d+)$", "", str(error))[:80]  # Its offsets are not the file's.
+        raise UserError(
+            f"{stream.name}, line {line}: not valid JSON ({cause}) in {piece.strip()[:40]!r}. The file may be cut "
+            "short, or hold NaN, a comment or a comma too many."
+        ) from error
+    finally:
+        with contextlib.suppress(ijson.JSONError):  # Or it would print that the rest is missing.
+            parser.close()
+
+
+def _pieces(stream: Stream) -> Iterator[tuple[int, str]]:
+    """With their line. Each object starts a new one, so no piece belongs to two records."""
+    line, opens = 1, True
     with stream.text() as text:
-        cursor = _Cursor(text, str(stream.path))
-        while first := cursor.peek():
-            if first != "[":
-                yield cursor.row()
-                continue
-            cursor.advance()
-            while cursor.peek() != "]":
-                yield cursor.row()
-                if cursor.peek() == ",":
-                    cursor.advance()
-                elif cursor.peek() != "]":
-                    raise cursor.error("a comma or a closing ] is missing. The file may be cut short")
-            cursor.advance()
-
-
-class _Cursor:
-    def __init__(self, file: IO[str], name: str) -> None:
-        self._file, self._name, self._text, self._at, self._line, self._rows = file, name, "", 0, 1, 0
-
-    def peek(self) -> str:
-        """The next character that is no padding, or "" at the end."""
-        while True:
-            self.advance(len(_SPACE.match(self._text, self._at)[0]))  # type: ignore[index]
-            if self._at < len(self._text) or not self._more():
-                return self._text[self._at : self._at + 1]
-
-    def advance(self, count: int = 1) -> None:
-        self._line += self._text.count("\n", self._at, self._at + count)
-        self._at += count
-
-    def row(self) -> Row:
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
-                break
-            except RecursionError:
-                raise self.error(_TOO_DEEP) from None
-            except json.JSONDecodeError as error:
-                unfinished = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
-                if not (unfinished and self._more()):
-                    self.advance(error.pos - self._at)
-                    raise self.error(f"not valid JSON ({error.msg.removesuffix(' starting at')})") from None
-            except ValueError as error:
-                raise self.error(str(error)) from None
-        self._rows += 1
-        sound, place = undecoded(self._text[self._at : end]) is None, f"line {self._line}, record {self._rows}"
-        self.advance(end - self._at)
-        return Row(place, value if sound else ValueError(NOT_DECODED))
-
-    def error(self, cause: str) -> UserError:
-        return UserError(f"{self._name}, line {self._line}: {cause}.")
-
-    def _more(self) -> bool:
-        if (held := len(self._text) - self._at) > MOST_RECORD_CHARS:
-            raise self.error(f"a record may have {MOST_RECORD_CHARS:,} characters")
-        if block := self._file.read(max(_BLOCK, held)):
-            self._text, self._at = self._text[self._at :] + block, 0
-        return bool(block)
+        while block := text.readline(_BLOCK):
+            bare = block.lstrip(PADDING) if opens else block
+            bare = bare.rstrip(PADDING) + "\n" if len(block) < _BLOCK else bare
+            yield from ((line, piece) for piece in _OBJECT.split(bare) if piece)
+            line += (opens := block.endswith("\n"))

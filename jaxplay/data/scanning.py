@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from jaxplay.data.streams import Row
+from jaxplay.data.streams import LIMITS, Row
 from jaxplay.errors import NewerFormat, UserError
 
 Value = TypeVar("Value")
@@ -29,17 +29,20 @@ def skipping_bad_records(skip: bool = True) -> Iterator[dict[str, int]]:
 def converted(name: str, rows: Iterable[Row], convert: Callable[[Any], Value]) -> Iterator[tuple[Row, Value]]:
     """A ValueError from `convert` gives the cause, and the place is added here."""
     counts, bad, first = _skipped.get(), 0, ""
-    for row in rows:
-        try:
-            if isinstance(row.fields, ValueError):
-                raise row.fields
-            value = convert(row.fields)
-        except ValueError as error:
-            if counts is None or isinstance(error, NewerFormat):
-                raise UserError(f"{name}, {row.place}: {str(error).removesuffix('.')}.") from error
-            bad, first = bad + 1, first or f"{row.place}: {error}"
-            continue
-        yield row, value
+    try:
+        for row in rows:
+            try:
+                if isinstance(row.fields, ValueError):
+                    raise row.fields
+                value = convert(row.fields)
+            except ValueError as error:
+                if counts is None or isinstance(error, NewerFormat):
+                    raise UserError(f"{name}, {row.place}: {str(error).removesuffix('.')}.") from error
+                bad, first = bad + 1, first or f"{row.place}: {error}"
+                continue
+            yield row, value
+    except MemoryError:
+        raise UserError(f"There is too little memory to read {name}. Free some, or split it. {LIMITS}.") from None
     if bad and counts is not None and name not in counts:
         counts[name] = bad
         _logger.warning("Skipped %d bad record(s) in %s. The first, %s.", bad, name, first)

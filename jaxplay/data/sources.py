@@ -1,5 +1,6 @@
 """From what a user names to the files that it stands for: a file, a folder, a pattern, or a dataset on the hub."""
 
+import glob
 import logging
 import os
 import re
@@ -7,15 +8,25 @@ from pathlib import Path
 
 from etils import epath
 
-from jaxplay.data.streams import DATA_SUFFIXES, PACKED, TEXT_SUFFIXES, suffix
 from jaxplay.errors import UserError
 from jaxplay.folders import files_under
 
+JSON_SUFFIXES, TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
+DATA_SUFFIXES, TEXT_SUFFIXES = (*JSON_SUFFIXES, ".parquet", *TABLE_SUFFIXES), (".txt", ".md", ".markdown", ".rst")
+TAR_SUFFIXES = (".tar", ".tgz", ".tbz2", ".txz", ".tzst")
+PACKED = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz)$")
+ABOUT = re.compile(r"(readme|licen[cs]e)(\.md|\.txt|\.rst)?|dataset_infos?\.json", re.IGNORECASE)
+HIDDEN = re.compile(r"/(\.[^./]|__MACOSX/)")
+
 _HUB = re.compile(r"hf://datasets/(?P<name>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<files>.+)")
-_ABOUT = re.compile(r"(readme|licen[cs]e)(\.md|\.txt|\.rst)?|dataset_infos?\.json", re.IGNORECASE)
-_HIDDEN = re.compile(r"/(\.[^./]|__MACOSX/)")
 
 _logger = logging.getLogger(__name__)
+
+
+def suffix(path: str | epath.Path) -> str:
+    """In lower case, and without that of a compression."""
+    name = PACKED.sub("", str(path).rpartition("/")[2].lower())
+    return name[name.rfind(".") :] if "." in name else ""
 
 
 def list_files(source: str, with_text: bool) -> list[epath.Path]:
@@ -26,10 +37,9 @@ def list_files(source: str, with_text: bool) -> list[epath.Path]:
         raise UserError(f"{source} is not a local path, and starts with neither gs:// nor hf://datasets/.")
     path = epath.Path(source).expanduser()
     if not path.exists() and any(char in source for char in "*?["):
-        if not (matches := _matches(str(path))):
-            raise UserError(f"No file matches {source}.")
+        root, matches = _matches(path)
         found = [file for match in matches for file in (files_under(match) if match.is_dir() else [match])]
-        return _chosen(found, source, re.split(r"[*?\[]", str(path))[0].rpartition("/")[0], None)
+        return _chosen(found, source, root, None)
     if not path.exists():
         raise UserError(f"{path} does not exist.")
     if path.is_dir():
@@ -39,26 +49,36 @@ def list_files(source: str, with_text: bool) -> list[epath.Path]:
     return [path]
 
 
-def _matches(pattern: str) -> list[epath.Path]:
+def _matches(path: epath.Path) -> tuple[str, list[epath.Path]]:
+    """The last folder on the way that exists, and what the rest matches in it. Only that rest is a pattern."""
     import fsspec
 
-    files, inside = fsspec.core.url_to_fs(pattern)
-    names = [name for name in files.glob(inside) if "**" not in pattern or not files.isdir(name)]
-    return [epath.Path("gs://" * pattern.startswith("gs://") + name) for name in sorted(names)]
+    scheme = "gs://" * str(path).startswith("gs://")
+    root, parts = str(path) if scheme else os.path.abspath(path), list[str]()
+    while root.removeprefix(scheme) and not (parts and epath.Path(root).is_dir()):
+        root, _, name = root.rpartition("/")
+        parts.insert(0, name)
+    rest, files = "/".join(parts), fsspec.filesystem("gs" if scheme else "file")
+    pattern = re.compile(re.escape(f"{root.removeprefix(scheme)}/") + fsspec.utils.glob_translate(rest))
+    names = files.find(root or "/", maxdepth=None if "**" in rest else len(parts), withdirs=True)
+    names = [name for name in names if pattern.match(name) and not ("**" in rest and files.isdir(name))]
+    return root, [epath.Path(scheme + name) for name in sorted(names)]
 
 
 def _chosen(found: list[epath.Path], source: str, root: str, suffixes: tuple[str, ...] | None) -> list[epath.Path]:
     """Without `suffixes`, any will do. What describes the data files beside it is no part of them."""
     root = root if "://" in root else os.path.abspath(root)
     found = [
-        f for f in found if not _HIDDEN.search((str(f) if "://" in root else os.path.abspath(f)).removeprefix(root))
+        f for f in found if not HIDDEN.search((str(f) if "://" in root else os.path.abspath(f)).removeprefix(root))
     ]
     with_data = {file.parent for file in found if suffix(file) in DATA_SUFFIXES}
-    found = [file for file in found if not (file.parent in with_data and _ABOUT.fullmatch(file.name))]
+    found = [file for file in found if not (file.parent in with_data and ABOUT.fullmatch(file.name))]
     files = [file for file in found if suffixes is None or suffix(file) in suffixes]
+    if suffixes and all(ABOUT.fullmatch(file.name) for file in files):  # Beside data, an archive is often its copy.
+        files = [file for file in found if suffix(file) in TAR_SUFFIXES] or files
     if not files:
         raise UserError(
-            f"{source} is a folder with no file that ends in {', '.join(suffixes)}."
+            f"{source} is a folder with no file that ends in {', '.join(suffixes + TAR_SUFFIXES[:1])}."
             if suffixes
             else f"No file matches {source}."
         )
@@ -74,16 +94,16 @@ def _from_hub(source: str) -> list[epath.Path]:
 
     if not (match := _HUB.fullmatch(source)):
         raise UserError(f"{source} is not of the form hf://datasets/OWNER/NAME[@REVISION]/FILES.")
+    names = [glob.escape(match["files"]), match["files"]]  # A file of that very name comes first.
     try:
-        folder = snapshot_download(
-            match["name"], repo_type="dataset", revision=match["revision"], allow_patterns=match["files"]
-        )
+        folder = snapshot_download(match["name"], repo_type="dataset", revision=match["revision"], allow_patterns=names)
     except Exception as error:  # The hub's client raises its own kinds, and those of its HTTP library.
         cause = str(error).strip().partition("\n")[0][:300]
         raise UserError(
             f"Cannot download {source}: {cause} A gated dataset needs `hf auth login`. Or download the files "
             "yourself, and name their path."
         ) from error
-    if not (files := sorted(file for file in Path(folder).glob(match["files"]) if file.is_file())):
+    itself, matches = (sorted(file for file in Path(folder).glob(name) if file.is_file()) for name in names)
+    if not (files := itself or matches):
         raise UserError(f"The dataset {match['name']} has no file that matches {match['files']}.")
     return list(map(epath.Path, files))

@@ -4,24 +4,41 @@ import bz2
 import contextlib
 import gzip
 import io
+import json
 import lzma
 import re
+import sys
+import tarfile
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
-from etils import epath
+import filetype
+from filetype.types import archive
 
+from jaxplay.data.corpus import MOST_DOCUMENT_CHARS
 from jaxplay.errors import UserError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 MOST_RECORD_CHARS = 2**28  # LiveCodeBench keeps a problem's tests on one line, which takes tens of megabytes.
-JSON_SUFFIXES, TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
-DATA_SUFFIXES, TEXT_SUFFIXES = (*JSON_SUFFIXES, ".parquet", *TABLE_SUFFIXES), (".txt", ".md", ".markdown", ".rst")
+LIMITS = f"A document may have {MOST_DOCUMENT_CHARS:,} characters, and a line or a record {MOST_RECORD_CHARS:,}"
 PADDING = " \t\r\n\ufeff\x1a\xa0"  # Files joined with `cat` have byte-order marks inside; DOS tools end with Ctrl-Z.
-PACKED = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz)$")
 NOT_DECODED = "the text is not valid UTF-8. Save the file as UTF-8"
 
+_HEAD_BYTES, _PIECE_CHARS = 2**18, 2**22
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_UNPACK: dict[Any, Callable[[Any], Any]] = {
+    archive.Gz(): gzip.open,
+    archive.Zstd(): zstd.open,
+    archive.Bz2(): bz2.open,
+    archive.Xz(): lzma.open,
+}
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, UnicodeDecodeError)
 
 
 class Row(NamedTuple):
@@ -30,77 +47,63 @@ class Row(NamedTuple):
     span: tuple[int, int] | None = None  # Its offset and size in bytes, if it is a line of JSON in a plain file.
 
 
-def _zstandard(file: IO[bytes]) -> Any:
-    import pyarrow
-
-    return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
-
-
-_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _zstandard,
-    rb"BZh[1-9]1AY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-}
-
-
-def suffix(path: epath.Path) -> str:
-    """In lower case, and without that of a compression."""
-    name = PACKED.sub("", path.name.lower())
-    return name[name.rfind(".") :] if "." in name else ""
-
-
 class Stream:
-    """Attributes:
-    head: The first bytes, unpacked.
-    plain: Whether it is UTF-8 and not compressed, so that an offset in the text is one in the file.
+    """A file or a member of an archive, to be read once.
+
+    Attributes:
+        file: Its bytes, unpacked.
+        head: The first of them.
+        direct: Whether an offset in `file` is one in the file that the user named.
     """
 
-    def __init__(self, path: epath.Path) -> None:
-        self.path = path
-        with path.open("rb") as file:
-            magic = file.read(8)
-        self._unpack = next((unpack for start, unpack in _COMPRESSIONS.items() if re.match(start, magic)), None)
-        with self.bytes() as file:
-            self.head: bytes = file.read(2**18)
-        self.encoding = _encoding(self.head)
-        self.plain = self.encoding == "utf-8" and not self._unpack
+    def __init__(self, name: str, file: Any, is_member: bool = False) -> None:
+        file = io.BufferedReader(file, _HEAD_BYTES)
+        unpack = _UNPACK.get(filetype.match(file.peek(), _UNPACK))
+        self.name, self.direct = name, not (unpack or is_member)
+        self.file = io.BufferedReader(unpack(file), _HEAD_BYTES) if unpack else file
+        with self.reading():
+            self.head: bytes = self.file.peek()
+        self.encoding = json.detect_encoding(self.head).removesuffix("-sig")  # The mark counts in offsets.
 
     @contextlib.contextmanager
-    def bytes(self) -> Iterator[Any]:
-        with self.path.open("rb") as file:
-            try:
-                yield self._unpack(file) if self._unpack else file
-            except (EOFError, OSError, zlib.error, lzma.LZMAError, UnicodeDecodeError) as error:
-                if isinstance(error, OSError) and not self._unpack:
-                    raise
-                raise UserError(f"{self.path} is damaged or cut short: {error}. Copy or download it again.") from error
+    def reading(self) -> Iterator[None]:
+        """Names the file in what its decoders raise. Of those, gzip's and bzip2's raise an OSError with no number."""
+        try:
+            yield
+        except (*_DAMAGE, OSError) as error:
+            if isinstance(error, OSError) and (self.direct or error.errno):
+                raise
+            raise self.damaged(error) from error
 
-    @contextlib.contextmanager
-    def text(self, newline: str | None = None) -> Iterator[IO[str]]:
+    def damaged(self, error: Exception) -> Exception:
+        """Libraries in C report a failed allocation as they report damage."""
+        if isinstance(error, MemoryError) or re.search("bad_alloc|alloc.* (failed|error)|of memory", str(error), re.I):
+            return MemoryError()
+        cause = " ".join(str(error).split()).removesuffix(".")
+        return UserError(f"{self.name} is damaged or cut short: {cause}. Copy or download it again.")
+
+    def text(self, newline: str | None = None) -> IO[str]:
         """What does not decode becomes a surrogate, which `undecoded` finds."""
         errors = "surrogateescape" if self.encoding == "utf-8" else "surrogatepass"
-        with self.bytes() as file, io.TextIOWrapper(file, self.encoding, errors, newline) as text:
-            yield text
+        return io.TextIOWrapper(self.file, self.encoding, errors, newline)
 
     def lines(self, newline: str | None = None) -> Iterator[str]:
+        size = min(_PIECE_CHARS, MOST_RECORD_CHARS)
         with self.text(newline) as text:
-            for number, line in enumerate(iter(lambda: text.readline(MOST_RECORD_CHARS + 1), ""), 1):
-                if len(line) > MOST_RECORD_CHARS:
-                    raise UserError(f"{self.path}, line {number}: a line may have {MOST_RECORD_CHARS:,} characters.")
-                yield line
+            for number, line in enumerate(iter(lambda: text.readline(size), ""), 1):
+                yield line if len(line) < size else self._long_line(line, text, number)
+
+    def _long_line(self, piece: str, text: IO[str], number: int) -> str:
+        """It waits on disk until it is known to be within the limit."""
+        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="surrogatepass", newline="") as line:
+            size = line.write(piece)
+            while not piece.endswith("\n") and (piece := text.readline(_PIECE_CHARS)):
+                if (size := size + line.write(piece)) > MOST_RECORD_CHARS:
+                    raise UserError(f"{self.name}, line {number}: a line may have {MOST_RECORD_CHARS:,} characters.")
+            line.seek(0)
+            return line.read()
 
 
 def undecoded(text: str) -> int | None:
     """Where the first byte stands that was no text."""
     return None if text.isascii() or not (match := _SURROGATE.search(text)) else match.start()
-
-
-def _encoding(head: bytes) -> str:
-    """By byte-order mark or, as a data file starts with ASCII, by where the zero bytes fall."""
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        width = len("a".encode(encoding))
-        first = head[: 2 * width].decode(encoding, "replace")
-        if first.startswith("\ufeff") or (len(first) == 2 and first.isascii() and "\0" not in first):
-            return encoding
-    return "utf-8"

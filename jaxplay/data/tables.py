@@ -1,16 +1,20 @@
 """The rows of CSV, TSV and Parquet files."""
 
+import contextlib
 import csv
 import itertools
 import re
+import shutil
+import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from jaxplay.data.corpus import key_of
-from jaxplay.data.streams import MOST_RECORD_CHARS, NOT_DECODED, PADDING, Row, Stream, undecoded
+from jaxplay.data.corpus import MOST_DOCUMENT_CHARS, TEXT_KEYS, TITLE_KEY, key_of
+from jaxplay.data.streams import LIMITS, MOST_RECORD_CHARS, NOT_DECODED, PADDING, Row, Stream, undecoded
 from jaxplay.errors import UserError
 
 SEPARATORS, HEADER_WITHIN = ",\t;|", 30  # Lines.
+_BATCH_ROWS, _BATCH_BYTES = 256, 2**23
 
 
 class Header(NamedTuple):
@@ -42,24 +46,30 @@ def _filled(header: Header) -> int:
     return sum(bool(name.strip()) for name in header.names)
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = True) -> Any:
-    csv.field_size_limit(MOST_RECORD_CHARS)
+def _reader(lines: Iterable[str], separator: str, strict: bool = True, most: int = MOST_RECORD_CHARS) -> Any:
+    csv.field_size_limit(most)
     return csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=separator != "\t")
 
 
-def _cells(stream: Stream, header: Header) -> Iterator[tuple[int, list[str]]]:
+def _cells(stream: Stream, header: Header, most: int) -> Iterator[tuple[int, list[str]]]:
     """With their first line. Tab-separated text often has no quoting: a line that is a whole row is taken as it is."""
-    separator = "\t" if len(header.names) == 1 and ".tsv" in stream.path.name.lower() else header.separator
+    separator = (
+        "\t" if len(header.names) == 1 and ".tsv" in stream.name.rpartition("/")[2].lower() else header.separator
+    )
     lines, number = itertools.islice(stream.lines(), header.line, None), header.line + 1
     for line in lines:
         whole = separator == "\t" and line.count("\t") == len(header.names) - 1 > 0 and not _opens_last_cell(line)
-        reader = _reader([line] if whole else itertools.chain([line], lines), separator)
+        reader = _reader([line] if whole else itertools.chain([line], lines), separator, most=most)
         try:
             yield number, next(reader, [])
         except csv.Error as error:
+            if "field limit" in str(error) and not whole:
+                raise UserError(
+                    f"{stream.name}, line {number}: a cell is too long, or a quotation mark is not closed. {LIMITS}."
+                ) from error
             if not whole:
                 raise UserError(
-                    f"{stream.path}, line {number}: the quotation marks do not pair up ({error}). Put the whole cell "
+                    f"{stream.name}, line {number}: the quotation marks do not pair up ({error}). Put the whole cell "
                     "in quotation marks, and double those inside it."
                 ) from error
             yield number, line.rstrip("\n").split("\t")
@@ -71,13 +81,14 @@ def _opens_last_cell(line: str) -> bool:
     return bool(re.fullmatch(r'"(?:[^"]|"")*+', line.rpartition("\t")[2]))
 
 
-def table_rows(stream: Stream, header: Header, keys: Collection[str]) -> Iterator[Row]:
+def table_rows(stream: Stream, header: Header, keys: Collection[str], is_corpus: bool) -> Iterator[Row]:
     """Blank rows, and a header that is repeated where files were joined, are passed over."""
     names = [key_of(name) for name in header.names]
     if twice := [name for name in names if name in keys and names.count(name) > 1]:
-        raise UserError(f"{stream.path}, line {header.line}: two columns are named {twice[0]!r}. Rename one.")
+        raise UserError(f"{stream.name}, line {header.line}: two columns are named {twice[0]!r}. Rename one.")
     width = max(i for i, name in enumerate(names, 1) if name)
-    for number, cells in _cells(stream, header):
+    most = 2 * MOST_DOCUMENT_CHARS if is_corpus else MOST_RECORD_CHARS  # `csv` holds four bytes a character.
+    for number, cells in _cells(stream, header, most):
         place, repeated = f"line {number}", len(cells) >= width and all(map(_same_name, cells, names))
         if repeated or not any(cell.strip(PADDING) for cell in cells):
             continue
@@ -94,16 +105,37 @@ def _same_name(cell: str, name: str) -> bool:
     return len(cell) < 200 and key_of(cell) == name
 
 
-def parquet_rows(stream: Stream) -> Iterator[Row]:
+def parquet_rows(stream: Stream, is_corpus: bool) -> Iterator[Row]:
     import pyarrow.parquet
 
-    try:
-        with stream.bytes() as file:
-            batches = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False).iter_batches(256)
+    with contextlib.nullcontext(stream.file) if stream.direct else tempfile.TemporaryFile() as file:
+        if not stream.direct:  # Parquet is read from its end, and what is packed cannot go back.
+            shutil.copyfileobj(stream.file, file)
+        try:
+            table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+            batches = _batches(stream.name, table, is_corpus)
             for number, fields in enumerate((row for batch in batches for row in _plain(batch)), 1):
                 yield Row(f"row {number}", fields)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise UserError(f"{stream.path} is damaged or cut short: {error}") from error
+        except (pyarrow.ArrowException, OSError) as error:
+            raise stream.damaged(error) from error
+
+
+def _batches(name: str, table: Any, is_corpus: bool) -> Iterator[Any]:
+    """A row group gives the mean size of its rows, but counts a repeated value once. So each batch sizes the next."""
+    names, columns = table.schema_arrow.names, None
+    if is_corpus and any(key_of(each) in TEXT_KEYS for each in names):  # Others may hold images or embeddings.
+        columns = [each for each in names if key_of(each) in (*TEXT_KEYS, TITLE_KEY)]
+    for number in range(table.num_row_groups):
+        group = table.metadata.row_group(number)
+        chunks = map(group.column, range(group.num_columns))
+        total = sum(each.total_uncompressed_size for each in chunks if not columns or each.path_in_schema in columns)
+        mean = total // max(group.num_rows, 1)
+        if mean > (4 * MOST_DOCUMENT_CHARS if is_corpus else MOST_RECORD_CHARS):  # In UTF-8, up to 4 bytes each.
+            raise UserError(f"{name}, row group {number + 1}: its rows have {mean:,} bytes on average. {LIMITS}.")
+        for batch in table.iter_batches(1, [number], columns, use_threads=False):
+            size = max(mean, batch.nbytes // max(len(batch), 1), 1)
+            table.reader.set_batch_size(max(1, min(_BATCH_ROWS, 4 * len(batch), _BATCH_BYTES // size)))
+            yield batch
 
 
 def _plain(batch: Any) -> list[dict[str, Any]]:

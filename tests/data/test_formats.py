@@ -11,7 +11,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from jaxplay.data import corpus, json_rows, open_corpus, skipping_bad_records, streams
+from jaxplay.data import corpus, json_rows, open_corpus, skipping_bad_records, streams, tables
 from jaxplay.errors import UserError
 from jaxplay.methods.questions import Question, read_questions
 from jaxplay.methods.skills import read_cards
@@ -62,6 +62,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("name", TEXTS)
 def test_every_form_of_a_file_gives_the_same_documents(read, name, monkeypatch):
     monkeypatch.setattr(json_rows, "_BLOCK", 7)
+    monkeypatch.setattr(streams, "_PIECE_CHARS", 7)
     for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be"):
         assert read(name, TEXTS[name].encode(encoding)) == DOCUMENTS
     for pack in (gzip.compress, zstd, bz2.compress, lzma.compress):
@@ -226,3 +227,101 @@ def test_no_file_is_read_twice_or_dropped_for_its_name(tmp_path):
     for source, message in ((tmp_path, "count twice"), (tmp_path / ".pipe", "is a pipe")):
         with pytest.raises(UserError, match=message):
             open_corpus(source)
+
+
+def test_compression_is_told_by_content(read):
+    data = TEXTS["lines.jsonl"].encode()
+    in_parallel = b"\x50\x2a\x4d\x18\4\0\0\0\0\0\0\0" + zstd(data[:9]) + zstd(data[9:])  # As pzstd writes it.
+    for content in (data, gzip.compress(data), in_parallel, zstd(parquet())):
+        assert read("a.jsonl.zst", content) == read("a.jsonl.gz", content) == read("a", content) == DOCUMENTS
+
+
+def test_an_array_loses_and_changes_nothing(read):
+    data = r'[{"text": "\ud83d\u00e9 \ude00", "id": 123456789012345678901234567890}]' + '\n\ufeff{"text": "b"}[]\x1a'
+    assert read("a.json", data) == ["\ufffd\xe9 \ufffd", "b"]
+    with skipping_bad_records():
+        assert read("a.json", b'[{"text": "a"}, {"text": "caf\xe9"}, {"text": "b"}]') == ["a", "b"]
+    with pytest.raises(UserError, match="nested too deeply"):
+        read("a.json", "[" * 100_000)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.tsv", "a.parquet"])
+def test_a_document_has_its_title_once(read, name):
+    titled = {"Marie Curie": "She won.", "Owl": "Owls hunt.", "1": "1984 is a novel."}
+    unchanged = {
+        "": "No title.",
+        " ": "A blank one.",
+        None: "A null one.",
+        "Bees": '"Bees"\nThey make honey.',
+        "April": "April is a month.",
+        "Barn Owl": "# Barn owl\nIt hunts.",
+        "北京": "北京是首都",
+    }
+    records = [{"text": text, "Title": title} for title, text in (titled | unchanged).items()]
+    csv.writer(tsv := io.StringIO(), delimiter="\t").writerows([records[0], *(each.values() for each in records)])
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), out := io.BytesIO())
+    data = {"a.json": json.dumps(records), "a.tsv": tsv.getvalue(), "a.parquet": out.getvalue()}
+    documents = read(name, data.get(name) or "\n".join(map(json.dumps, records)))
+    assert documents == [*(f'"{title}"\n{text}' for title, text in titled.items()), *unchanged.values()]
+
+
+def test_a_title_may_be_a_number_or_nan(read):
+    assert read("a.jsonl", '{"text": "a", "title": 1984}\n{"text": "b", "title": NaN}') == ['"1984"\na', "b"]
+
+
+@pytest.mark.parametrize("name", ["run[1]", "run?", "run*"])
+def test_a_path_that_exists_is_no_pattern(tmp_path, monkeypatch, name):
+    for file in (f"{name}/{name}.jsonl", f"{name}/run1.jsonl", "run1/run1.jsonl"):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text(json.dumps({"text": file}))
+    both = sorted([f"{name}/{name}.jsonl", f"{name}/run1.jsonl"])
+    monkeypatch.chdir(tmp_path / name)
+    for source in ("*.jsonl", tmp_path / name, tmp_path / name / "*.jsonl", tmp_path / name / "**/*.jsonl"):
+        with open_corpus(source) as found:
+            assert list(found) == both
+    with open_corpus(f"{name}.jsonl") as found:
+        assert list(found) == [f"{name}/{name}.jsonl"]
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_batches_of_parquet_are_bounded_in_bytes(tmp_path, monkeypatch, repeated):
+    monkeypatch.setattr(tables, "_BATCH_BYTES", 100_000)
+    texts = ["short"] * 200 + [f"{0 if repeated else i} " + "x" * 40_000 for i in range(200)]
+    pyarrow.parquet.write_table(pyarrow.table({"text": texts}), tmp_path / "a.parquet", row_group_size=200)
+    tracemalloc.start()
+    with open_corpus(tmp_path / "a.parquet") as found:
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert list(found) == texts and peak < 2_000_000
+
+
+def test_a_line_past_the_limit_is_never_held(read, monkeypatch):
+    monkeypatch.setattr(streams, "_PIECE_CHARS", 10_000)
+    monkeypatch.setattr(streams, "MOST_RECORD_CHARS", 10_000_000)
+    data = gzip.compress(b'{"text": "' + b"x" * 11_000_000, 1)
+    tracemalloc.start()
+    with pytest.raises(UserError, match=r"a\.gz, line 1: a line may have 10,000,000"):
+        read("a.gz", data)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3_000_000
+
+
+def test_every_format_has_a_limit(read, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_DOCUMENT_CHARS", 10)
+    monkeypatch.setattr(json_rows, "MOST_RECORD_CHARS", 10)
+    for name, data in {"a.csv": table(), "a.json": TEXTS["array.json"], "a.parquet": parquet()}.items():
+        with pytest.raises(UserError, match=f"{name}, .* may have"):
+            read(name, data)
+
+
+@pytest.mark.parametrize(
+    "error", [MemoryError(), pyarrow.ArrowMemoryError("realloc of size 9 failed"), OSError("thrift: std::bad_alloc")]
+)
+def test_a_lack_of_memory_is_not_called_damage(read, monkeypatch, error):
+    def fail(batch):
+        raise error
+
+    monkeypatch.setattr(tables, "_plain", fail)
+    with skipping_bad_records(), pytest.raises(UserError, match=r"too little memory to read .*a\.parquet.*16,777,216"):
+        read("a.parquet", parquet())
