@@ -4,9 +4,11 @@ import contextlib
 import json
 import logging
 import re
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +18,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from jaxplay.errors import UserError, require_readable
+from jaxplay.folders import LiteralPath
 from jaxplay.roles import Roles
 from jaxplay.storing import from_parsed, to_json
 from jaxplay.workdir import Workdir
@@ -26,8 +29,9 @@ _PASSING = re.compile("UNAVAILABLE|PERMISSION_DENIED|UNAUTHENTICATED|RESOURCE_EX
 
 
 def _worth_showing(record: logging.LogRecord) -> bool:
-    """Orbax warns of the merge at every save. It logs a failure's traceback several times, and raises it too."""
-    return not (record.exc_info and "orbax" in record.pathname) and "Skipping merge of OCDBT" not in str(record.msg)
+    """Orbax logs a failure's traceback several times, and raises it too. In a bucket it has nothing to merge."""
+    needless = "Skipping merge of OCDBT" in str(record.msg) and "gs://" in record.getMessage()
+    return not (needless or (record.exc_info and "orbax" in record.pathname))
 
 
 logging.getLogger("absl").addFilter(_worth_showing)
@@ -78,6 +82,26 @@ class _Arrays(ocp.StandardCheckpointHandler):
     async def async_save(self, *args: Any, **options: Any) -> Any:
         return [_Write(future, self._on_failure) for future in await super().async_save(*args, **options) or ()]
 
+    def finalize(self, directory: epath.Path) -> None:
+        """Opens every array, before the step counts as saved and an older one is deleted."""
+        try:
+            super().finalize(directory)
+            self.metadata(directory)
+        except Exception as error:  # Orbax and TensorStore raise many kinds.
+            self._on_failure(failure := ValueError(f"it cannot be read back ({_cause(error)})"))
+            raise failure from error
+
+    def restore(self, directory: epath.Path, *args: Any, **options: Any) -> Any:
+        """Where the manifest that joins the hosts' parts is missing, one is made in a folder of links to them."""
+        if (directory / "manifest.ocdbt").exists() or not (directory / "ocdbt.process_0").exists():
+            return super().restore(directory, *args, **options)
+        with tempfile.TemporaryDirectory() as links:
+            for part in directory.iterdir():
+                if part.name != "d":  # The manifest's own data.
+                    Path(links, part.name).symlink_to(part.resolve())
+            super().finalize(LiteralPath(links))
+            return super().restore(LiteralPath(links), *args, **options)
+
 
 @dataclass
 class _Write:
@@ -110,7 +134,8 @@ class Checkpoints:
             cleanup_tmp_directories=keep is not None,
             create=keep is not None,
         )
-        self._folder, self._manager = folder, ocp.CheckpointManager(folder, options=options, handler_registry=handlers)
+        self._folder = LiteralPath(folder)
+        self._manager = ocp.CheckpointManager(self._folder, options=options, handler_registry=handlers)
 
     @property
     def latest(self) -> int | None:

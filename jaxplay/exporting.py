@@ -1,6 +1,7 @@
 """Writes a role's weights as a Hugging Face checkpoint or a PEFT adapter."""
 
 import json
+import re
 from typing import Any
 
 import jax
@@ -8,11 +9,17 @@ import jax.numpy as jnp
 from etils import epath
 
 from jaxplay.errors import UserError
+from jaxplay.folders import LiteralPath
 from jaxplay.mesh import make_mesh
 from jaxplay.models import save_model
 from jaxplay.models.huggingface import portable_config, save_adapter
 from jaxplay.text import Tokenizer
 from jaxplay.trained import Trained
+
+# transformers and other trainers note in a model's settings where its files lay, and some the key that fetched them.
+_PRIVATE_KEY = re.compile(r".*_(path|file|dir)s?|(use_auth_)?token")
+_PATH = re.compile(r"((~|\.\.?|gs:/|s3:/|file:/)?/|[A-Za-z]:[/\\]).+")
+_TEXT_KEY = re.compile(r"content|.*_tokens?|.*template|stop_strings")  # What these hold may start with a slash.
 
 
 def export(
@@ -25,7 +32,7 @@ def export(
     dtype: str = "float32",
 ) -> None:
     """Exports the newest step, unless `step` names another. A LoRA is merged into its base, unless `adapter`."""
-    trained, folder = Trained.find(workdir, role, step), epath.Path(out).expanduser()
+    trained, folder = Trained.find(workdir, role, step), LiteralPath(out).expanduser()
     if adapter and not trained.is_adapter:
         raise UserError(f"The weights {trained.name!r} are a whole model, so there is no adapter to export.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -42,30 +49,56 @@ def export(
         raise
 
 
-def _write(trained: Trained, folder: epath.Path, adapter: bool, dtype: str) -> None:
+def _write(trained: Trained, folder: LiteralPath, adapter: bool, dtype: str) -> None:
     mesh = make_mesh(devices=jax.local_devices(backend="cpu")[:1])
     weights: Any = trained.weights(mesh) if adapter else trained.model(mesh).merged()
 
     tokenizer = Tokenizer.load(trained.workdir.model)
     tokenizer.save(folder)
+    for file in folder.glob("*_config.json"):
+        if (public := _public(stored := json.loads(file.read_bytes()))) != stored:
+            file.write_text(json.dumps(public, indent=2))
     generation, ends = folder / "generation_config.json", {"eos_token_id": sorted(tokenizer.stop_ids)}
     settings = json.loads(generation.read_bytes()) if generation.exists() else {}
     settings.pop("_from_model_config", None)  # With it, transformers would take the ids of config.json.
     generation.write_text(json.dumps(settings | ends, indent=2))
     (folder / "README.md").write_text(model_card(trained, adapter))
-    config = json.loads((trained.workdir.model / "config.json").read_bytes())
+    config = _public(json.loads((trained.workdir.model / "config.json").read_bytes()))
     if adapter:
-        save_adapter(weights, trained.base_name, config, folder, jnp.dtype(dtype))
+        save_adapter(weights, _hub_name(trained), config, folder, jnp.dtype(dtype))
     else:
         save_model(weights, portable_config(config, dtype) | ends, folder, jnp.dtype(dtype))
 
 
+def _public(settings: Any) -> Any:
+    """Without local paths, since an export gets published."""
+    if not isinstance(settings, dict):
+        return list(map(_public, settings)) if isinstance(settings, list) else settings
+    return {
+        key: value if _TEXT_KEY.fullmatch(key) else _public(value)
+        for key, value in settings.items()
+        if not _is_private(key, value)
+    }
+
+
+def _is_private(key: str, value: Any) -> bool:
+    if isinstance(value, list):
+        return any(_is_private(key, each) for each in value)
+    return isinstance(value, str) and bool(
+        _PRIVATE_KEY.fullmatch(key) or (_PATH.fullmatch(value) and not _TEXT_KEY.fullmatch(key))
+    )
+
+
+def _hub_name(trained: Trained) -> str | None:
+    """Of the starting model, unless that is a folder."""
+    base = trained.base_name
+    return None if base.startswith("/") or "://" in base else base
+
+
 def model_card(trained: Trained, adapter: bool) -> str:
-    """Names the starting model only if it is on the hub, since a card gets published and a path is private."""
-    settings, base = trained.settings, trained.base_name
-    on_hub = not base.startswith("/") and "://" not in base
+    settings, base = trained.settings, _hub_name(trained)
     header: dict[str, Any] = {"library_name": "peft" if adapter else "transformers", "pipeline_tag": "text-generation"}
-    header |= {"tags": ["jaxplay", "self-play", "grpo"]} | ({"base_model": base} if on_hub else {})
+    header |= {"tags": ["jaxplay", "self-play", "grpo"]} | ({"base_model": base} if base else {})
     lora = f"LoRA, rank {settings.lora.rank}, alpha {settings.lora.alpha:g}{'' if adapter else ', merged'}"
     facts = {
         "Method": settings.method.rpartition("/")[2],
@@ -80,7 +113,7 @@ def model_card(trained: Trained, adapter: bool) -> str:
         if row["step"] in (0, trained.step) and row.get("eval/score") is not None:
             facts[f"Held-out score at step {row['step']}"] = f"{row['eval/score']:.3f}"
     lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---", ""]
-    lines += [f"# {base if on_hub else 'A language model'} after self-play", ""]
+    lines += [f"# {base or 'A language model'} after self-play", ""]
     lines += ["Trained with jaxplay, by GRPO on tasks that the model wrote. The starting model's licence applies.", ""]
     lines += ["| | |", "|---|---|", *(f"| {name} | {value} |" for name, value in facts.items())]
     return "\n".join(lines) + "\n"

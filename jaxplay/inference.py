@@ -9,7 +9,7 @@ from etils import epath
 from jaxplay.config import published_method
 from jaxplay.errors import UserError
 from jaxplay.models import find_model, read_config
-from jaxplay.models.huggingface import fingerprint
+from jaxplay.models.identity import digest_of, fingerprint, model_digest, model_files
 from jaxplay.planning import fit, this_hardware
 from jaxplay.planning.memory import page_bytes
 from jaxplay.platforms import on_cpu
@@ -47,12 +47,17 @@ class Subject:
 
     @property
     def identity(self) -> str:
-        """Tells one set of weights from another."""
+        """Names a set of weights."""
         if self.trained:
             workdir, step = self.trained.workdir, self.trained.step
             saved = hashlib.blake2b((workdir.checkpoints / f"{step}/run/metadata").read_bytes(), digest_size=8)
             return f"{workdir.path}, weights {self.trained.name}, step {step}, fingerprint {saved.hexdigest()}"
         return f"{self.name}, fingerprint {fingerprint(self.folder)}"
+
+    @property
+    def digest(self) -> str:
+        """Changes with whatever else makes the model. A run's checkpoint has checksums, which `identity` covers."""
+        return digest_of(model_files(self.folder)) if self.trained else model_digest(self.folder)
 
     def settings(self, max_context: int, max_sequences: int, wanted: int = 0, **others: Any) -> Settings:
         """A size of 0 is chosen here. The context is then USUAL_CONTEXT or `wanted`, as far as the models go."""

@@ -11,8 +11,8 @@ from jaxplay.checkpoint import Checkpoints
 from jaxplay.errors import UserError
 from jaxplay.mesh import placed
 from jaxplay.models import Transformer, find_model, load_model, read_config
-from jaxplay.models.huggingface import fingerprint
 from jaxplay.models.lora import abstract_adapter, adapted
+from jaxplay.models.origin import check_base
 from jaxplay.settings import FROZEN, Settings
 from jaxplay.workdir import Workdir
 
@@ -68,7 +68,7 @@ class Trained:
         if self.name != FROZEN and not self.is_adapter:
             return self.weights(mesh)
         base = load_model(folder := find_model(self.base_name), mesh)
-        self.workdir.check_model(self.base_name, fingerprint(folder))
+        check_base(self.workdir, self.base_name, folder)
         return adapted(base, self.weights(mesh)) if self.is_adapter else base
 
 

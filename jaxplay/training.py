@@ -24,12 +24,13 @@ from jaxplay.evaluation.catalogue import look_up
 from jaxplay.evaluation.in_training import RunSuites
 from jaxplay.methods import Method
 from jaxplay.metrics import Metrics
-from jaxplay.models.huggingface import fingerprint
+from jaxplay.models.origin import record_models
 from jaxplay.platforms import on_cpu
 from jaxplay.policy import Policy
 from jaxplay.progress import headline, progress
 from jaxplay.run import OutOfSteps, Run
 from jaxplay.sandbox import Sandbox
+from jaxplay.settings import EVAL_JUDGE
 from jaxplay.stopping import Stopper
 from jaxplay.storing import to_json
 from jaxplay.tpus import Slice
@@ -83,9 +84,8 @@ def train(config: ConfigDict, workdir: epath.PathLike, emulate: str | None = Non
             )
         policy = Policy(settings, hardware=hardware)
         if folder.writes:
-            raw_config = (policy.folder / "config.json").read_bytes()
-            folder.record_model(settings.model.name, fingerprint(policy.folder), raw_config)
-            policy.tokenizer.save(folder.model)
+            guests = {role: name for role in settings.outside if role != EVAL_JUDGE and (name := settings.guest(role))}
+            record_models(folder, settings.model.name, policy.folder, guests)
         hosts.require_agreement("the config", to_json(config.to_dict()))  # It also waits for the slowest download.
         checkpoints = stack.enter_context(
             contextlib.closing(Checkpoints(folder.checkpoints, settings.checkpoint.keep, stopper.fail))

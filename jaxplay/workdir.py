@@ -11,6 +11,7 @@ from etils import epath
 
 from jaxplay.episodes import Episode, Group
 from jaxplay.errors import UserError, require_readable
+from jaxplay.folders import LiteralPath
 from jaxplay.locks import Taken, heartbeat, local_lock
 from jaxplay.resuming import forbidden_changes
 
@@ -34,7 +35,7 @@ class Workdir:
             from fsspec.config import conf
 
             conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
-        self.path = epath.Path(path) if self.in_bucket else epath.Path(path).expanduser().resolve()
+        self.path = LiteralPath(path) if self.in_bucket else LiteralPath(path).expanduser().resolve()
         self.config = self.path / "config.json"
         self.checkpoints = self.path / "checkpoints"
         self.progress = self.path / "progress.json"
@@ -49,6 +50,8 @@ class Workdir:
         `free` names keys that may change, besides those of `jaxplay.resuming`.
         """
         text = json.dumps(config, indent=2)
+        if self.in_bucket and {"?", "#"} & set(str(self.path)):  # It would write every array to one other object.
+            raise UserError(f"Orbax cuts a path in a bucket at ? or #, so {self.path} cannot be a workdir. Rename it.")
         if not self.writes:
             if not self.config.exists():
                 raise UserError(f"Not every host sees the workdir {self.path}. Use gs:// or a shared file system.")
@@ -120,22 +123,6 @@ class Workdir:
     def remove(self, folder: str) -> None:
         if self.writes and (self.path / folder).exists():
             (self.path / folder).rmtree()
-
-    def record_model(self, name: str, fingerprint: str, config: bytes) -> None:
-        """A starting model inside the workdir is named relative to it, so that the workdir can move."""
-        if self.checkpoints.exists():
-            self.check_model(name, fingerprint)
-        name = str(Workdir(name).path) if epath.Path(name).is_dir() else name
-        inside = name.removeprefix(f"{self.path}/")
-        self.write(
-            "model/origin.json", json.dumps({"name": inside, "in_workdir": inside != name, "fingerprint": fingerprint})
-        )
-        self.write("model/config.json", config)
-
-    def check_model(self, name: str, fingerprint: str) -> None:
-        """Adapters and the KL term mean nothing on another start."""
-        if self.origin.exists() and self.read_origin()["fingerprint"] != fingerprint:
-            raise UserError(f"{name} no longer has the weights that the run in {self.path} started from. Restore them.")
 
     def read_records(self, name: str) -> list[dict[str, Any]]:
         """The whole ones, if the file is there. A last line without its newline was cut short."""

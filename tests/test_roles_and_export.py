@@ -158,10 +158,25 @@ def test_an_export_keeps_the_tokenizer_the_stop_ids_and_the_older_rope_key(run, 
 def test_an_adapter_is_exported_alone(run, tiny_folder, tmp_path):
     export(run, tmp_path, role="designer", adapter=True)
     config = json.loads((tmp_path / "adapter_config.json").read_text())
-    assert (config["r"], config["lora_alpha"], config["base_model_name_or_path"]) == (2, 8, str(tiny_folder))
+    assert (config["r"], config["lora_alpha"], config["base_model_name_or_path"]) == (2, 8, None)
     tensors = safetensors.numpy.load_file(tmp_path / "adapter_model.safetensors")
     assert len(tensors) == 2 * 7 * 2
     assert tensors["base_model.model.model.layers.1.mlp.up_proj.lora_B.weight"].shape == (64, 2)
+
+
+@pytest.mark.parametrize("adapter", [False, True])
+def test_an_export_names_no_local_path(run, tiny_folder, tmp_path, adapter):
+    moved = shutil.copytree(run, tmp_path / "run")
+    notes = {"_name_or_path": "private/start", "tokenizer_file": "private.json", "token": "private"}
+    notes |= {"trainer": {"output": "/home/private", "data": ["~/private"], "cache": "C:\\private", "rate": 1}}
+    for name in ("config", "tokenizer_config", "generation_config"):
+        file = moved / f"model/{name}.json"
+        file.write_text(json.dumps(json.loads(file.read_text() if file.exists() else "{}") | notes | {"a_token": "/a"}))
+    export(moved, tmp_path / "out", role="designer", adapter=adapter)
+    for file in (tmp_path / "out").iterdir():
+        assert not [word for word in ("private", tiny_folder, tmp_path) if str(word).encode() in file.read_bytes()]
+    kept = json.loads((tmp_path / "out/tokenizer_config.json").read_text())
+    assert (kept["a_token"], kept["trainer"]) == ("/a", {"rate": 1})
 
 
 def test_an_adapter_is_not_merged_into_other_weights_and_the_failed_export_leaves_nothing(run, tmp_path):

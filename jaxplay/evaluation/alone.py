@@ -13,12 +13,14 @@ from typing import Any
 from jaxplay import hosts
 from jaxplay.data import skipping_bad_records
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.evaluation.results import Results, manifest_of
+from jaxplay.evaluation.results import DIGEST, Results, manifest_of
 from jaxplay.evaluation.scoring import score
 from jaxplay.evaluation.suites import Suite, open_suites
 from jaxplay.inference import ROLE, Subject
 from jaxplay.methods.sesa.settings import SesaConfig
 from jaxplay.methods.skills import Bank, read_cards
+from jaxplay.models import find_model
+from jaxplay.models.identity import model_digest
 from jaxplay.progress import progress
 from jaxplay.retrieval import open_embedder
 from jaxplay.rollouts import Rollouts
@@ -66,11 +68,19 @@ def evaluate(request: Request) -> Iterator[dict[str, Any]]:
         settings = subject.settings(
             request.max_context, request.batch_size, wanted, seed=request.seed, outside=judges, sandbox=request.sandbox
         )
-        common = {"model": subject.identity, "seed": request.seed, "max_context": settings.sampler.max_context}
+        common: dict[str, Any] = {
+            "model": subject.identity,
+            "seed": request.seed,
+            "max_context": settings.sampler.max_context,
+        }
         out = Workdir(request.out or _default_out(request, common), writes=hosts.leads())
         out.lock(stack, "evaluation")
-        for suite in suites if out.writes else ():
-            Results(out, suite.name).claim(manifest_of(suite, common | _aids(request, suite)))
+        if out.writes:
+            common["model"] += DIGEST + subject.digest
+            judge = "".join(name + DIGEST + model_digest(find_model(name)) for name in settings.guests)  # One, or none.
+            for suite in suites:
+                conditions = common | _aids(request, suite) | ({"judge": judge} if judge and suite.judged else {})
+                Results(out, suite.name).claim(manifest_of(suite, conditions))
         _logger.info("The replies go to %s.", out.path)
         run, done = Rollouts(settings, subject.policy(settings), sandbox, lambda name, amount: None), 0
         for suite in suites:

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,8 +17,11 @@ from jaxplay.workdir import Workdir
 
 FORMAT_VERSION = 1
 MANIFEST, SUMMARY, REPLIES = "suite.json", "summary.json", "replies"
+DIGEST = ", digest "  # Follows a model's name in a manifest. Version 0.1.0 stored the name alone.
 
 Attempts = dict[tuple[int, int], Attempt]  # By item and sample.
+
+_logger = logging.getLogger(__name__)
 
 
 def manifest_of(suite: Suite, conditions: dict[str, Any]) -> dict[str, Any]:
@@ -37,6 +41,10 @@ class Results:
         """Refuses a folder that holds other results."""
         if (self.path / MANIFEST).exists():
             old, new = dict(flatten(self.manifest())), dict(flatten(manifest))
+            for key in ("model", "judge"):
+                if DIGEST in new.get(key, "") and old.get(key) == new[key].rpartition(DIGEST)[0]:
+                    _logger.warning("%s has no digest of its %s, which is taken to be unchanged.", self.path, key)
+                    old[key] = new[key]
             if changed := [key for key in old | new if old.get(key) != new.get(key)]:
                 changes = "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3])
                 raise UserError(f"{self.path} holds other results: {changes}. Undo that, or choose another --out.")
@@ -72,5 +80,5 @@ class Results:
         self._out.write(f"{self._name}/{SUMMARY}", json.dumps(summary, indent=2))
 
     def _parts(self) -> list[Any]:
-        parts = (self.path / REPLIES).glob("*.jsonl") if (self.path / REPLIES).exists() else ()
+        parts = (self.path / REPLIES).glob("*.jsonl")
         return sorted((part for part in parts if part.stem.isdecimal()), key=lambda part: int(part.stem))

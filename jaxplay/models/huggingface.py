@@ -1,6 +1,5 @@
 """Reads and writes Hugging Face checkpoints. Only JSON and safetensors are opened, so no remote code can run."""
 
-import hashlib
 import json
 import logging
 import operator
@@ -16,16 +15,18 @@ from jax.sharding import Mesh, NamedSharding
 from jax.typing import DTypeLike
 
 from jaxplay.errors import UserError
+from jaxplay.folders import files_under
 from jaxplay.mesh import shardings
 from jaxplay.models.config import FULL, WINDOWED, ModelConfig
 from jaxplay.models.families import FAMILIES, text_config, text_name
 from jaxplay.models.lora import Adapter
 from jaxplay.models.rope import Rope
 from jaxplay.models.shapes import SHAPES
-from jaxplay.models.tensor_files import TensorFiles, write_tensors
+from jaxplay.models.tensor_files import ADAPTER_FILES, TensorFiles, refuse_adapter, write_tensors
 from jaxplay.models.transformer import Transformer, parameter_name
 
 HUB_FILES = ("*.json", "*.jinja", "tokenizer.model", "model*.safetensors")
+HEAD, EMBEDDING = "lm_head.weight", "model.embed_tokens.weight"
 READ_AHEAD_VALUES = 2**25  # Small tensors are read together, up to this size.
 
 _logger = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ def find_config(name: str) -> ModelConfig:
 def read_config(folder: epath.PathLike) -> ModelConfig:
     path = epath.Path(folder) / "config.json"
     if not path.exists():
+        refuse_adapter(path.parent)
         raise UserError(f"{folder} is not a Hugging Face checkpoint: it has no config.json.")
     try:
         return ModelConfig.from_huggingface(json.loads(path.read_bytes()))
@@ -68,15 +70,7 @@ def load_model(folder: epath.PathLike, mesh: Mesh, dtype: DTypeLike = np.float32
     """Reads tensor by tensor into this host's shards."""
     config = read_config(folder)
     config.check_tensor_shards(mesh.shape["tensor"])
-    abstract, files = Transformer(config), TensorFiles(epath.Path(folder), text_name)
-    expected = {name: leaf.shape[len(at) :] for name, leaf, at in all_tensors(abstract)}
-    # A tied checkpoint may ship a copy of its embedding, and an old one its rotary frequencies.
-    spare = {n for n in files.shapes if n.endswith("rotary_emb.inv_freq") or (config.tied and n == "lm_head.weight")}
-    for prefix, part in FAMILIES[config.family].skipped.items():
-        if skipped := {name for name in files.shapes if name.startswith(prefix)}:
-            _logger.info("Leaving out the checkpoint's %s (%d tensors under %s).", part, len(skipped), prefix)
-            spare |= skipped
-    files.check(expected, ignore=spare)
+    abstract, files = Transformer(config), _open_weights(epath.Path(folder), config)
 
     def read(path: Sequence[Any], leaf: jax.ShapeDtypeStruct, sharding: NamedSharding) -> jax.Array:
         devices = sharding.addressable_devices_indices_map(leaf.shape)
@@ -101,12 +95,38 @@ def load_model(folder: epath.PathLike, mesh: Mesh, dtype: DTypeLike = np.float32
     return jax.tree.map_with_path(read, abstract, shardings(abstract, mesh))
 
 
-def fingerprint(folder: epath.PathLike) -> str:
-    """Tells checkpoints apart by two of their tensors, without reading the rest."""
-    files, digest = TensorFiles(epath.Path(folder), text_name), hashlib.blake2b(digest_size=8)
-    for name in ("model.norm.weight", "model.layers.0.self_attn.v_proj.weight"):
-        digest.update(files.read(name).astype(np.float32).tobytes())
-    return digest.hexdigest()
+def _open_weights(folder: epath.Path, config: ModelConfig) -> TensorFiles:
+    """Refuses a checkpoint of which anything would be left out unsaid."""
+    files = TensorFiles(folder, text_name)
+    for adapter in sorted({path.parent for path in files_under(folder) if path.name in ADAPTER_FILES}):
+        _logger.warning("The PEFT adapter in %s is not applied. To use it, merge it into a new folder.", adapter)
+    _split_experts(files, config)
+    expected = {name: leaf.shape[len(at) :] for name, leaf, at in all_tensors(Transformer(config))}
+    if head_is_spare := config.tied and HEAD in files.shapes:
+        expected[HEAD] = expected[EMBEDDING]
+    spare = {name for name in files.shapes if name.endswith("rotary_emb.inv_freq")}  # Old checkpoints have these.
+    for prefix, part in FAMILIES[config.family].skipped.items():
+        if skipped := {name for name in files.shapes if name.startswith(prefix)}:
+            _logger.info("Leaving out the checkpoint's %s (%d tensors under %s).", part, len(skipped), prefix)
+            spare |= skipped
+    files.check(expected, ignore=spare)
+    if head_is_spare and not np.array_equal(files.read(HEAD), files.read(EMBEDDING)):
+        raise UserError(
+            f"{folder}: tie_word_embeddings is true, but {HEAD} differs from the embedding. To use that head, set "
+            "tie_word_embeddings to false in config.json. To use the embedding, save the model without it."
+        )
+    return files
+
+
+def _split_experts(files: TensorFiles, config: ModelConfig) -> None:
+    """transformers 5 stacks a layer's experts, and has each one's gate above its up projection."""
+    for fused, parts, shape in (
+        ("gate_up_proj", ("gate_proj", "up_proj"), (config.experts, 2 * config.mlp_width, config.width)),
+        ("down_proj", ("down_proj",), (config.experts, config.width, config.mlp_width)),
+    ):
+        for name in [name for name in files.shapes if name.endswith(f".mlp.experts.{fused}")]:
+            stem = name.removesuffix(fused)
+            files.split(name, shape, [f"{stem}{i}.{part}.weight" for i in range(config.experts) for part in parts])
 
 
 def save_model(
@@ -119,7 +139,11 @@ def save_model(
 
 
 def save_adapter(
-    adapter: Adapter, base_name: str, raw_config: Mapping[str, Any], folder: epath.Path, dtype: DTypeLike = np.float32
+    adapter: Adapter,
+    base_name: str | None,
+    raw_config: Mapping[str, Any],
+    folder: epath.Path,
+    dtype: DTypeLike = np.float32,
 ) -> None:
     """In PEFT's format, for the starting model as transformers loads it, any vision encoder included."""
     stacked = jax.device_get({"layers": adapter})
@@ -136,7 +160,7 @@ def save_adapter(
 def portable_config(raw: Mapping[str, Any], dtype: str) -> dict[str, Any]:
     """A config for the tensors that we write, which transformers 4 and 5 read alike and with no remote code."""
     config, raw = ModelConfig.from_huggingface(raw), text_config(raw)
-    dropped = ("auto_map", "num_nextn_predict_layers", "rope_parameters", "transformers_version", "_name_or_path")
+    dropped = ("auto_map", "num_nextn_predict_layers", "rope_parameters", "transformers_version")
     raw = {key: value for key, value in raw.items() if key not in dropped}
     if config.family == "mimo":  # Without its multi-token head, it is a Qwen2.
         raw |= {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"]}

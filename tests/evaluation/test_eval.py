@@ -67,6 +67,13 @@ def test_a_stopped_evaluation_goes_on_and_may_be_extended(evaluate, sums, tmp_pa
     assert "holds other results: items was" in evaluate(doubling, *words).err
 
 
+def test_only_a_folders_own_replies_count_whatever_its_name(evaluate, jaxplay, sums, tmp_path):
+    evaluate(lambda prompt, seed: doubling(prompt, 0), "--suite", sums, out="lr3")
+    results = [evaluate(lambda prompt, seed: "No idea.", "--suite", sums, out="lr[3]") for _ in range(2)]
+    assert [(each.lines[0]["score"], len(each.prompts)) for each in results] == [(0, 7), (0, 0)]
+    assert jaxplay("compare", tmp_path / "lr3", tmp_path / "lr[3]", "--json").lines[0]["second"] == 0
+
+
 def test_two_models_are_compared_item_by_item(evaluate, jaxplay, sums, tmp_path):
     evaluate(lambda prompt, seed: doubling(prompt, 1), "--suite", sums, out="a")
     evaluate(lambda prompt, seed: doubling(prompt, 0), "--suite", sums, "--limit", 6, out="b")

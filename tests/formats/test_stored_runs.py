@@ -1,9 +1,11 @@
 """What any release stored must resume and export in every later one."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
+import chex
 import msgspec
 import numpy as np
 import pytest
@@ -13,24 +15,30 @@ from jaxplay import training
 from jaxplay.batches import read_batch
 from jaxplay.config import default_config
 from jaxplay.errors import UserError
+from jaxplay.evaluation.summaries import compare
 from jaxplay.exporting import export
 from jaxplay.methods.skills import read_cards
 from jaxplay.programs import read_programs
 from jaxplay.report import write_report
 from jaxplay.workdir import FORMAT_VERSION
-from tests.formats.make import ROLES
+from tests.formats.make import ROLES, evaluate, policy_of
 from tests.scripted import ScriptedPolicy, read_metrics, train_with
-from tests.small_runs import METHODS, LearningPolicy, script_of, small_config, write_corpus
+from tests.small_runs import script_of, small_config, write_corpus
 
 
-def unpack(version, method, folder, monkeypatch):
-    """Returns the run's own config."""
-    with tarfile.open(Path(__file__).parent / f"version_{version}/{method}.tar.xz") as archive:
+def extract(version, kind, folder, monkeypatch):
+    with tarfile.open(Path(__file__).parent / f"version_{version}/{kind}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     monkeypatch.chdir(folder)
-    config = default_config(method)
+
+
+def unpack(version, kind, folder, monkeypatch):
+    """Returns the run's own config."""
+    extract(version, kind, folder, monkeypatch)
+    stored = json.loads(Path("run/config.json").read_text())
+    config = default_config(stored["method"])
     with config.ignore_type():
-        config.update(json.loads(Path("run/config.json").read_text()))
+        config.update(stored)
     return config
 
 
@@ -41,12 +49,13 @@ def includes(new, old):
     return len(new) == len(old) and all(map(includes, new, old)) if isinstance(old, list) else new == old
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ROLES)
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_stored_run_exports_and_resumes_whole(version, method, tmp_path, monkeypatch):
     config, states, loop = unpack(version, method, tmp_path, monkeypatch), [], training._Loop.play
     export("run", "now", role=ROLES[method])
-    np.testing.assert_equal(load_file("now/model.safetensors"), load_file("exported/model.safetensors"))
+    now, then = load_file("now/model.safetensors"), load_file("exported/model.safetensors")
+    chex.assert_trees_all_close(now, then, rtol=0, atol=1e-7 * (method == "lora"))  # Merging rounds by the machine.
     assert Path(write_report(["run"], "report.html")).stat().st_size
 
     stored, rows = (
@@ -57,14 +66,45 @@ def test_a_stored_run_exports_and_resumes_whole(version, method, tmp_path, monke
         training._Loop, "play", lambda self: states.append(msgspec.to_builtins(self.position)) or loop(self)
     )
     config.steps += 1
-    policy = train_with(LearningPolicy(config, script_of(method)), config, "run")
+    policy = train_with(policy_of(config), config, "run")
     assert includes(states[0], {"round": stored["round"], "state": stored["state"]})
     assert read_metrics(Path("run"))[:-1] == rows and policy.roles.step == config.steps
     assert sum(learner.updates for learner in policy.roles.learners.values()) > sum(stored["updates"].values())
     assert read_batch("run/batches/step_00001.json", policy.tokenizer.vocab_size)
     assert {"spade": lambda: read_programs("run"), "sesa": lambda: read_cards("run/skill_bank.jsonl", "")}.get(
-        method, lambda: stored["state"]["pool"]
+        method, lambda: stored["state"]["pool_size" if config.method == "fixed" else "pool"]
     )()
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_evaluation_is_found_and_extended(version, jaxplay, tmp_path, monkeypatch):
+    """The fixture `jaxplay` undoes what the command does to logging."""
+    extract(version, "evaluation", tmp_path, monkeypatch)
+    (out,) = Path("evals").iterdir()
+    shutil.copytree(out, "before")
+    status, prompts = evaluate(4)
+    assert (status, len(prompts)) == (0, 2) and json.loads((out / "sums/summary.json").read_text())["score"] == 0.25
+    (line,) = compare("before", str(out))
+    assert (line["items"], line["first"], line["second"], line["also_differs"]) == (2, 0.5, 0.5, [])
+
+
+def test_a_stored_run_does_not_resume_with_another_template(tmp_path, monkeypatch):
+    config = unpack(1, "lora", tmp_path, monkeypatch)
+    Path("run/start/chat_template.jinja").write_text("{% for m in messages %}{{ m.content }}{% endfor %}")
+    with pytest.raises(UserError, match=r"has changed .*chat_template\.jinja"):
+        train_with(ScriptedPolicy(Path("run/start")), config, "run")
+    export("run", "out", adapter=True)
+    assert Path("out/tokenizer_config.json").exists() and not Path("out/chat_template.jinja").exists()
+
+
+def test_a_checkpoint_without_its_manifest_opens_and_is_left_as_it_is(tmp_path, monkeypatch):
+    """Version 0.1.0 wrote none in a folder whose name reads as a pattern."""
+    unpack(1, "spade", tmp_path / "runs[1]", monkeypatch)
+    (manifest := Path("run/checkpoints/2/weights_policy/manifest.ocdbt")).unlink()
+    shutil.rmtree(manifest.with_name("d"))
+    export("run", "now")
+    np.testing.assert_equal(load_file("now/model.safetensors"), load_file("exported/model.safetensors"))
+    assert not manifest.exists()
 
 
 def test_a_workdir_of_a_later_version_is_refused_by_name_and_left_alone(tmp_path, monkeypatch):

@@ -68,12 +68,74 @@ def test_a_sharded_model_holds_an_eighth_on_each_device_and_gives_the_same_logit
     np.testing.assert_allclose(row_logits(model, range(30)), row_logits(tiny_model(), range(30)), atol=2e-5)
 
 
-@pytest.mark.parametrize("extra", [{}, {"lm_head.weight": np.zeros((320, 32), np.float32)}])
-def test_a_tied_checkpoint_loads_tied_with_or_without_its_head(extra, tmp_path):
+def test_a_tied_checkpoint_may_have_a_head_only_if_that_is_its_embedding(tmp_path):
     model = tiny_model(tie_word_embeddings=True)
     save_model(model, DESCRIPTION | {"tie_word_embeddings": True}, tmp_path)
-    change_tensors(tmp_path, extra)
     assert_same_weights(load_model(tmp_path, one_device()), model)
+    change_tensors(tmp_path, {"lm_head.weight": (head := np.array(model.head))})
+    assert_same_weights(load_model(tmp_path, one_device()), model)
+    head[-1, -1] += 1e-4
+    for other in (head, head[:-1], head.astype(np.int8)):
+        change_tensors(tmp_path, {"lm_head.weight": other})
+        with pytest.raises(UserError, match="lm_head"):
+            load_model(tmp_path, one_device())
+
+
+@pytest.mark.parametrize("stray", ["model.safetensors", "model-00001-of-00003.safetensors"])
+def test_the_files_of_two_saves_are_refused_and_other_files_are_harmless(folder, stray):
+    data = (folder / "model.safetensors").read_bytes()
+    split_in_two(folder, np.float32)
+    for name in ("consolidated.safetensors", "model.fp16.safetensors"):
+        (folder / name).write_bytes(data)
+    assert_same_weights(load_model(folder, one_device()), tiny_model())
+    (folder / stray).write_bytes(data)
+    with pytest.raises(UserError, match=f"no model.safetensors.index.json lists: {stray}"):
+        load_model(folder, one_device())
+
+
+def test_shards_without_their_index_are_not_passed_over(folder):
+    (folder / "model-00001-of-00002.safetensors").touch()
+    with pytest.raises(UserError, match="model-00001-of-00002"):
+        load_model(folder, one_device())
+
+
+def test_the_index_says_which_of_two_copies_of_a_tensor_counts(folder):
+    split_in_two(folder, np.float32)
+    first, last = (safetensors.numpy.load((folder / f"model-{i}.safetensors").read_bytes()) for i in range(2))
+    safetensors.numpy.save_file({name: 0 * x for name, x in first.items()} | last, folder / "model-1.safetensors")
+    assert_same_weights(load_model(folder, one_device()), tiny_model())
+
+
+def test_an_adapter_is_refused_beside_the_weights_and_named_below_them(folder, caplog):
+    (below := folder / "tuned[1]/last").mkdir(parents=True)
+    (below / "adapter_config.json").write_text("{}")
+    assert_same_weights(load_model(folder, one_device()), tiny_model())
+    assert f"The PEFT adapter in {below} is not applied" in caplog.text
+    (folder / "adapter_model.safetensors").touch()
+    for path in (folder, below):
+        with pytest.raises(UserError, match=r"holds a PEFT adapter \(adapter_"):
+            load_model(path, one_device())
+
+
+@pytest.mark.parametrize("width", [16, 32], ids=["gate_up_proj is square", "down_proj is square"])
+def test_fused_experts_load_as_separate_ones_do(tmp_path, width):
+    changes = EXPERTS | {"moe_intermediate_size": width}
+    save_model(model := tiny_model(**changes), DESCRIPTION | changes, tmp_path)
+    tensors = safetensors.numpy.load((tmp_path / "model.safetensors").read_bytes())
+    fused = {}
+    for stem in ("model.layers.0.mlp.experts", "model.layers.1.mlp.experts"):
+        gate, up, down = (
+            np.stack([tensors[f"{stem}.{i}.{part}_proj.weight"] for i in range(6)]) for part in ("gate", "up", "down")
+        )
+        fused |= {f"{stem}.gate_up_proj": np.concatenate([gate, up], 1), f"{stem}.down_proj": down}
+    change_tensors(tmp_path, fused)
+    with pytest.raises(UserError, match="twice"):
+        load_model(tmp_path, one_device())
+    change_tensors(tmp_path, {name: None for name in tensors if ".experts." in name})
+    assert_same_weights(load_model(tmp_path, make_mesh(tensor=2)), model)
+    change_tensors(tmp_path, {name: x.transpose(0, 2, 1).copy() for name, x in fused.items()})
+    with pytest.raises(UserError, match="_proj has shape"):
+        load_model(tmp_path, one_device())
 
 
 @pytest.mark.parametrize(
