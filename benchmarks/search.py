@@ -4,7 +4,8 @@ Run: python benchmarks/search.py recall --corpus CORPUS --questions FILE [--enco
      python benchmarks/search.py speed --folder DIR [--passages 1000000]
 
 `recall` needs questions with a `passage_id`: their passage's place in the corpus. `speed` builds an index of generated
-passages in DIR, unless one is there, and times it in a process that has built nothing.
+passages in DIR, unless one is there, and times it in a process that has built nothing. A build prints a line of its
+own first, with its time and what it added to the peak of its process's resident memory.
 """
 
 import argparse
@@ -14,12 +15,14 @@ import multiprocessing
 import resource
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from jaxplay.data import open_corpus, read_records
 from jaxplay.retrieval import Index, build_index
+from jaxplay.retrieval.passages import PassageStore
 
 VOCABULARY, PASSAGE_WORDS, QUERY_WORDS, QUERIES = 500_000, 100, 8, 500
 
@@ -35,11 +38,12 @@ def recall(args: argparse.Namespace) -> dict[str, float]:
     return {f"top_{k}": sum(row[1] in own[:k] for row, own in zip(rows, ids, strict=True)) / len(rows) for k in (1, 3)}
 
 
-def generated(count: int, words: int, seed: int) -> list[str]:
+def generated(count: int, words: int, seed: int) -> Iterator[str]:
     """Words follow Zipf's law and none is a stop word, so the commonest are in nearly every passage."""
-    rng, spellings = np.random.default_rng(seed), [f"w{rank}" for rank in range(VOCABULARY + 1)]
-    ranks = (VOCABULARY ** rng.random((count, words), np.float32)).astype(np.int32)
-    return [" ".join(map(spellings.__getitem__, row.tolist())) for row in ranks]
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        ranks = (VOCABULARY ** rng.random(words, np.float32)).astype(np.int32)
+        yield " ".join(f"w{rank}" for rank in ranks.tolist())
 
 
 def peak_gb() -> float:
@@ -47,9 +51,12 @@ def peak_gb() -> float:
 
 
 def build(args: argparse.Namespace) -> None:
-    documents, started = generated(args.passages, PASSAGE_WORDS, 0), time.perf_counter()
-    build_index(documents, args.folder, encoder=args.encoder, layout=args.layout)
-    print(json.dumps({"build_s": time.perf_counter() - started, "build_peak_gb": peak_gb()}))
+    """The corpus is on disk, as for `jaxplay index`, so that making it leaves no peak for the build to hide under."""
+    with tempfile.TemporaryDirectory() as scratch:
+        PassageStore.write(Path(scratch), generated(args.passages, PASSAGE_WORDS, 0))
+        before, started = peak_gb(), time.perf_counter()
+        build_index(PassageStore(Path(scratch)), args.folder, encoder=args.encoder, layout=args.layout)
+        print(json.dumps({"build_s": time.perf_counter() - started, "build_added_gb": peak_gb() - before}))
 
 
 def speed(args: argparse.Namespace) -> dict[str, float]:

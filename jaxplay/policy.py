@@ -4,8 +4,9 @@ import contextlib
 import gc
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import jax
 
@@ -16,7 +17,7 @@ from jaxplay.errors import UserError
 from jaxplay.grpo.loss import TokenLoss
 from jaxplay.mesh import make_mesh
 from jaxplay.models import Transformer, find_model, load_model, read_config
-from jaxplay.planning import Plan, fit, this_hardware
+from jaxplay.planning import Extras, Plan, fit, this_hardware
 from jaxplay.platforms import peak_flops
 from jaxplay.roles import Roles
 from jaxplay.sampling import Engine
@@ -59,16 +60,24 @@ class Policy:
     Every host makes the same calls in the same order. `engines` are this host's, and `roles` spans all hosts.
     """
 
-    def __init__(self, settings: Settings, trained: Trained | None = None, hardware: Hardware | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        trained: Trained | None = None,
+        hardware: Hardware | None = None,
+        held: Iterable[str] = (),
+    ) -> None:
         """`trained` takes the place of the starting model, where nothing is to be trained further.
 
-        `hardware` is what the devices stand for, where they are simulated.
+        `hardware` is what the devices stand for, where they are simulated. `held` is from `Method.held_models`.
         """
         self.folder = trained.workdir.model if trained else find_model(settings.model.name)
         self._shape, self.tokenizer = read_config(self.folder), Tokenizer.load(self.folder)
         folders = {name: find_model(name) for name in settings.guests}
         shapes = {name: read_config(folder) for name, folder in folders.items()}
-        self.plan = plan = fit(settings, self._shape, hardware or this_hardware(), tuple(shapes.values()))
+        self.plan = plan = fit(
+            settings, self._shape, hardware or this_hardware(), tuple(shapes.values()), Extras.of(held)
+        )
         if not plan.fits:
             raise UserError(f"This run does not fit on these devices. {plan.shortfall()} See `jaxplay plan`.")
         if plan.hardware.memory:
@@ -120,6 +129,8 @@ class Policy:
     def update(self, groups: Sequence[Group], loss: TokenLoss | None = None) -> dict[str, float]:
         """Returns the figures of this update, and of the sampling since the last."""
         self.unload()
+        if any(group.kl_weight for group in groups):
+            self._count_reference()
         sampler_figures, started = self._take_sampler_figures(), time.perf_counter()
         figures = self.roles.update(groups, loss)
         seconds = time.perf_counter() - started
@@ -129,6 +140,15 @@ class Policy:
             "time/update_mfu": figures["learner/flops"] / seconds / (peak_flops() * jax.device_count()),
         }
         return figures | sampler_figures | rates
+
+    def _count_reference(self) -> None:
+        """A KL term that the method did not announce must fit in the room that the plan left spare."""
+        self.plan = replace(self.plan, extras=replace(self.plan.extras, reference=True))
+        if not self.plan.fits:
+            raise UserError(
+                "A group has a kl_weight, but the memory plan has no room for the starting model. Tell it with "
+                'Method(..., holds=lambda settings, config: ["base"]).'
+            )
 
     def _take_sampler_figures(self) -> dict[str, float]:
         usage, seconds, loading = Usage.total(hosts.gather(self._usage)), self._rollout_seconds, self._load_seconds

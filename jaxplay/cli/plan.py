@@ -28,13 +28,14 @@ def _plan(args: argparse.Namespace) -> None:
 
     from jaxplay.config import load_config, validate
     from jaxplay.models.huggingface import find_config
-    from jaxplay.planning import fit, smallest_slice
+    from jaxplay.planning import Extras, fit, smallest_slice
 
     jax.config.update("jax_platforms", "cpu")
-    settings = validate(load_config(args.config, overrides))[0]
+    settings, method, method_config = validate(load_config(args.config, overrides))
     model, guests = find_config(settings.model.name), tuple(map(find_config, settings.guests))
-    plan = fit(settings, model, size.hardware, guests)
-    smallest = smallest_slice(settings, model, size.generation, guests)
+    extras = Extras.of(method.held_models(settings, method_config))
+    plan = fit(settings, model, size.hardware, guests, extras)
+    smallest = smallest_slice(settings, model, size.generation, guests, extras)
     limit = size.hardware.memory or 0
     report: dict[str, Any] = {
         "tpu": str(size),

@@ -4,15 +4,17 @@ import dataclasses
 import inspect
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import msgspec
 
 from jaxplay.errors import UserError
+from jaxplay.resuming import flatten
+from jaxplay.retrieval.index import encoder_at
 from jaxplay.run import Run
-from jaxplay.settings import Settings
+from jaxplay.settings import FROZEN, Settings
 from jaxplay.storing import from_parsed, to_json, why_changed
 from jaxplay.workdir import Workdir
 
@@ -28,6 +30,10 @@ async def _no_evaluation(run: Run, config: Any, state: Any) -> Mapping[str, floa
 
 def _as_they_are(settings: Settings, config: Any, workdir: Workdir) -> tuple[Settings, Any]:
     return settings, config
+
+
+def _by_kl_weights(settings: Settings, config: Any) -> list[str]:
+    return [FROZEN for key, value in flatten(dataclasses.asdict(config)) if key.endswith("kl_weight") and value]
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,8 @@ class Method:
     evaluated_role: str = "solver"  # The one that `eval.suites` score.
     outside_roles: tuple[str, ...] = ()  # Those that an endpoint or another checkpoint may play.
     free_on_resume: tuple[str, ...] = ()  # Keys of the section that a resumed run may change, or their beginnings.
+    # For the memory plan: "base" if it adds a KL term of its own, and the name of each embedder that it opens.
+    holds: Callable[[Settings, Any], Iterable[str]] = _by_kl_weights
 
     def __post_init__(self) -> None:
         taken = [each.name for each in dataclasses.fields(Settings)]
@@ -64,6 +72,12 @@ class Method:
                 ) from error
         if not (inspect.iscoroutinefunction(self.play_round) and inspect.iscoroutinefunction(self.evaluate)):
             raise UserError(f"The play_round and evaluate of the method {self.section} must be `async def`.")
+
+    def held_models(self, settings: Settings, config: Any) -> list[str]:
+        """The method's own, and the encoder of the suites' index. `config` is as it was before `prepare`."""
+        if isinstance(own := self.holds(settings, config), str) or not isinstance(own, Iterable):
+            raise UserError(f'holds must return a list of names, such as ["base"], not {own!r:.100}.')
+        return [*own, encoder_at(settings.eval.search) if settings.eval.suites else ""]
 
     def check(self, state: Any) -> None:
         """A state that could not be saved, or would come back changed, should not wait for a checkpoint to say so."""

@@ -11,7 +11,7 @@ from jaxplay.backend import Backend
 from jaxplay.errors import UserError
 from jaxplay.models import ModelConfig
 from jaxplay.planning.backends import choose_backend
-from jaxplay.planning.memory import Parts, estimate, page_bytes
+from jaxplay.planning.memory import NO_EXTRAS, Extras, Parts, estimate, page_bytes
 from jaxplay.settings import MeshSettings, Settings
 from jaxplay.tpus import GIB, Hardware, Slice
 
@@ -27,6 +27,7 @@ class Plan:
     model: ModelConfig
     hardware: Hardware
     guests: tuple[ModelConfig, ...] = ()  # Of `settings.guests`.
+    extras: Extras = NO_EXTRAS
 
     @property
     def backend(self) -> Backend:
@@ -49,7 +50,7 @@ class Plan:
     @property
     def phases(self) -> dict[str, Parts]:
         guests = [(self.for_guest(guest).settings, guest) for guest in self.guests]
-        return estimate(self.settings, self.model, self.hardware.devices, guests)
+        return estimate(self.settings, self.model, self.hardware.devices, guests, self.extras)
 
     def for_guest(self, guest: ModelConfig) -> "Plan":
         """Of its engines: our settings, with as much of the KV pool as fits."""
@@ -58,7 +59,9 @@ class Plan:
         theirs = replace(ours, mesh=MeshSettings(tensor, tensor), sampler=sampler)
         if self.hardware.memory is None:
             return Plan(theirs, guest, self.hardware)
-        phases = estimate(ours, self.model, self.hardware.devices, [(theirs, each) for each in self.guests])
+        phases = estimate(
+            ours, self.model, self.hardware.devices, [(theirs, each) for each in self.guests], self.extras
+        )
         excess = sum(phases[f"sampling {self.guests.index(guest) + 1}"].values()) - FILL * self.hardware.memory
         pages = max(
             sampler.pages_per_sequence, sampler.pool_pages - math.ceil(max(0, excess) / page_bytes(theirs, guest))
@@ -117,7 +120,13 @@ def this_hardware() -> Hardware:
     return Hardware(jax.device_count(), jax.local_device_count(), memory, device.device_kind, device.platform)
 
 
-def fit(settings: Settings, model: ModelConfig, hardware: Hardware, guests: tuple[ModelConfig, ...] = ()) -> Plan:
+def fit(
+    settings: Settings,
+    model: ModelConfig,
+    hardware: Hardware,
+    guests: tuple[ModelConfig, ...] = (),
+    extras: Extras = NO_EXTRAS,
+) -> Plan:
     """Splits layers over as few devices as the update allows, then gives the KV pool the memory that is left."""
     mesh, grpo, sampler, memory = settings.mesh, settings.grpo, settings.sampler, hardware.memory
     _check(settings, model, hardware)
@@ -139,7 +148,7 @@ def fit(settings: Settings, model: ModelConfig, hardware: Hardware, guests: tupl
             grpo=replace(grpo, row_tokens=row, rows_per_device=rows, remat=remat),  # type: ignore[arg-type]
             sampler=replace(sampler, num_pages=pages),
         )
-        return Plan(chosen, model, hardware, guests)
+        return Plan(chosen, model, hardware, guests, extras)
 
     if memory is None:
         return plan(mesh.tensor or 1, grpo.rows_per_device or 1, grpo.remat, sampler.num_pages)
@@ -164,12 +173,16 @@ def fit(settings: Settings, model: ModelConfig, hardware: Hardware, guests: tupl
 
 
 def smallest_slice(
-    settings: Settings, model: ModelConfig, generation: str, guests: tuple[ModelConfig, ...] = ()
+    settings: Settings,
+    model: ModelConfig,
+    generation: str,
+    guests: tuple[ModelConfig, ...] = (),
+    extras: Extras = NO_EXTRAS,
 ) -> Slice | None:
     """That fits with room to spare."""
     for size in Slice.of_generation(generation):
         try:
-            if not fit(settings, model, size.hardware, guests).tight:
+            if not fit(settings, model, size.hardware, guests, extras).tight:
                 return size
         except UserError:  # A mesh that the config fixes may need a larger slice.
             continue

@@ -43,7 +43,7 @@ def lower_programs(plan: Plan, mesh: Any, every_shape: bool = False) -> Iterator
         weights: Any = placed(shapes, mesh)
         frozen, suffix = (base, " (adapter)") if is_adapter else (None, "")
         steps, own = Steps(weights, settings.grpo, mesh, model.vocab_size, plan.backend), _bytes(weights)
-        reference = base if holds_base(settings) else None
+        reference = base if holds_base(settings, plan.extras) else None
         arguments = {"update": 2 * own + _bytes(frozen), "optimizer": 4 * own, "reference scoring": _bytes(base)}
         for name, program in steps.lower(model, weights, frozen, reference, settings.sampler.replay_routes).items():
             yield Lowered(name + suffix, program, beside("update", arguments.get(name, own + _bytes(frozen))))

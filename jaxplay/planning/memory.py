@@ -1,7 +1,8 @@
 """Estimates the bytes on one device, in each phase of a round."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -13,13 +14,33 @@ from jax.sharding import AbstractMesh
 from jaxplay.mesh import partition
 from jaxplay.models import ModelConfig, Transformer
 from jaxplay.models.lora import abstract_adapter
+from jaxplay.retrieval.embedders import device_bytes
 from jaxplay.settings import FROZEN, Settings
 
 Parts = dict[str, int]
 Guest = tuple[Settings, ModelConfig]  # A checkpoint that plays an outside role, with the settings of its engines.
 
 
-def estimate(settings: Settings, model: ModelConfig, devices: int, guests: Sequence[Guest] = ()) -> dict[str, Parts]:
+@dataclass(frozen=True)
+class Extras:
+    """What a run keeps on the devices that the common settings do not show."""
+
+    reference: bool = False
+    encoders: int = 0  # Bytes. Only each host's first device has them, but every device gets the same plan.
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "Extras":
+        """From the names that `Method.held_models` gives."""
+        names = set(names)
+        return cls(FROZEN in names, device_bytes(names - {FROZEN}))
+
+
+NO_EXTRAS = Extras()
+
+
+def estimate(
+    settings: Settings, model: ModelConfig, devices: int, guests: Sequence[Guest], extras: Extras
+) -> dict[str, Parts]:
     """`settings` must leave no size open. Weights and pools are counted exactly; activations by their main buffers."""
     itemsize, tensor = jnp.dtype(settings.model.dtype).itemsize, settings.mesh.tensor
     whole = _share(settings, model, devices)
@@ -29,8 +50,10 @@ def estimate(settings: Settings, model: ModelConfig, devices: int, guests: Seque
     resident = {
         "weights": 4 * sum(trained),
         "optimizer": 8 * sum(trained),
-        "reference": itemsize * whole * holds_base(settings),
+        "reference": itemsize * whole * holds_base(settings, extras),
     }
+    if extras.encoders:
+        resident["encoders"] = extras.encoders
     if guests:
         resident["other_models"] = itemsize * sum(_share(*guest, devices) for guest in guests)
     phases = _engine_phases(settings, model, devices)
@@ -58,8 +81,8 @@ def _share(settings: Settings, model: ModelConfig, devices: int) -> int:
     return _model_values(model, devices // settings.mesh.tensor, settings.mesh.tensor)
 
 
-def holds_base(settings: Settings) -> bool:
-    return bool(settings.grpo.kl_weight or settings.lora.rank or FROZEN in settings.roles.values())
+def holds_base(settings: Settings, extras: Extras) -> bool:
+    return bool(extras.reference or settings.grpo.kl_weight or settings.lora.rank or FROZEN in settings.roles.values())
 
 
 def page_bytes(settings: Settings, model: ModelConfig) -> int:

@@ -1,16 +1,15 @@
-"""BM25 by bm25s, over the terms of `words`."""
+"""Searches a BM25 index with bm25s, over the terms of `words`."""
 
 import functools
 import logging
-from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxplay.errors import UserError
-from jaxplay.retrieval.words import Terms, terms
+from jaxplay.retrieval.passages import NOWHERE, Span
+from jaxplay.retrieval.words import Terms
 
 
 @functools.cache
@@ -22,26 +21,13 @@ def _bm25s() -> Any:
     return bm25s
 
 
-def build(folder: Path, documents: Sequence[str], advance: Callable[[int], None]) -> None:
-    vocabulary: dict[str, int] = {}
-    rows = []
-    for text in documents:
-        rows.append(array("i", [vocabulary.setdefault(term, len(vocabulary)) for term in terms(text)]))
-        advance(1)
-    if not vocabulary:
-        raise UserError("The corpus has no words to search for.")
-    index = _bm25s().BM25(csc_backend="scipy")
-    index.index((rows, vocabulary), show_progress=False)
-    index.save(folder, show_progress=False)
-
-
 class Bm25:
     def __init__(self, folder: Path, terms: Terms) -> None:
         self._terms = terms
         self._index = _bm25s().BM25.load(folder, mmap=True, show_progress=False)
 
-    def __call__(self, queries: Sequence[str], k: int) -> list[list[int]]:
-        return [self._best(query, k) for query in queries]
+    def __call__(self, queries: Sequence[str], k: int) -> list[dict[int, Span]]:
+        return [dict.fromkeys(self._best(query, k), NOWHERE) for query in queries]
 
     def _best(self, query: str, k: int) -> list[int]:
         """Ties go to the earlier passage, and one that shares no term with the query is never found."""

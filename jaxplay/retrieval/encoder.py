@@ -27,13 +27,10 @@ class Encoder:
     def __init__(self, folder: epath.Path, devices: Sequence[Any], batch_tokens: int) -> None:
         """`batch_tokens` is for each of the `devices`."""
         try:
-            config = json.loads((folder / "config.json").read_bytes())
             self._vocabulary = JsonVocabulary((folder / "tokenizer.json").read_bytes(), ())
         except Exception as error:  # tokenizers raises nothing narrower.
-            raise UserError(f"{folder} needs a sound config.json and tokenizer.json: {error}") from error
-        kind = config.get("model_type"), config.get("hidden_act"), config.get("position_embedding_type") or "absolute"
-        if kind != ("bert", "gelu", "absolute"):
-            raise UserError(f"{folder} is not a plain BERT encoder, such as intfloat/e5-base-v2. It is {kind}.")
+            raise UserError(f"{folder} needs a sound tokenizer.json: {error}") from error
+        self.config = config = read_bert_config(folder)
         self.width, self._longest = config["hidden_size"], config["max_position_embeddings"]
         self._ends = [self._vocabulary.controls[name] for name in ("[CLS]", "[SEP]")]
         mesh, self._batch_tokens = Mesh(np.array(devices), ("rows",)), batch_tokens
@@ -60,6 +57,27 @@ class Encoder:
         for own, result in batches:
             vectors[own] = np.asarray(result)[: len(own)]
         return vectors
+
+
+def read_bert_config(folder: epath.Path) -> dict[str, Any]:
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+        kind = config.get("model_type"), config.get("hidden_act"), config.get("position_embedding_type") or "absolute"
+    except (OSError, ValueError, AttributeError) as error:
+        raise UserError(f"{folder} needs a sound config.json: {error}") from error
+    if kind != ("bert", "gelu", "absolute"):
+        raise UserError(f"{folder} is not a plain BERT encoder, such as intfloat/e5-base-v2. It is {kind}.")
+    return config
+
+
+def encoder_bytes(config: dict[str, Any], batch_tokens: int) -> int:
+    """On a device: the weights, and the main buffers of one batch. Sizes that a config leaves out are BERT's own."""
+    width, inner = config["hidden_size"], config.get("intermediate_size", 4 * config["hidden_size"])
+    positions = config.get("max_position_embeddings", 512)
+    tables = (config.get("vocab_size", 30522) + positions + config.get("type_vocab_size", 2) + 2) * width
+    layer = 4 * width * width + 2 * width * inner + inner + 9 * width
+    batch = batch_tokens * (4 * width + max(inner, config["num_attention_heads"] * positions))
+    return 4 * (tables + config["num_hidden_layers"] * layer + batch)
 
 
 def _read(folder: epath.Path, layers: int) -> Weights:

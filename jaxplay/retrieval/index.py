@@ -2,9 +2,11 @@
 
 import asyncio
 import hashlib
+import logging
 import shutil
 import tempfile
 import threading
+import traceback
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,13 +16,15 @@ from etils import epath
 
 from jaxplay.errors import UserError, require_readable
 from jaxplay.progress import progress
-from jaxplay.retrieval import bm25, dense, words
-from jaxplay.retrieval.embedders import WORDS, WordEmbedder, open_embedder
-from jaxplay.retrieval.passages import Passage, PassageStore
+from jaxplay.retrieval import bm25, dense, postings, words
+from jaxplay.retrieval.embedders import USUAL, WORDS, WordEmbedder, full_name, open_embedder
+from jaxplay.retrieval.passages import Passage, PassageStore, Span
 from jaxplay.retrieval.retriever import Retriever
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "index.json"
+
+_logger = logging.getLogger(__name__)
 
 
 class _Manifest(msgspec.Struct):
@@ -32,32 +36,28 @@ class _Manifest(msgspec.Struct):
 
 def build_index(documents: Sequence[str], out: epath.PathLike, *, encoder: str = "", layout: str = "") -> None:
     """BM25, or with an `encoder` a dense index. `layout` is a string for FAISS's index factory."""
-    out, in_bucket, done = epath.Path(out).expanduser(), "://" in str(out), [0]
+    out, in_bucket = epath.Path(out).expanduser(), "://" in str(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} is not an empty folder. Remove it, or choose another.")
     if layout and not encoder:
         raise UserError("A FAISS layout is for a dense index. Name an encoder too.")
-    embedder = encoder and dense.require_faiss() and open_embedder(encoder, bulk=True)
-
-    def advance(count: int) -> None:
-        done[0] += count
-
     if not in_bucket:
         out.parent.mkdir(parents=True, exist_ok=True)
     # A folder that exists may be a link or a mount point, which cannot be replaced.
     beside = None if in_bucket else out if out.exists() else out.parent
     with tempfile.TemporaryDirectory(".partial", f".{out.name}.", beside) as scratch:
         (folder := Path(scratch, "index")).mkdir()
-        with progress("index", len(documents), lambda: (done[0], "")):
-            PassageStore.write(folder, documents)
-            if embedder:
-                dense.build(folder, PassageStore(folder), advance, embedder, layout)
-            else:
-                bm25.build(folder, PassageStore(folder), advance)
+        try:
+            _write(folder, documents, encoder, layout)
+        except MemoryError as error:
+            traceback.clear_frames(error.__traceback__)  # Frees what the build held, so that there is room to tidy up.
+            raise UserError(
+                f"There is too little memory to index {len(documents):,} passages. Build the index with `jaxplay "
+                "index` on a machine that has more, and copy it here."
+            ) from None
         files = {file.name: file.stat().st_size for file in sorted(folder.iterdir())}
-        encoder = str(Path(encoder).resolve()) if encoder and Path(encoder).is_dir() else encoder
         (folder / MANIFEST).write_bytes(
-            msgspec.json.encode(_Manifest(FORMAT_VERSION, encoder, uuid.uuid4().hex, files))
+            msgspec.json.encode(_Manifest(FORMAT_VERSION, full_name(encoder), uuid.uuid4().hex, files))
         )
         if in_bucket:
             for name in (*files, MANIFEST):
@@ -66,6 +66,20 @@ def build_index(documents: Sequence[str], out: epath.PathLike, *, encoder: str =
             out.mkdir(exist_ok=True)
             for name in (*files, MANIFEST):
                 (folder / name).replace(out / name)
+
+
+def _write(folder: Path, documents: Sequence[str], encoder: str, layout: str) -> None:
+    embedder, done = encoder and dense.require_faiss() and open_embedder(encoder, bulk=True), [0.0]
+
+    def advance(count: float) -> None:
+        done[0] += count
+
+    with progress("index", len(documents), lambda: (round(done[0]), "")):
+        PassageStore.write(folder, documents)
+        if embedder:
+            dense.build(folder, PassageStore(folder), advance, embedder, layout)
+        else:
+            postings.build(folder, PassageStore(folder), advance)
 
 
 class Index(Retriever):
@@ -83,7 +97,7 @@ class Index(Retriever):
                 raise UserError(f"{folder / name} is missing or damaged. Build the index again.")
         self.documents = PassageStore(folder)
         terms = words.version_1_terms if manifest.format_version == 1 else words.terms
-        self._nearest: Callable[[Sequence[str], int], list[list[int]]] = (
+        self._nearest: Callable[[Sequence[str], int], list[dict[int, Span]]] = (
             dense.Dense(folder, WordEmbedder(terms) if manifest.encoder == WORDS else open_embedder(manifest.encoder))
             if manifest.encoder
             else bm25.Bm25(folder, terms)
@@ -92,13 +106,26 @@ class Index(Retriever):
     async def search_all(self, queries: Sequence[str], k: int) -> list[list[Passage]]:
         def search() -> list[list[Passage]]:
             with self._lock:
-                return [[Passage.parse(i, self.documents[i]) for i in found] for found in self._nearest(queries, k)]
+                found = self._nearest(queries, k)
+            return [[Passage.parse(i, self.documents[i], span) for i, span in own.items()] for own in found]
 
         return await asyncio.to_thread(search)
 
 
 def is_index(path: epath.Path) -> bool:
     return (path / MANIFEST).exists()
+
+
+def encoder_at(place: str, must_be_index: bool = False) -> str:
+    """For a plan, which may be made before the index or away from it. Empty for BM25, a corpus or a server."""
+    if not place or "://" in place.removeprefix("gs://"):
+        return ""
+    try:
+        folder = epath.Path(place).expanduser()
+        return _read_manifest(folder).encoder if must_be_index or is_index(folder) else ""
+    except Exception:  # A bucket's client raises its own kinds.
+        _logger.warning("Cannot read an index at %s, so the plan takes its encoder to be %s.", place, USUAL)
+        return USUAL
 
 
 def _read_manifest(folder: epath.Path) -> _Manifest:

@@ -1,8 +1,10 @@
-"""A passage, and the memory-mapped store in which an index keeps its corpus."""
+"""A passage, and the store in which an index keeps its corpus."""
 
+import os
+import weakref
 from array import array
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,21 +12,25 @@ import numpy as np
 from jaxplay.data import Corpus
 from jaxplay.data.corpus import encodable
 
+Span = tuple[int, int]  # Where some characters start and end.
+NOWHERE = (0, 0)
+
 
 @dataclass(frozen=True)
 class Passage:
     id: str  # Its place in the corpus, from 0, or what a server calls it.
     title: str
     body: str
+    matched: Span = field(default=NOWHERE, compare=False, repr=False)  # Of the body, if the index knows.
 
     @classmethod
-    def parse(cls, id: object, contents: str) -> "Passage":
+    def parse(cls, id: object, contents: str, matched: Span = NOWHERE) -> "Passage":
         """In Search-R1's format, the first line is the title in quotes. Any other document has no title."""
         first, _, rest = contents.partition("\n")
         title = first.strip()
         if len(title) > 1 and title[0] == title[-1] == '"' and rest.strip():
-            return cls(str(id), title[1:-1], rest.strip())
-        return cls(str(id), "", contents.strip())
+            return cls(str(id), title[1:-1], rest.strip(), matched)
+        return cls(str(id), "", contents.strip(), matched)
 
     @property
     def text(self) -> str:
@@ -34,7 +40,8 @@ class Passage:
 class PassageStore(Corpus):
     def __init__(self, folder: Path) -> None:
         self._ends = np.load(folder / "ends.npy", mmap_mode="r")
-        self._bytes = np.memmap(folder / "passages.bin", np.uint8, "r")
+        self._file = os.open(folder / "passages.bin", os.O_RDONLY)  # Not mapped: a build would hold every page of it.
+        weakref.finalize(self, os.close, self._file)
 
     @staticmethod
     def write(folder: Path, documents: Iterable[str]) -> None:
@@ -48,7 +55,8 @@ class PassageStore(Corpus):
         return len(self._ends) - 1
 
     def _read(self, index: int) -> str:
-        return self._bytes[self._ends[index] : self._ends[index + 1]].tobytes().decode()
+        start, end = self._ends[index : index + 2].tolist()
+        return os.pread(self._file, end - start, start).decode()
 
     def close(self) -> None:
-        """The maps go with the object."""
+        """The files go with the object."""

@@ -1,4 +1,65 @@
+import weakref
+
 import pytest
+
+from jaxplay.retrieval import build_index, embedders
+
+OWN_METHOD = """
+from dataclasses import dataclass
+from jaxplay import Method, default_config
+
+@dataclass
+class Config:
+    critic_kl_weight: float = 0.0
+
+async def play_round(run, config, state): ...
+
+METHOD = Method("own", play_round, config=Config)
+
+def get_config():
+    config = default_config(__file__)
+    config.model.name = "Qwen/Qwen3-4B"
+    return config
+"""
+
+
+@pytest.fixture
+def sampling(jaxplay, monkeypatch):
+    """The parts of that phase, as `plan` gives them."""
+    monkeypatch.setattr(embedders, "_open", weakref.WeakValueDictionary())  # Other tests leave encoders open.
+
+    def run(config, *overrides):
+        (plan,) = jaxplay("plan", config, "--tpu", "v6e-8", "--json", *(f"--config.{each}" for each in overrides)).lines
+        return plan["phases"]["sampling"]
+
+    return run
+
+
+def test_a_methods_own_kl_term_is_counted(sampling, tmp_path):
+    term = "spade.designer_kl_weight=0.1"
+    assert sampling("spade_games_4b", term) == sampling("spade_games_4b", "grpo.kl_weight=0.1")
+    assert sampling("spade_games_4b", term)["reference"] == 0.94
+    assert sampling("spade_games_4b", term, "spade.freeze_designer=true")["reference"] == 0
+    (own := tmp_path / "own.py").write_text(OWN_METHOD)
+    assert [sampling(own, f"own.critic_kl_weight={weight}")["reference"] for weight in (0, 0.1)] == [0, 0.94]
+
+
+def test_each_encoder_is_counted_once(sampling, tmp_path):
+    build_index(["Owls hunt."], bm25 := tmp_path / "bm25")
+    (dense := tmp_path / "dense").mkdir()
+    (dense / "index.json").write_text((bm25 / "index.json").read_text().replace('""', '"intfloat/e5-base-v2"'))
+    for config, *overrides, gib in (
+        ("sesa_qwen3_4b", 0.48),
+        ("sesa_qwen3_4b", "sesa.use_bank=false", None),
+        ("sesa_qwen3_4b", "sesa.bank.embedder=words", f"sesa.search.index={bm25}", None),
+        ("sesa_qwen3_4b", f"sesa.search.index={dense}", 0.48),
+        ("sesa_qwen3_4b", f"sesa.search.index={dense}", "sesa.bank.embedder=intfloat/e5-small-v2", 0.66),
+        ("scope_qwen25_7b", f"scope.search.index={dense}", 0.48),
+        ("scope_qwen25_7b", f"scope.search.index={tmp_path}/not_built_yet", 0.48),
+        ("spade_games_4b", "eval.suites=qa=questions.jsonl", f"eval.search={dense}", 0.48),
+        ("spade_games_4b", "eval.suites=qa=questions.jsonl", "eval.search=corpus.jsonl", None),
+    ):
+        assert sampling(config, *overrides).get("encoders") == gib
 
 
 def test_plan_gives_the_parts_of_each_phase(jaxplay):

@@ -1,5 +1,6 @@
 import dataclasses
 import re
+import weakref
 from types import SimpleNamespace
 
 import jax
@@ -7,17 +8,21 @@ import pytest
 
 from jaxplay.backend import Backend
 from jaxplay.config import load_config, validate
+from jaxplay.episodes import Group
 from jaxplay.errors import UserError
 from jaxplay.grpo import Learner
 from jaxplay.mesh import host_by_host, make_mesh
 from jaxplay.models import Transformer
 from jaxplay.models.shapes import SHAPES
-from jaxplay.planning import fit, smallest_slice
+from jaxplay.planning import Extras, fit, smallest_slice
 from jaxplay.policy import Policy
 from jaxplay.presets import list_presets
+from jaxplay.retrieval import embedders, open_embedder
+from jaxplay.retrieval.encoder import encoder_bytes
 from jaxplay.sampling import SamplerConfig
 from jaxplay.settings import SHARED, MeshSettings, ModelSettings, Settings
 from jaxplay.tpus import Hardware, Slice
+from tests.retrieval.bert import write_bert
 from tests.tiny import tiny_model
 
 SLICES = [("4b", "v5e-64"), ("4b", "v6e-32"), ("8b", "v6e-32"), ("30b", "v5p-64")]
@@ -38,9 +43,9 @@ def test_the_other_presets_fit_the_slices_that_they_name(family, size, tpu):
 
 @pytest.mark.parametrize("preset", [name for name in list_presets() if "v6e" in list_presets()[name]])
 def test_every_preset_that_names_a_slice_fits_it(preset):
-    settings, tpu = validate(load_config(preset))[0], re.search(r"v6e-\d+", list_presets()[preset])[0]
-    guests = tuple(SHAPES[name] for name in settings.guests)
-    assert fit(settings, SHAPES[settings.model.name], Slice.parse(tpu).hardware, guests).fits
+    (settings, method, config), tpu = validate(load_config(preset)), re.search(r"v6e-\d+", list_presets()[preset])[0]
+    guests, extras = tuple(SHAPES[name] for name in settings.guests), Extras.of(method.held_models(settings, config))
+    assert fit(settings, SHAPES[settings.model.name], Slice.parse(tpu).hardware, guests, extras).fits
 
 
 def on_one_device(tree):
@@ -74,6 +79,24 @@ def test_the_estimate_counts_the_arrays_that_a_run_holds_on_a_device(tiny_folder
         assert parts["kv_pool"] == on_one_device(policy.engines[3]._device._cache) * 128 // 8  # A TPU pads each head.
     assert parts["weights"] == on_one_device(learner.weights)
     assert parts["optimizer"] == on_one_device(learner.optimizer_state) - 4  # Less the step count.
+
+
+def test_an_open_encoder_is_held_once_and_counted_though_no_method_names_it(tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(embedders, "_open", weakref.WeakValueDictionary())
+    monkeypatch.chdir(tmp_path)
+    name = write_bert(tmp_path / "bert")
+    planned, embedder = Extras.of([name, "bert", "words"]).encoders, open_embedder(name)
+    assert open_embedder("bert") is embedder
+    assert planned > encoder_bytes(embedder.config, 0) == on_one_device(embedder._encoder._weights)
+    policy = Policy(Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(32)), held=["base"])
+    assert all(parts["encoders"] == planned and parts["reference"] for parts in policy.plan.phases.values())
+
+
+def test_a_kl_term_that_was_not_announced_is_refused_if_it_has_no_room(tiny_folder):
+    policy = Policy(Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(32)))
+    policy.plan = dataclasses.replace(policy.plan, hardware=Hardware(8, 8, policy.plan.peak))
+    with pytest.raises(UserError, match=r"no room for the starting model.*holds="):
+        policy.update([Group("agent", [], kl_weight=0.1)])
 
 
 def test_optimizer_state_is_sharded_like_the_weights():

@@ -24,6 +24,7 @@ def write_bert(folder):
     }
     config = {"model_type": "bert", "hidden_act": "gelu", "hidden_size": WIDTH, "layer_norm_eps": 1e-12}
     config |= {"num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": POSITIONS}
+    config |= {"vocab_size": len(pieces), "intermediate_size": WIDTH}
     tables = {"word": len(pieces), "position": POSITIONS, "token_type": 2}
     shapes = {f"embeddings.{name}_embeddings.weight": (rows, WIDTH) for name, rows in tables.items()}
     linear = [f"attention.self.{name}" for name in ("query", "key", "value")]

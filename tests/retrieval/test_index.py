@@ -2,14 +2,17 @@ import asyncio
 import json
 import math
 import random
+import tracemalloc
 from collections import Counter
 
+import bm25s
 import numpy as np
 import pytest
 
 from jaxplay.cli import main
 from jaxplay.errors import UserError
-from jaxplay.retrieval import Index, Passage, build_index, dense, open_embedder
+from jaxplay.retrieval import Index, Passage, build_index, dense, open_embedder, postings
+from jaxplay.retrieval.words import terms
 from tests.retrieval.bert import write_bert
 
 DOCUMENTS = ['"Owls"\nOwls hunt at night.', '"Bees"\nA bee makes honey.', "Rivers run to the sea. \u2028Naïve 😀"]
@@ -59,6 +62,38 @@ def test_bm25_ranks_as_the_formula_does(tmp_path):
     for query, found in zip(queries, search(Index(tmp_path / "index"), *queries, k=5), strict=True):
         best = sorted((score(own, query) for own in counts), reverse=True)[:5]
         assert [score(counts[int(passage.id)], query) for passage in found] == pytest.approx(best, rel=1e-5)
+
+
+def test_an_index_built_in_parts_has_the_scores_of_bm25s(tmp_path, monkeypatch):
+    monkeypatch.setattr(postings, "PART", 500)
+    documents = ["the", *generated(500), *DOCUMENTS, "w1 " * 70_000, ""]
+    build_index(documents, tmp_path / "index")
+    ours, theirs = bm25s.BM25.load(tmp_path / "index"), bm25s.BM25()
+    theirs.index([terms(text) for text in documents], show_progress=False, create_empty_token=False)
+    assert ours.vocab_dict.keys() == theirs.vocab_dict.keys() and len(ours.vocab_dict) > postings.BUCKETS
+    for term in theirs.vocab_dict:
+        np.testing.assert_array_equal(ours.get_scores([term]), theirs.get_scores([term]))
+
+
+def test_a_build_holds_less_than_the_scores_that_it_writes(tmp_path, monkeypatch):
+    monkeypatch.setattr(postings, "PART", 4000)
+    monkeypatch.setattr(postings, "BUCKETS", 32)
+    monkeypatch.setattr(postings, "terms", str.split)
+    documents = [" ".join(f"w{(i + n) % 500}" for n in range(100)) for i in range(1500)]
+    build_index(DOCUMENTS, tmp_path / "first")  # What NumPy imports on first use is not the build's.
+    tracemalloc.start()
+    try:
+        build_index(documents, tmp_path / "index")
+        assert tracemalloc.get_traced_memory()[1] < 1500 * 100 * 8
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_lack_of_memory_gets_one_line_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(postings, "idf", lambda *_: np.empty(2**60, np.uint8))
+    with pytest.raises(UserError, match="too little memory to index 3 passages"):
+        build_index(DOCUMENTS, tmp_path / "index")
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_encoders_vector_does_not_depend_on_its_batch(tmp_path):

@@ -33,4 +33,5 @@ METHOD = Method(
     roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
     outside_roles=("judge", "rubric_writer", "grader", SEARCHER, ANSWERER),
     free_on_resume=(*library.FREE_ON_RESUME, "iterations", "max_empty_stages"),
+    holds=lambda settings, config: [config.search.encoder()],
 )

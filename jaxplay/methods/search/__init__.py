@@ -1,8 +1,9 @@
 """What SESA and SCOPE share: the search episode, the corpus behind it, and short answers with their judge."""
 
 from jaxplay.methods.search.answers import AnswerJudge, score_answers
-from jaxplay.methods.search.episode import Transcript, report_failures, search_episode, show_passages
+from jaxplay.methods.search.episode import Transcript, report_failures, search_episode
 from jaxplay.methods.search.library import Library, SearchConfig, open_library
+from jaxplay.methods.search.results import show_passages
 
 __all__ = [
     "AnswerJudge",

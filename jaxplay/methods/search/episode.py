@@ -8,11 +8,12 @@ from jaxplay.endpoints import EndpointError
 from jaxplay.episodes import Episode
 from jaxplay.jobs import Job
 from jaxplay.methods.search.library import Library
+from jaxplay.methods.search.results import show_passages, within_budget
 from jaxplay.retrieval import Passage
 from jaxplay.rollouts import Rollouts
 from jaxplay.sampling import ChatConfig
 from jaxplay.text import Tokenizer, after_reasoning
-from jaxplay.text.tags import escape_tags, last_tagged
+from jaxplay.text.tags import last_tagged
 
 REMINDER = "That turn had no action. Write <search>a query</search> to search, or <{tag}>...</{tag}> to finish."
 
@@ -63,7 +64,8 @@ async def search_episode(
             if turn >= turns:
                 prompt = last_call
             elif query:
-                found = _cut(await library.retriever.search(query, library.config.passages), library, tokenizer)
+                hits = await library.retriever.search(query, library.config.passages)
+                found = within_budget(hits, query, library.config.result_tokens, tokenizer)
                 transcript.queries.append(query)
                 transcript.passages += found
                 prompt = information(found) + note(len(transcript.queries))
@@ -78,23 +80,6 @@ async def search_episode(
 
 def information(passages: Sequence[Passage]) -> str:
     return f"<information>{show_passages(passages)}</information>"
-
-
-def show_passages(passages: Iterable[Passage]) -> str:
-    """One a line. A passage can spell neither a tag nor a line of its own."""
-    lines = (f"Doc {i}(Title: {passage.title}) {passage.body}" for i, passage in enumerate(passages, 1))
-    return "\n".join(escape_tags(" ".join(line.split())) for line in lines)
-
-
-def _cut(passages: Sequence[Passage], library: Library, tokenizer: Tokenizer) -> list[Passage]:
-    kept, room = [], library.config.result_tokens
-    for passage in passages:
-        room -= len(tokenizer.encode(show_passages([replace(passage, body="")]))) + 1
-        if not (body := tokenizer.cut(escape_tags(" ".join(passage.body.split())), room)):
-            break
-        kept.append(replace(passage, body=body))
-        room -= len(tokenizer.encode(body))
-    return kept
 
 
 def report_failures(run: Rollouts, transcripts: Iterable[Transcript]) -> None:

@@ -6,7 +6,7 @@ from jaxplay.data import open_corpus
 from jaxplay.endpoints import Server
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.retrieval import Index, Passage, Retriever, ServerRetriever, build_index
-from jaxplay.retrieval.index import is_index
+from jaxplay.retrieval.index import encoder_at, is_index
 from jaxplay.run import Run
 from jaxplay.settings import Settings
 from jaxplay.workdir import Workdir
@@ -28,6 +28,9 @@ class SearchConfig:
         require_at_least(1, self, "passages", "result_tokens")
         if self.index and self.server.url:
             raise UserError("Give either index or server.url, not both.")
+
+    def encoder(self) -> str:
+        return encoder_at(self.index, must_be_index=True)
 
 
 @dataclass(frozen=True)

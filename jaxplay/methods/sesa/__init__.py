@@ -31,8 +31,12 @@ def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[S
     if 0 < settings.steps <= config.bootstrap_steps:
         _logger.warning("All %d steps are part of the bootstrap. See sesa.bank.bootstrap_steps.", settings.steps)
     found = open_library(config.search, settings, workdir, "sesa", draws=not (targets or questions))
-    embedder = open_embedder(config.bank.embedder if config.use_bank else WORDS)
+    embedder = open_embedder(_embedder(config))
     return settings, Sesa(config, found, embedder, cards if config.use_bank else [], targets, questions, tests)
+
+
+def _embedder(config: SesaConfig) -> str:
+    return config.bank.embedder if config.use_bank else WORDS
 
 
 METHOD = Method(
@@ -45,4 +49,5 @@ METHOD = Method(
     roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
     outside_roles=("judge", "checker", "distiller"),
     free_on_resume=library.FREE_ON_RESUME,
+    holds=lambda settings, config: [config.search.encoder(), _embedder(config)],
 )

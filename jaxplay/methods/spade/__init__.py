@@ -5,7 +5,7 @@ from jaxplay.methods import Method
 from jaxplay.methods.spade.held_out import evaluate, held_out_programs
 from jaxplay.methods.spade.round import State, play_round
 from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.settings import SHARED, Settings
+from jaxplay.settings import FROZEN, SHARED, Settings
 from jaxplay.workdir import Workdir
 
 
@@ -19,6 +19,11 @@ def prepare(settings: Settings, config: SpadeConfig, workdir: Workdir) -> tuple[
     return settings, config
 
 
+def holds(settings: Settings, config: SpadeConfig) -> list[str]:
+    trained = not config.freeze_designer and settings.is_trained("designer")
+    return [FROZEN] if trained and config.designer_kl_weight else []
+
+
 METHOD = Method(
     "spade",
     play_round,
@@ -29,4 +34,5 @@ METHOD = Method(
     roles={"designer": SHARED, "agent": SHARED},
     evaluated_role="agent",
     outside_roles=("designer",),
+    holds=holds,
 )
