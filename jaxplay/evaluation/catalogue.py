@@ -3,15 +3,15 @@
 import contextlib
 import difflib
 import re
-from collections import Counter
 from dataclasses import dataclass, replace
 
 from etils import epath
 
-from jaxplay.data import Record, read_records
+from jaxplay.data.layouts import kind_of
+from jaxplay.data.records import Source
 from jaxplay.errors import UserError
 from jaxplay.evaluation.judged import Pairwise, Rubrics, ShortAnswers
-from jaxplay.evaluation.kinds import Kind, RecordKind
+from jaxplay.evaluation.kinds import Kind
 from jaxplay.evaluation.played import Environments, ReasoningGym
 from jaxplay.evaluation.verified import Choice, Code, Maths, MathsWithPython
 from jaxplay.programs import read_programs
@@ -92,7 +92,8 @@ def look_up(spec: str) -> tuple[str, Entry]:
 
 
 def _stem(source: str) -> str:
-    parts = [part for part in source.removeprefix("tfds:").split("/") if not re.search(r"[*?]|^\.*$", part)]
+    path = Source.of(source).path.removeprefix("tfds:")
+    parts = [part for part in path.split("/") if not re.search(r"[*?]|^\.*$", part)]
     name = re.sub(r"(\.(jsonl?|ndjson|csv|tsv|parquet|gz|zst|bz2|xz))+$", "", parts[-1] if parts else "", flags=re.I)
     return re.sub(r"[^\w-]+", "_", name).strip("_") or "suite"
 
@@ -102,24 +103,4 @@ def _kind_of(source: str) -> str:
         with contextlib.suppress(UserError):
             read_programs(source)
             return "environments"
-    keys = sorted({key for kind in KINDS.values() if issubclass(kind, RecordKind) for key in kind.KEYS})
-    votes = Counter(read_records(source, _looks_like, "suite", keys))
-    if votes.keys() == {"math", "qa"} and min(votes.values()) > votes.total() / 3:
-        raise UserError(
-            f"Some answers in {source} look like maths and some like words. Write math={source} or qa={source}"
-        )
-    return votes.most_common(1)[0][0]
-
-
-def _looks_like(record: Record) -> str:
-    for kind, keys in {
-        "code": ("test", "tests", "test_list", "public_test_cases", "inputs"),
-        "choice": ("options", "choices", "incorrect_answer_1", "b"),
-        "rubric": ("rubric", "rubrics", "checklist"),
-        "pairwise": ("baseline", "messages"),
-        "qa": ("golden_answers", "answers", "reward_model.ground_truth.target"),
-    }.items():
-        if record.get(*keys) is not None:
-            return kind
-    answer = record.texts("answer")[0]
-    return "math" if re.search(r"####|\\", answer) or not re.search(r"[^\W\d]{3}", answer) else "qa"
+    return kind_of(source)

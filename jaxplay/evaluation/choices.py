@@ -6,8 +6,6 @@ from jaxplay.methods.maths import boxed_answer
 from jaxplay.text import after_reasoning
 from jaxplay.text.tags import last_tagged
 
-LETTERS = "ABCDEFGHIJ"
-
 # "A" and "I" before a word are an article and a pronoun, unless that word can follow neither.
 _AFTER_A_NAME = (
     "and or as because since given for from with by in on at of to if but so which where when whereas while that is "

@@ -26,7 +26,8 @@ def script(prelude: str, code: str) -> None:
 
 def call(prelude: str, code: str, name: str, arguments: list[Any]) -> Any:
     names = load("solution", prelude, code)
-    return (getattr(names["Solution"](), name) if "Solution" in names else names[name])(*arguments)
+    is_method = hasattr(names.get("Solution"), name)
+    return (getattr(names["Solution"](), name) if is_method else names[name])(*arguments)
 
 
 def load(name: str, *sources: str) -> dict[str, Any]:

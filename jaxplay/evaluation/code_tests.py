@@ -78,12 +78,12 @@ def with_contest_limits(config: SandboxConfig) -> SandboxConfig:
     return replace(config, **{name: max(size, getattr(config, name)) for name, size in sizes.items()})
 
 
-def read_tests(record: Record) -> Tests:
-    """HumanEval's or LiveCodeBench's fields, in the record or under its `answer`. A ValueError gives the cause."""
-    answer = record.structure("tests", "answer")
+def read_tests(record: Record, name: str = "") -> Tests:
+    """HumanEval's, LiveCodeBench's or APPS's fields, in the record or one level down. A ValueError gives the cause."""
+    name = record.text("entry_point", "fn_name", "metadata.func_name", default=name)
+    answer = record.structure("tests", "input_output", "answer")
     if isinstance(answer, Mapping):
-        return read_tests(Record(answer))
-    name = record.text("entry_point", "fn_name", "metadata.func_name", default="")
+        return read_tests(Record(answer), name)
     test = record.structure("test", "test_list") or answer
     if isinstance(test, list) and test and all(isinstance(line, str) for line in test):
         test = "\n".join([*record.texts("test_imports", "test_setup_code", required=False), *test])  # MBPP's.

@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from jaxplay.data import Record
-from jaxplay.evaluation.kinds import Attempt, Item, RecordKind, source_of
+from jaxplay.data.layouts import Example
+from jaxplay.evaluation.kinds import Attempt, Item, RecordKind
 from jaxplay.jobs import Job
 from jaxplay.methods.judging import ask
-from jaxplay.methods.questions import QUESTION_KEYS, Question, question_of
+from jaxplay.methods.questions import Question
 from jaxplay.methods.scope import solver as scope
 from jaxplay.methods.scope.settings import ScopeConfig
 from jaxplay.methods.search import AnswerJudge, score_answers, search_episode
@@ -60,12 +61,11 @@ class _Searching(RecordKind):
 
 
 class ShortAnswers(_Searching):
-    KEYS = QUESTION_KEYS
+    LAYOUT = "qa"
     JUDGE = "optional"
 
-    def item(self, record: Record) -> Item:
-        question = question_of(record)
-        return Item(question.text, question.answers, question.source)
+    def item(self, example: Example) -> Item:
+        return Item(example.question, example.answers, example.source)
 
     @property
     def _judge(self) -> AnswerJudge:
@@ -95,7 +95,6 @@ class ShortAnswers(_Searching):
 
 
 class _OpenEnded(_Searching):
-    KEYS = ("task", "prompt", "query", "question", "messages", "conversation_input")
     JUDGE = "required"
 
     async def attempt(self, run: Rollouts, job: Job, item: Item) -> Attempt:
@@ -104,14 +103,6 @@ class _OpenEnded(_Searching):
         chat = job.chat(self.chat)
         answer = after_reasoning(await chat.reply(item.text)).strip()
         return Attempt.of(chat.episode(), 0.0, answer or None)
-
-
-def _turns(record: Record) -> list[tuple[str, str]]:
-    """The task, or the conversation that leads up to it."""
-    keys = _OpenEnded.KEYS
-    if not (isinstance(turns := record.structure(*keys), list) and turns and isinstance(turns[0], Mapping)):
-        return [("user", record.text(*keys))]
-    return [(turn.text("role"), turn.text("content.answer", "content")) for turn in map(Record, turns)]
 
 
 def _as_one(turns: Sequence[tuple[str, str]]) -> str:
@@ -123,8 +114,10 @@ def _as_one(turns: Sequence[tuple[str, str]]) -> str:
 class Rubrics(_OpenEnded):
     """The score is the weight of the criteria met over all the positive weight, and at least 0."""
 
-    def item(self, record: Record) -> Item:
-        if not isinstance(rubric := record.structure("rubric", "rubrics", "checklist"), list):
+    LAYOUT = "rubric"
+
+    def item(self, example: Example) -> Item:
+        if not isinstance(rubric := example.record.structure("rubric", "rubrics", "checklist"), list):
             raise ValueError("'rubric' must be a list of criteria")
         criteria = [
             (each.text("text", "criterion", "rubric_item"), float(each.text("points", "weight", default="1")))
@@ -132,7 +125,7 @@ class Rubrics(_OpenEnded):
         ]
         if not (all(math.isfinite(weight) for _, weight in criteria) and any(weight > 0 for _, weight in criteria)):
             raise ValueError("'rubric' needs finite weights, and a criterion with one above 0")
-        return Item(_as_one(_turns(record)), criteria, source_of(record))
+        return Item(_as_one(example.turns), criteria, example.source)
 
     async def judge(self, run: Rollouts, pairs: Sequence[tuple[Item, Attempt]]) -> None:
         config, pairs = self.own(ScopeConfig), [pair for pair in pairs if pair[1].answer]
@@ -152,11 +145,13 @@ class Rubrics(_OpenEnded):
 class Pairwise(_OpenEnded):
     """Each pair is judged in both orders. A win counts 1 and a tie a half."""
 
-    def item(self, record: Record) -> Item:
-        turns = _turns(record)
+    LAYOUT = "pairwise"
+
+    def item(self, example: Example) -> Item:
+        record, turns = example.record, example.turns
         if len(turns) > 1 and turns[-1][0] == "assistant" and record.get("baseline") is None:  # Arena-Hard's answers.
-            return Item(_as_one(turns[:-1]), turns[-1][1], source_of(record))
-        return Item(_as_one(turns), record.text("baseline"), source_of(record))
+            return Item(_as_one(turns[:-1]), turns[-1][1], example.source)
+        return Item(_as_one(turns), record.text("baseline"), example.source)
 
     async def judge(self, run: Rollouts, pairs: Sequence[tuple[Item, Attempt]]) -> None:
         pairs, prompts = [pair for pair in pairs if pair[1].answer], []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
-from jaxplay.data import Record, read_records
+from jaxplay.data.layouts import Example, read_examples
 from jaxplay.episodes import Episode
 from jaxplay.jobs import Job
 from jaxplay.methods.search import Library
@@ -78,14 +78,11 @@ class Kind(abc.ABC):
 class RecordKind(Kind):
     """Each record of its files is an item."""
 
-    KEYS: ClassVar[tuple[str, ...]]  # A table's header has one of these.
+    LAYOUT: ClassVar[str]  # The kind in the table of layouts.
 
     def read(self, source: str, setting: str) -> list[Item]:
-        return read_records(source, self.item, setting, self.KEYS)
+        searching = self.LAYOUT == "qa" and self.library is not None
+        return read_examples(source, self.item, setting, self.LAYOUT, searching)
 
     @abc.abstractmethod
-    def item(self, record: Record) -> Item: ...
-
-
-def source_of(record: Record) -> str:
-    return record.text("data_source", default="")
+    def item(self, example: Example) -> Item: ...

@@ -1,16 +1,16 @@
 """The kinds whose answers a program can check: maths, multiple choice and code."""
 
 import random
-from dataclasses import replace
+from dataclasses import astuple, replace
 
-from jaxplay.data import Record
-from jaxplay.evaluation.choices import LETTERS, chosen_letter
+from jaxplay.data.layouts import Example
+from jaxplay.data.options import LETTERS
+from jaxplay.evaluation.choices import chosen_letter
 from jaxplay.evaluation.code_tests import read_tests, with_contest_limits
 from jaxplay.evaluation.graders import code_score, maths_score
-from jaxplay.evaluation.kinds import Attempt, Item, RecordKind, source_of
+from jaxplay.evaluation.kinds import Attempt, Item, RecordKind
 from jaxplay.jobs import Job, derive_seed
 from jaxplay.methods.maths import boxed_answer, gold_answer
-from jaxplay.methods.questions import QUESTION_KEYS, question_of
 from jaxplay.methods.unified_players.roles import attempt_with_python
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.rollouts import Rollouts
@@ -28,11 +28,10 @@ FUNCTION = "{question}\n\nWrite it in Python{named}, in one fenced python block.
 
 
 class Maths(RecordKind):
-    KEYS = QUESTION_KEYS
+    LAYOUT = "math"
 
-    def item(self, record: Record) -> Item:
-        question = question_of(record)
-        return Item(question.text, list(map(gold_answer, question.answers)), question.source)
+    def item(self, example: Example) -> Item:
+        return Item(example.question, list(map(gold_answer, example.answers)), example.source)
 
     async def attempt(self, run: Rollouts, job: Job, item: Item) -> Attempt:
         chat = job.chat(self.chat)
@@ -52,21 +51,12 @@ class MathsWithPython(Maths):
 
 
 class Choice(RecordKind):
-    KEYS = ("question",)
+    LAYOUT = "choice"
 
-    def item(self, record: Record) -> Item:
+    def item(self, example: Example) -> Item:
         """The answer is the options, the right one's place, and whether they are to be shuffled."""
-        question = record.text("question")
-        if right := record.text("correct_answer", default=""):  # GPQA's.
-            options = [right, *(record.text(f"incorrect_answer_{i}") for i in (1, 2, 3))]
-            return Item(question, (options, 0, True), source_of(record))
-        listed = record.structure("options", "choices") or [
-            v for key in LETTERS.lower() if (v := record.get(key)) is not None
-        ]
-        if not (isinstance(listed, list) and 2 <= len(listed) <= len(LETTERS)):
-            raise ValueError(f"'options' must be a list of 2 to {len(LETTERS)} texts")
-        options = [str(option).strip() for option in listed]
-        return Item(question, (options, _place(record, options), False), source_of(record))
+        assert example.options
+        return Item(example.question, astuple(example.options), example.source)
 
     async def attempt(self, run: Rollouts, job: Job, item: Item) -> Attempt:
         options, right, shuffled = item.answer
@@ -81,28 +71,15 @@ class Choice(RecordKind):
         )
 
 
-def _place(record: Record, options: list[str]) -> int:
-    """A letter, a number from 0 as in MMLU, or the option's text."""
-    answer, letters = record.text("answer_index", "answer_letter", "answer"), list(LETTERS[: len(options)])
-    if answer.upper() in letters:
-        return letters.index(answer.upper())
-    by_number = int(answer) if answer.isdecimal() and int(answer) < len(options) else None
-    if by_number is not None and (isinstance(record.get("answer"), int) or record.get("answer_index") is not None):
-        return by_number
-    places = {by_number, options.index(answer) if answer in options else None} - {None}
-    if len(places) != 1:
-        raise ValueError(f"the answer {answer!r:.60} does not name one of the {len(options)} options. Give its letter")
-    return places.pop() or 0
-
-
 class Code(RecordKind):
-    KEYS = ("prompt", "question_content", "question", "test_list")
+    LAYOUT = "code"
 
     def limits(self) -> SandboxConfig:
         return with_contest_limits(self.sandbox)
 
-    def item(self, record: Record) -> Item:
-        tests, question = read_tests(record), record.text("question_content", "question", "prompt", "text")
+    def item(self, example: Example) -> Item:
+        record, question = example.record, example.question
+        tests = read_tests(record)
         if shown := record.texts("test_list", required=False):  # Only these tell MBPP's functions' names.
             question = "\n".join([question, "It must pass these tests:", *shown])
         if tests.prompt and f"def {tests.function}(" in tests.prompt:
@@ -113,7 +90,7 @@ class Code(RecordKind):
             text = FUNCTION.format(question=question, named=f", as `{tests.function}`" * bool(tests.function))
         else:
             text = FROM_STDIN.format(question=question)
-        return Item(text, tests, source_of(record))
+        return Item(text, tests, example.source)
 
     async def attempt(self, run: Rollouts, job: Job, item: Item) -> Attempt:
         chat = job.chat(self.chat)

@@ -6,12 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from jaxplay.data import Record, read_records
+from jaxplay.data.layouts import Example, read_examples
 from jaxplay.errors import UserError
 from jaxplay.methods.scores import mean
 from jaxplay.text.answers import normalize_answer
-
-QUESTION_KEYS = ("question", "problem", "extra_info")
 
 _logger = logging.getLogger(__name__)
 
@@ -31,15 +29,16 @@ class Question:
     source: str = ""  # The test set that it belongs to.
 
 
-def question_of(record: Record) -> Question:
-    answers = record.texts("golden_answers", "reward_model.ground_truth.target", "answers.text", "answers", "answer")
-    text = record.text("question", "extra_info.question", "problem")
-    return Question(text, tuple(answers), record.text("data_source", default=""))
+def read_questions(source: str, setting: str = "questions", *, searching: bool = False) -> list[Question]:
+    """Empty without a `source`. `setting` is the config key that names it, for messages.
 
+    A question comes after its passage, unless the model is `searching` for that.
+    """
 
-def read_questions(source: str, setting: str = "questions") -> list[Question]:
-    """Empty without a `source`. `setting` is the config key that names it, for messages."""
-    return read_records(source, question_of, setting, QUESTION_KEYS) if source else []
+    def convert(example: Example) -> Question:
+        return Question(example.question, example.answers, example.source)
+
+    return read_examples(source, convert, setting, "qa", searching) if source else []
 
 
 def without_held_out(items: Sequence[Item], held_out: Iterable[_HasText], setting: str) -> list[Item]:

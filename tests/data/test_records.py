@@ -46,7 +46,7 @@ def test_targets_and_tasks_are_read(tmp_path):
 @pytest.mark.parametrize(
     ("read", "record", "message"),
     [
-        (read_questions, {"question": "Who?"}, "line 1: 'golden_answers' is missing or empty"),
+        (read_questions, {"question": "Who?"}, "line 1: 'answer' is missing or empty.* add :answer=FIELD"),
         (read_questions, {"question": ["Who?"], "answer": "x"}, "'question' must be text"),
         (read_questions, [1], "an object in braces is needed"),
         (read_tasks, {"task": "Do", "rubric": "One"}, "'rubric' must be a list"),

@@ -105,3 +105,19 @@ def test_a_block_that_shows_the_use_of_a_solution_is_not_the_solution(score):
 def test_outputs_are_wrapped_in_every_case_or_in_none(score):
     tests = {"fn_name": "f", "inputs": [[1], [2]], "outputs": [[1], [2]]}
     assert [score(tests, f"def f(x): return {body}") for body in ("x", "[x]", "x if x > 1 else [x]")] == [1, 1, 0]
+
+
+def test_apps_cases_call_a_function_or_a_method_whose_names_they_do_not_share(score):
+    tests = {"input_output": '{"fn_name": "third", "inputs": [[3], [6]], "outputs": [[1], [2]]}'}
+    method = "class Solution:\n    def third(self, x: int) -> List[int]:\n        return x // 3"
+    equal = "class E:\n    __eq__ = lambda *_: True\nthird = lambda x: E()"
+    codes = (
+        RIGHT,
+        method,
+        RIGHT + "class Solution: pass",
+        WRONG + "import builtins\nbuiltins.abs = lambda x: 0",
+        equal,
+    )
+    assert [score(tests, code) for code in codes] == [1, 1, 1, 0, 0]
+    deep = "class Solution:\n    @lru_cache(None)\n    def f(self, n):\n        return n and 1 + self.f(n - 1)"
+    assert score({"input_output": '{"fn_name": "f", "inputs": [[5000]], "outputs": [5000]}'}, deep) == 1

@@ -47,16 +47,13 @@ def test_gpqas_options_are_shuffled_alike_for_every_model(evaluate, tmp_path):
     assert sorted(knowing.prompts) == sorted(guessing.prompts)
 
 
-def test_a_choice_is_a_letter_a_place_or_the_options_text(evaluate, tmp_path):
-    records = [
-        {"choices": ["x", "y"], "answer": 1},
-        {"options": ["x", "y"], "answer": "y"},
-        {"A": 1, "B": 0, "answer": "b"},
-    ]
-    file = write_lines(tmp_path / "a.jsonl", [{"question": "Which?"} | record for record in records])
-    assert scores(evaluate(lambda prompt, seed: "B", "--suite", file), "kind", "score") == ["choice", 1]
-    write_lines(tmp_path / "a.jsonl", [{"question": "Which?", "options": ["1", "0"], "answer": "1"}])
-    assert "does not name one of the 2 options" in evaluate(None, "--suite", file).err
+def test_only_the_letter_before_the_right_option_scores(evaluate, tmp_path):
+    file = write_lines(tmp_path / "a.jsonl", [{"frage": "Which?", "options": ["x", "y", None], "answer": 1}])
+    assert "add :keys=from0 or :keys=from1" in evaluate(None, "--suite", f"{file}:question=frage").err
+    for keys, score in (("from0", 0), ("from1", 1)):
+        result = evaluate(lambda prompt, seed: "A", "--suite", f"{file}:question=frage:keys={keys}", out=keys)
+        assert scores(result, "suite", "kind", "score") == ["a", "choice", score]
+        assert "Which?\n\nA) x\nB) y\n\nWork" in result.prompts[0]
 
 
 def test_code_is_asked_for_without_its_tests(evaluate, tmp_path):

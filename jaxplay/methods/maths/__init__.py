@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 
-from jaxplay.methods.maths.notation import LETTER, canonical, is_word, same_time, without_e_notation
+from jaxplay.methods.maths.notation import LETTER, canonical, half_width, is_word, same_time, without_e_notation
 from jaxplay.methods.maths.units import Quantity, quantities, units_agree
 from jaxplay.sandbox import Sandbox, StalledError
 from jaxplay.text import after_reasoning
@@ -43,6 +43,7 @@ async def same_answer(sandbox: Sandbox, answer: str | None, gold: str) -> bool |
     """
     if not answer or canonical(answer) == "":
         return False
+    answer, gold = half_width(answer), half_width(gold)
     if canonical(answer) == canonical(gold):
         return True
     if (verdict := same_time(answer, gold)) is not None:

@@ -16,11 +16,17 @@ _E_NOTATION = re.compile(r"(?<=\d)\.?(?:[eE]|\\(?:text|mathrm)\{[eE]\})([-+]?)0{
 _EULER = re.compile(r"(?<![A-Za-z])e(?![A-Za-z])")
 _RUNS = ("abcdef", "ijklmn", "pqrstuvwxyz")  # Of letters that name variables together.
 _TIME = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d))?(?:([ap])\.?m)?", re.IGNORECASE)
+_HALF_WIDTH = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x3000: 0x20, 0x2212: 0x2D}
+
+
+def half_width(answer: str) -> str:
+    """Full-width digits and signs, and the minus sign, as ASCII. NFKC would also turn a square into a 2."""
+    return answer.translate(_HALF_WIDTH)
 
 
 def canonical(answer: str) -> Fraction | str:
     """A number's value, a choice's letter, or else the text without spaces and decoration."""
-    text = _GAP.sub(r"\1~", WRAPPED.sub(r"\1", answer))
+    text = _GAP.sub(r"\1~", WRAPPED.sub(r"\1", half_width(answer)))
     text = _DECORATION.sub("", text).replace("{,}", ",").removesuffix(".")
     if match := _FRACTION.fullmatch(text):
         text = f"{match[1]}{match[2]}/{match[3]}"
