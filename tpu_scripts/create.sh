@@ -6,7 +6,7 @@
 
 # shellcheck source=lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
-parse_options '--type --capacity --create-flag' "$@"
+parse_options '--type --capacity --create-flag --ownerless' "$@"
 
 read_our_request ABSENT
 while [[ $STATE == SUSPENDING || $STATE == DELETING ]]; do

@@ -6,7 +6,7 @@
 
 # shellcheck source=lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
-parse_options '--allow-remote-bucket --' "$@"
+parse_options '--allow-remote-bucket --ownerless --' "$@"
 
 check_buckets
 require_active

@@ -6,6 +6,7 @@
 # shellcheck source=lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
 parse_options '--worker --lines --follow' "$@"
+only_look
 
 require_active
 show_logs

@@ -6,7 +6,7 @@
 
 # shellcheck source=lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
-parse_options '' "$@"
+parse_options '--ownerless' "$@"
 
 pack_checkout
 require_active

@@ -6,6 +6,7 @@
 # shellcheck source=lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
 parse_options '' "$@"
+only_look
 
 read_our_request ACTIVE
 [[ $STATE != ABSENT ]] || die "There is no slice $NAME in $ZONE."

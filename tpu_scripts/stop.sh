@@ -6,7 +6,7 @@
 
 # shellcheck source=lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
-parse_options '' "$@"
+parse_options '--ownerless' "$@"
 
 require_active
 stop_job || die "The job may still be running on some workers of $NAME."

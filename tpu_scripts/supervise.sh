@@ -8,7 +8,7 @@
 . "$(dirname "$0")/lib/common.sh"
 # shellcheck source=lib/supervisor.sh
 . "$SCRIPTS/lib/supervisor.sh"
-parse_options '--type --capacity --create-flag --allow-remote-bucket --max-crashes --keep --' "$@"
+parse_options '--type --capacity --create-flag --allow-remote-bucket --max-crashes --keep --ownerless --' "$@"
 
 # The project and the code are fixed now: both may change on this machine during a run of several days.
 if [[ -z $PROJECT && -z $DRY_RUN ]]; then

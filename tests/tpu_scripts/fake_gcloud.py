@@ -13,7 +13,7 @@ def describe(cloud):
     labels = node.get("labels", {})
     reason = state["failedData"]["error"]["message"] if "failedData" in state else ""
     fields = state["state"], state.get("stateInitiator"), labels.get("created-by"), node["acceleratorType"]
-    return "|".join(field or "" for field in (*fields, labels.get("capacity"), reason))
+    return "|".join(field or "" for field in (*fields, labels.get("capacity"), labels.get("owner"), reason))
 
 
 def answer(cloud, arguments):
@@ -21,6 +21,8 @@ def answer(cloud, arguments):
     match [word for word in arguments if not word.startswith("--")]:
         case ["config", "get-value", "project"]:
             return "p"
+        case ["config", "get-value", "account"]:
+            return "".join(cloud.lines("account")) or "ann@example.com"
         case ["storage", "buckets", "describe", url]:
             found = bucket(url.removeprefix("gs://"))
             return " ".join([found["location"], *found.get("customPlacementConfig", {}).get("dataLocations", [])])

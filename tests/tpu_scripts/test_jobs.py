@@ -94,8 +94,11 @@ def test_the_token_reaches_the_workers_and_no_command_line_or_log(ready):
 
 
 def test_an_endpoints_key_reaches_each_job_and_no_log(ready):
-    ready.environment["JAXPLAY_API_KEY"] = key = "made_up_for_this_test"
-    assert key not in ready.run("launch", *TRAIN, shell=("bash", "-x"))
+    ready.environment["JAXPLAY_API_KEY"] = key = "made_up&for_this_test"
+    url = "--config.eval.search=http://me:{JAXPLAY_API_KEY}@127.0.0.1"
+    assert key not in ready.run("launch", *TRAIN, url, shell=("bash", "-x"))
     ready.wait_for_starts(1)
+    assert key not in ready.run("logs") + str(ready.cloud.lines("command_lines"))
     for worker in WORKERS:
+        assert ready.arguments(worker)[-1] == f"--config.eval.search=http://me:{key}@127.0.0.1"
         assert f"JAXPLAY_API_KEY={key}\n" in (ready.cloud.home(worker) / "environment").read_text()

@@ -74,6 +74,11 @@ def test_mistakes_are_named_before_gcloud_is_called(laptop):
         ("launch", [], "arguments after --"),
         ("launch", ["--", "jaxplay"], "arguments after --"),
         ("launch", ["--", "train", "demo", "--workdir", "runs/demo"], "train needs --workdir gs://"),
+        ("supervise", [*TYPE, "--", "eval", "gs://near/run", "--suite", "gsm8k"], "eval needs --out gs://"),
+        ("launch", ["--", "eval", "m", "--out=gs://near/a", "--ou", "a"], "eval needs --out gs://"),
+        ("launch", ["--", "export", "gs://near/run", "--out", "model"], "export needs --out gs://"),
+        ("launch", ["--", "jaxplay", "report", "gs://near/run"], "report needs --out gs://"),
+        ("launch", ["--", "index", "gs://near/c.jsonl", "--out=index"], "index needs --out gs://"),
         ("supervise", [*TYPE, "--max-crashes=0", *TRAIN], "a positive number"),
     ]:
         assert message in laptop.run(script, *words, status=2)
@@ -81,3 +86,18 @@ def test_mistakes_are_named_before_gcloud_is_called(laptop):
     assert "Give the slice a name" in laptop.run("status", target=[], status=2)
     assert "lower-case" in laptop.run("status", target=["My_pod"], status=2)
     assert laptop.cloud.lines("command_lines") == []
+
+
+def test_a_secret_on_the_command_line_is_refused_and_not_repeated(laptop):
+    for words in [
+        ["--config.outside.judge.url=http://me:hunter2@127.0.0.1/v1"],
+        ["--judge", "https://hunter2@127.0.0.1/v1"],
+        ["--search", "http://127.0.0.1/retrieve?key=hunter2"],
+        ["--search", "me:hunter2@127.0.0.1"],
+        ["--config.outside.judge.key_variable=hunter2"],
+        ["--judge-key-variable", "hunter2"],
+    ]:
+        text = laptop.run("launch", "--dry-run", *TRAIN, *words, status=2)
+        assert "JAXPLAY_API_KEY" in text and "hunter2" not in text
+    harmless = ["--suite=a=hf://datasets/a/b@main/*.json", "gs://near/part-?.jsonl", "http://127.0.0.1:8000/v1"]
+    laptop.run("launch", "--dry-run", "--", "eval", "m", "--out", "gs://near/a", *harmless)

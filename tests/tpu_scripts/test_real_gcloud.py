@@ -67,6 +67,9 @@ def test_the_scripts_one_by_one(real):
 
     real.cloud.write("states", "FAILED")
     assert "pod: FAILED, reserved v6e-32 (no capacity)" in real.run("status")
+    real.environment["CLOUDSDK_CORE_ACCOUNT"] = "bob@example.com"
+    assert "you are bob_example_com-" in real.run("delete", status=1)
+    del real.environment["CLOUDSDK_CORE_ACCOUNT"]
     real.run("delete")
     assert real.cloud.lines("events") == ["create", "delete"]
 

@@ -52,3 +52,24 @@ def test_a_bucket_in_another_region_is_refused_before_anything_is_created(laptop
         assert message in laptop.run("launch", "--", "train", "demo", *words, status=1)
     assert "--allow-remote-bucket" in laptop.run("supervise", *TYPE, "--", "doctor", "--workdir=gs://far", status=1)
     assert laptop.cloud.lines("events") == []
+
+
+CHANGING = [("delete",), ("create", *TYPE), ("supervise", *TYPE, *TRAIN), ("stop",), ("setup",), ("launch", *TRAIN)]
+
+
+def test_a_colleagues_slice_is_left_alone(laptop):
+    laptop.run("create", *TYPE)
+    laptop.cloud.set_state("SUSPENDED")
+    laptop.cloud.write("account", "ann.example@com")  # It differs only in what a label cannot hold.
+    for script, *words in CHANGING:
+        assert "belongs to ann_example_com-" in laptop.run(script, "--ownerless", *words, status=1)
+    assert "SUSPENDED" in laptop.run("status")
+    assert laptop.cloud.lines("events") == ["create"]
+
+
+def test_a_slice_that_names_no_owner_needs_the_users_word(laptop):
+    node = {"acceleratorType": "v6e-32", "labels": {"created-by": "jaxplay", "capacity": "spot"}}
+    laptop.cloud.create({"tpu": {"nodeSpec": [{"node": node}]}})
+    assert "add --ownerless" in laptop.run("delete", status=1)
+    laptop.run("delete", "--ownerless")
+    assert laptop.cloud.lines("events") == ["create", "delete"]

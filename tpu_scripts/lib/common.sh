@@ -46,6 +46,8 @@ pause() {
 
 # shellcheck source=options.sh
 . "$SCRIPTS/lib/options.sh"
+# shellcheck source=command.sh
+. "$SCRIPTS/lib/command.sh"
 # shellcheck source=types.sh
 . "$SCRIPTS/lib/types.sh"
 # shellcheck source=requests.sh

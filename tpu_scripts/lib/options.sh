@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034 # The settings are read by the other files.
 # One parser and one help text, so that a flag means the same in every script.
 
-NAME='' ZONE='' PROJECT='' DRY_RUN=''
+NAME='' ZONE='' PROJECT='' DRY_RUN='' OWNERLESS=''
 TYPE='' CAPACITY=spot CREATE_FLAGS=()
 ALLOW_REMOTE_BUCKET='' COMMAND=()
 MAX_CRASHES=3 KEEP=''
@@ -22,6 +22,7 @@ describe_flag() {
         --worker) printf "$row" '--worker N' 'One worker, counted from 0. Default: all.' ;;
         --lines) printf "$row" '--lines N' "Lines from each worker. Default: $LOG_LINES." ;;
         --follow) printf "$row" "$1" 'Keep printing new lines.' ;;
+        --ownerless) printf "$row" "$1" 'Take a slice whose labels name no owner as yours.' ;;
         --dry-run) printf "$row" "$1" 'Print the gcloud commands and run none.' ;;
         --help) printf "$row" "$1" 'Print this text.' ;;
     esac
@@ -70,8 +71,9 @@ parse_options() {
             --dry-run) DRY_RUN=1 ;;
             --allow-remote-bucket) ALLOW_REMOTE_BUCKET=1 ;;
             --keep) KEEP=1 ;;
+            --ownerless) OWNERLESS=1 ;;
             --follow) FOLLOW=1 ;;
-            --help=* | --=* | --dry-run=* | --allow-remote-bucket=* | --keep=* | --follow=*)
+            --help=* | --=* | --dry-run=* | --allow-remote-bucket=* | --keep=* | --follow=* | --ownerless=*)
                 misuse "$flag takes no value." ;;
             --*=*) set_option "$flag" "${1#*=}" ;;
             --*)
@@ -92,17 +94,4 @@ parse_options() {
     [[ $accepted != *' --type '* ]] || resolve_type
     [[ $accepted != *' -- '* ]] || check_command
     [[ $DRY_RUN ]] || command -v gcloud >/dev/null || die 'gcloud is not on PATH. Install the Google Cloud CLI.'
-}
-
-check_command() {
-    local word previous='' workdir=''
-    [[ ${COMMAND[0]:-} != jaxplay ]] || COMMAND=("${COMMAND[@]:1}")
-    [[ ${COMMAND[0]:-} ]] || misuse "Give jaxplay's arguments after --, as in: -- train CONFIG --workdir gs://..."
-    for word in "${COMMAND[@]}"; do
-        [[ $previous != --workdir ]] || workdir=$word
-        [[ $word != --workdir=* ]] || workdir=${word#*=}
-        previous=$word
-    done
-    [[ ${COMMAND[0]} != train || $workdir == gs://?* ]] ||
-        misuse "train needs --workdir gs://BUCKET/RUN: workers share no disk, and their disks go with the slice."
 }

@@ -39,6 +39,7 @@ run() {
     ulimit -S -n hard
     [[ ! -f hf_token ]] || export HF_TOKEN_PATH=$root/hf_token
     [[ ! -f api_key ]] || { read -r JAXPLAY_API_KEY <api_key && export JAXPLAY_API_KEY; }
+    [[ ! -f api_key ]] || set -- "${@//'{JAXPLAY_API_KEY}'/"$JAXPLAY_API_KEY"}"
     cd checkout
     JAX_PLATFORMS=tpu PYTHONHASHSEED=0 PYTHONUNBUFFERED=1 setsid "$root/venv/bin/jaxplay" "$@" &
     pid=$!
