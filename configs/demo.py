@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config.deterministic = True
     config.checkpoint.every = 20
     config.eval.every = 60
-    config.sandbox.update(on_missing_layer="warn", preload=())
+    config.sandbox.update(on_missing_layer="demo", preload=())
     config.sampler.update(max_context=128, max_sequences=128, page_size=8, prefill_tokens=512)
     config.grpo.update(learning_rate=5e-4, warmup_steps=5, weight_decay=0.0, rows_per_device=8)
     config.grpo.kl_weight = 0.08  # Without it, the agent settles on a wrong rule for some colours and stops exploring.

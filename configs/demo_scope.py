@@ -13,7 +13,7 @@ def get_config() -> ConfigDict:
     config.update(steps=60, deterministic=True)
     config.checkpoint.every = 20
     config.eval.every = 20
-    config.sandbox.update(on_missing_layer="warn", preload=())
+    config.sandbox.update(on_missing_layer="demo", preload=())
     config.sampler.update(max_context=80, max_sequences=128, page_size=8, prefill_tokens=512)
     config.grpo.update(learning_rate=4e-4, warmup_steps=5, weight_decay=0.0, kl_weight=0.04, rows_per_device=8)
 

@@ -12,7 +12,7 @@ def get_config() -> ConfigDict:
     config = default_config("demo_unified_players")
     config.deterministic = True
     config.eval.every = 52  # An iteration.
-    config.sandbox.update(on_missing_layer="warn", preload=())
+    config.sandbox.update(on_missing_layer="demo", preload=())
     config.sampler.update(max_context=64, max_sequences=128, page_size=8, prefill_tokens=512)
     config.grpo.update(learning_rate=3e-4, warmup_steps=3, weight_decay=0.0, kl_weight=0.02, rows_per_device=8)
 

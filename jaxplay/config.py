@@ -12,6 +12,7 @@ import msgspec
 from etils import epath
 from ml_collections import ConfigDict
 
+from jaxplay.demo.known import knowing_programs
 from jaxplay.demo.methods import METHODS as DEMOS
 from jaxplay.errors import UserError
 from jaxplay.methods import Method, fixed, scope, sesa, spade, unified_players
@@ -74,7 +75,8 @@ def validate(config: ConfigDict) -> tuple[Settings, Method, Any]:
     settings = _convert(values, Settings, "config")
     if not settings.trained_weights:
         raise UserError(f"Every role is {FROZEN!r}, so there is nothing to train.")
-    return settings, method, _convert(section, method.config, f"config.{method.section}")
+    own = _convert(section, method.config, f"config.{method.section}")
+    return knowing_programs(settings, own) if name in DEMOS else settings, method, own
 
 
 def published_method(workdir: Workdir) -> tuple[Method, Any] | None:

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import os
 from collections.abc import Mapping
-from typing import Literal
+from typing import ClassVar, Literal
 
 from jaxplay.errors import UserError
 
@@ -22,9 +22,12 @@ _RISKS = {
 
 @dataclasses.dataclass(frozen=True)
 class SandboxConfig:
-    """The `sandbox` section of a run's config. Limits apply to each program separately."""
+    """The `sandbox` section of a run's config. Limits apply to each program separately, but for the total."""
 
-    on_missing_layer: Literal["refuse", "warn"] = "refuse"  # "warn" carries on with the layers there are.
+    KNOWS_PROGRAMS: ClassVar[bool] = False
+
+    # "warn" carries on with the layers there are. "demo" refuses, except in a demo, which runs only its known programs.
+    on_missing_layer: Literal["refuse", "warn", "demo"] = "refuse"
     disabled_layers: tuple[str, ...] = ()  # These count as missing, as do those in $JAXPLAY_SANDBOX_DISABLE.
     preload: tuple[str, ...] = ("numpy", "sympy")  # Imported once for all programs; () gives the cheapest forks.
     max_live: int = 512  # Environments open at once; the rest wait in order.
@@ -37,21 +40,26 @@ class SandboxConfig:
     max_reply_bytes: int = 1 << 20  # One step or return value, as JSON.
     max_program_chars: int = 1 << 20  # A longer program is a fault.
     max_observation_chars: int = 65_536  # A longer observation is a fault.
+    total_memory_mib: int = 0  # That all programs hold together; 0 takes half of the host's.
 
     def __post_init__(self) -> None:
-        if self.on_missing_layer not in ("refuse", "warn"):
-            raise UserError(f"sandbox.on_missing_layer must be 'refuse' or 'warn', not {self.on_missing_layer!r}.")
+        if self.on_missing_layer not in ("refuse", "warn", "demo"):
+            raise UserError(f"sandbox.on_missing_layer must be refuse, warn or demo, not {self.on_missing_layer!r}.")
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if isinstance(field.default, tuple):
                 if isinstance(value, str):
                     raise UserError(f"sandbox.{field.name} must be a tuple of names, such as ({value!r},).")
                 object.__setattr__(self, field.name, tuple(value))  # JSON brings tuples back as lists.
-            elif isinstance(field.default, int) and not (isinstance(value, int) and value > 0):
+            elif isinstance(field.default, int) and not (isinstance(value, int) and value >= min(field.default, 1)):
                 raise UserError(f"sandbox.{field.name} must be a positive integer, not {value!r}.")
             elif isinstance(field.default, float) and not (isinstance(value, int | float) and 0 < value < 1e9):
                 raise UserError(f"sandbox.{field.name} must be a positive number of seconds, not {value!r}.")
         _check_names(self.disabled_layers, "sandbox.disabled_layers")
+
+    def knows(self, code: str, call: str | None, args: str) -> bool:
+        """Whether a program is harmless unconfined, given its `args` as JSON. Only the demos' subclass knows any."""
+        return False
 
 
 def switched_off(config: SandboxConfig) -> dict[str, str]:
@@ -69,16 +77,22 @@ def refuse_or_warn(config: SandboxConfig, missing: Mapping[str, str]) -> None:
     names = [name for name in REQUIRED_LAYERS if name in missing]
     if not names:
         return
-    problem = (
-        f"The sandbox is missing {', '.join(f'{name} ({missing[name]})' for name in names)}, "
-        f"so model-written programs can {'; '.join(_RISKS[name] for name in names)}."
-    )
-    if config.on_missing_layer == "refuse":
+    lack = f"The sandbox is missing {', '.join(f'{name} ({missing[name]})' for name in names)}"
+    problem = f"{lack}, so model-written programs can {'; '.join(_RISKS[name] for name in names)}."
+    if config.on_missing_layer == "warn":
+        _logger.warning(problem)
+    elif config.KNOWS_PROGRAMS:
+        _logger.warning("%s, so only the demo's own known programs are run. Any other counts as broken.", lack)
+    else:
         raise UserError(
             f"{problem} Use Linux 5.13 or later with Landlock and libseccomp, "
             "or accept the risk with --config.sandbox.on_missing_layer=warn"
         )
-    _logger.warning(problem)
+
+
+def may_run(config: SandboxConfig, missing: Mapping[str, str], code: str, call: str | None, args: str) -> bool:
+    confined = missing.keys().isdisjoint(REQUIRED_LAYERS)
+    return confined or config.on_missing_layer == "warn" or config.knows(code, call, args)
 
 
 def _check_names(names: tuple[str, ...], source: str) -> None:

@@ -1,5 +1,6 @@
 """A stateful environment, living in a child process for as long as it is open."""
 
+import contextlib
 import dataclasses
 import json
 import operator
@@ -8,7 +9,8 @@ from typing import Any, TypeVar
 
 from .config import SandboxConfig
 from .process import Process
-from .results import Fault, Step, parse_criteria, parse_reply, parse_step
+from .results import EvictedError, Fault, SandboxError, Step, parse_criteria, parse_reply, parse_step
+from .slots import Slots
 from .wire import FaultKind, ProgramError
 
 Parsed = TypeVar("Parsed")
@@ -26,13 +28,22 @@ class Environment:
     """
 
     def __init__(
-        self, spawn: Callable[[], Awaitable[Process]], config: SandboxConfig, code: str, max_turns: int
+        self,
+        spawn: Callable[[bool], Awaitable[Process]],
+        calls: Slots,
+        reruns: Slots,
+        config: SandboxConfig,
+        code: str,
+        max_turns: int,
     ) -> None:
         self._spawn = spawn
+        self._calls = calls
+        self._reruns = reruns
         self._config = config
         self._code = code
         self._max_turns = max_turns
         self._process: Process | None = None
+        self._history: list[tuple[dict[str, Any], int]] = []  # The process's requests, each with its reply's hash.
         self._fatal: Fault | None = None
         self._turns = 0
         self._busy = False
@@ -83,12 +94,8 @@ class Environment:
             raise RuntimeError(f"This environment is {'closed' if self._closed else 'in the middle of another call'}.")
         self._busy = True
         try:
-            if self._process is None:
-                self._process = await self._spawn()
-                await self._process.load(self._code, request | {"verb": "open", "max_turns": self._max_turns})
-            else:
-                await self._process.send(request)
-            value, fault = parse_reply(await self._process.receive(self._config.max_reply_bytes))
+            async with self._calls:
+                value, fault = parse_reply(await self._reply(request))
             if fault is None:
                 return parse(value)
             if fault.kind in _SURVIVABLE:
@@ -100,11 +107,44 @@ class Environment:
             raise
         finally:
             self._busy = False
+            if self._closed:  # While the call waited for its turn.
+                self._kill()
         self._kill()
         self._fatal = fault
         return fault
 
+    async def _reply(self, request: dict[str, Any]) -> bytes:
+        """An evicted program is brought back by playing its history again.
+
+        It is pinned for one call only. So nothing ever waits for memory that an idle environment holds.
+        """
+        with contextlib.suppress(EvictedError):
+            return await self._exchange(request)
+        history = self._history
+        self._kill()
+        async with self._reruns:
+            with contextlib.suppress(ProgramError):
+                for earlier, _ in history:
+                    await self._exchange(earlier, pinned=True)
+            if self._history != history:
+                raise SandboxError("A program was evicted to stay within sandbox.total_memory_mib, and did not repeat.")
+            reply = await self._exchange(request, pinned=True)
+            if self._process:
+                self._process.unpin()
+            return reply
+
+    async def _exchange(self, request: dict[str, Any], pinned: bool = False) -> bytes:
+        if (process := self._process) is None:
+            process = self._process = await self._spawn(pinned)
+            await process.load(self._code, request | {"verb": "open", "max_turns": self._max_turns})
+        else:
+            await process.send(request)
+        reply = await process.receive(self._config.max_reply_bytes)
+        self._history.append((request, hash(reply)))
+        return reply
+
     def _kill(self) -> None:
+        self._history = []
         if self._process:
             self._process.close()
             self._process = None

@@ -19,7 +19,7 @@ from typing import Any
 
 from jaxplay.errors import UserError
 
-from . import syscalls, wire
+from . import memory, syscalls, wire
 from .config import LAYERS, SandboxConfig, switched_off
 from .results import SandboxError
 
@@ -80,10 +80,13 @@ class ForkServer:
     def alive(self) -> bool:
         return not self._stopped and self._process.poll() is None
 
-    def spawn(self) -> tuple[int, socket.socket]:
+    def spawn(self, pinned: bool) -> tuple[int, socket.socket]:
         """Orders a child, and returns its number and its channel, which can be written to at once."""
         number = next(self._numbers)
-        return number, self._order_with_channel(wire.SPAWN, number)
+        return number, self._order_with_channel(wire.SPAWN_PINNED if pinned else wire.SPAWN, number)
+
+    def unpin(self, number: int) -> None:
+        self._order(wire.ORDER.pack(wire.UNPIN, number), None)
 
     def look(self, number: int) -> socket.socket:
         """Asks what a child is doing. The answer arrives on the socket returned."""
@@ -183,6 +186,7 @@ def _settings(config: SandboxConfig) -> dict[str, Any]:
     return dataclasses.asdict(config) | {
         "missing": missing,
         "filter": bpf,
+        "total_memory_mib": memory.total_mib(config.total_memory_mib),
         "path": path,
         "readable": readable,
         "pool_pid": os.getpid(),

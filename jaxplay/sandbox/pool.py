@@ -3,16 +3,18 @@
 import asyncio
 import contextlib
 import json
+import os
 import threading
 import weakref
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, Self
 
+from . import memory
 from .config import LAYERS, SandboxConfig, refuse_or_warn
 from .environment import Environment
 from .launcher import ForkServer
 from .process import BytecodeCache, Process
-from .results import Fault, Result, parse_reply
+from .results import EvictedError, Fault, Result, parse_reply
 from .slots import Slots
 from .wire import ProgramError
 
@@ -24,6 +26,10 @@ class Sandbox:
         self.config = config
         self._environments = Slots(config.max_live)
         self._runs = Slots(config.max_runs)
+        # With hundreds of programs computing, the server would get too little CPU time to weigh them as they grow.
+        self._calls = Slots(max(32, 2 * (os.cpu_count() or 1)))
+        # Evicted programs run again pinned, and so few at a time that they cannot fill the total.
+        self._reruns = Slots(max(1, memory.total_mib(config.total_memory_mib) // (2 * config.memory_mib)))
         self._cache = BytecodeCache()
         self._lock = threading.Lock()
         self._server: ForkServer | None = None
@@ -57,7 +63,8 @@ class Sandbox:
         if max_turns < 1:
             raise ValueError(f"max_turns must be at least 1, not {max_turns}.")
         async with self._environments:
-            with contextlib.closing(Environment(self._spawn, self.config, str(code), int(max_turns))) as environment:
+            environment = Environment(self._spawn, self._calls, self._reruns, self.config, str(code), int(max_turns))
+            with contextlib.closing(environment):
                 yield environment
 
     async def run(self, code: str, *, call: str | None = None, args: Sequence[Any] = (), stdin: str = "") -> Result:
@@ -67,20 +74,26 @@ class Sandbox:
         """
         request = {"verb": "run", "call": call, "args": json.dumps(list(args)), "stdin": stdin.encode(errors="replace")}
         async with self._runs:
-            with contextlib.closing(await self._spawn()) as process:
-                try:
-                    await process.load(str(code), request)
-                    output = await process.receive(self.config.max_output_bytes)
-                    value, fault = parse_reply(await process.receive(self.config.max_reply_bytes))
-                except ProgramError as error:
-                    return Result("", fault=Fault(error.kind, str(error)))
+            with contextlib.suppress(EvictedError):
+                return await self._run(str(code), request, pinned=False)
+            async with self._reruns:
+                return await self._run(str(code), request, pinned=True)
+
+    async def _run(self, code: str, request: dict[str, Any], pinned: bool) -> Result:
+        with contextlib.closing(await self._spawn(pinned)) as process:
+            try:
+                await process.load(code, request)
+                output = await process.receive(self.config.max_output_bytes)
+                value, fault = parse_reply(await process.receive(self.config.max_reply_bytes))
+            except ProgramError as error:
+                return Result("", fault=Fault(error.kind, str(error)))
         return Result(output.decode(errors="replace"), value, fault)
 
-    async def _spawn(self) -> Process:
+    async def _spawn(self, pinned: bool) -> Process:
         server = self._server
         if server is None or not server.alive:
             server = await asyncio.to_thread(self._running_server)
-        return Process(server, self.config, self._cache)
+        return Process(server, self.config, self._cache, pinned)
 
     def _running_server(self) -> ForkServer:
         with self._lock:

@@ -9,9 +9,9 @@ import threading
 from typing import Any, NoReturn
 
 from . import wire
-from .config import SandboxConfig
+from .config import SandboxConfig, may_run
 from .launcher import ForkServer
-from .results import SandboxError, StalledError
+from .results import EvictedError, SandboxError, StalledError
 from .slots import wake
 from .wire import FaultKind, ProgramError
 
@@ -45,11 +45,11 @@ class BytecodeCache:
 class Process:
     """A child. After any exception, ProgramError included, it is out of step and can only be closed."""
 
-    def __init__(self, server: ForkServer, config: SandboxConfig, cache: BytecodeCache) -> None:
+    def __init__(self, server: ForkServer, config: SandboxConfig, cache: BytecodeCache, pinned: bool) -> None:
         self._server = server
         self._config = config
         self._cache = cache
-        self._number, self._channel = server.spawn()
+        self._number, self._channel = server.spawn(pinned)
         self._received = bytearray()
         self._tick = min(_TICK_SECONDS, config.call_wall_seconds / 8)
         self._waited = self._slept = self._stalled = 0.0  # Seconds of this call. The first are not yet accounted for.
@@ -60,6 +60,8 @@ class Process:
         if len(source) > (most := self._config.max_program_chars):
             size = f"{len(source):,} characters, over {most:,}"
             raise ProgramError(FaultKind.SIZE, f"the program has {size} (sandbox.max_program_chars)")
+        if not may_run(self._config, self._server.missing, source, request.get("call"), request.get("args", "[]")):
+            raise ProgramError(FaultKind.LOAD, "it was not run: the demo does not know it, and it cannot be confined")
         bytecode = self._cache.get(source)
         await self.send(request | ({"bytecode": bytecode} if bytecode else {"source": source}))
         first = await self.receive(wire.MAX_BYTECODE_BYTES)
@@ -90,6 +92,9 @@ class Process:
         payload = bytes(self._received[wire.LENGTH.size : end])
         del self._received[:end]
         return payload
+
+    def unpin(self) -> None:
+        self._server.unpin(self._number)
 
     def close(self) -> None:
         self._server.end(self._number)
@@ -159,7 +164,9 @@ async def _ready(channel: socket.socket, most: float, *, writing: bool = False) 
     return min(loop.time() - began, most)
 
 
-def _cause(config: SandboxConfig, timed_out: bool, code: int, cpu_seconds: float) -> ProgramError:
+def _cause(config: SandboxConfig, timed_out: bool, code: int, cpu_seconds: float) -> Exception:
+    if code == wire.EVICTED:
+        return EvictedError()
     if code == -signal.SIGPROF:
         message = f"a call used over {config.call_cpu_seconds:g} s of CPU (sandbox.call_cpu_seconds)"
     elif code == -signal.SIGXCPU or cpu_seconds >= config.episode_cpu_seconds:

@@ -18,6 +18,10 @@ class StalledError(SandboxError):
     """The host gave a program no CPU time for so long that the pool gave up on it."""
 
 
+class EvictedError(SandboxError):
+    """A program was killed because all of them together held too much memory. The pool then runs it again."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Fault:
     """A failure that is the program's own doing."""

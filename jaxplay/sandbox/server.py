@@ -10,9 +10,12 @@ import signal
 import site
 import socket
 import sys
+import time
 from typing import Any
 
-from . import activity, child, confine, wire
+from . import activity, child, confine, memory, wire
+
+_WEIGHING_SECONDS = 0.05
 
 
 def main() -> None:
@@ -62,6 +65,9 @@ class _Server:
         self._confinement = confinement
         self._pids: dict[int, int] = {}
         self._dying: list[int] = []
+        self._pinned: set[int] = set()
+        self._evicted: set[int] = set()
+        self._inherited, self._weighed = memory.inherited(), 0.0
 
     def serve(self) -> None:
         orders = select.poll()
@@ -69,8 +75,11 @@ class _Server:
         try:
             # The socket alone is not enough: a fork of the trainer could keep it open after the trainer's death.
             while os.getppid() == self._settings["pool_pid"]:
-                if orders.poll(20 if self._dying else 500) and not self._obey():
+                crowded = len(self._pids) * self._settings["memory_mib"] > self._settings["total_memory_mib"]
+                if orders.poll(20 if self._dying or crowded else 500) and not self._obey():
                     break
+                if crowded and time.monotonic() > self._weighed + _WEIGHING_SECONDS:
+                    self._make_room()
                 self._dying = [pid for pid in self._dying if not os.waitpid(pid, os.WNOHANG)[0]]
         finally:
             for pid in self._pids.values():
@@ -80,6 +89,17 @@ class _Server:
             with contextlib.suppress(OSError):
                 os.rmdir(os.getcwd())
 
+    def _make_room(self) -> None:
+        """Evicts the largest children until the rest fit in the total."""
+        sizes = {n: memory.held(pid, self._inherited) for n, pid in self._pids.items() if n not in self._evicted}
+        excess = sum(sizes.values()) - (self._settings["total_memory_mib"] << 20)
+        for number in sorted(sizes.keys() - self._pinned, key=lambda number: -sizes[number]):
+            if excess > 0 and sizes[number]:
+                _kill(self._pids[number])
+                self._evicted.add(number)
+                excess -= sizes[number]
+        self._weighed = time.monotonic()
+
     def _obey(self) -> bool:
         order, fds, _, _ = socket.recv_fds(self._control, wire.ORDER.size, 1)
         if not order:
@@ -88,8 +108,11 @@ class _Server:
             self._control.send(b".")
         verb, number = wire.ORDER.unpack(order)
         with contextlib.suppress(OSError):  # Whoever asked may have been cancelled since.
-            if verb == wire.SPAWN:
+            if verb in (wire.SPAWN, wire.SPAWN_PINNED):
+                self._pinned |= {number} if verb == wire.SPAWN_PINNED else set()
                 self._spawn(number, fds[0])
+            elif verb == wire.UNPIN:
+                self._pinned.discard(number)
             elif verb == wire.LOOK:
                 os.write(fds[0], wire.ACTIVITY.pack(*activity.look(self._pids.get(number, 0))))
             else:
@@ -112,6 +135,9 @@ class _Server:
         self._pids[number] = pid
 
     def _end(self, number: int, reply: int | None) -> None:
+        evicted = number in self._evicted
+        self._evicted.discard(number)
+        self._pinned.discard(number)
         if (pid := self._pids.pop(number, None)) is None:
             return
         _kill(pid)
@@ -119,7 +145,8 @@ class _Server:
             self._dying.append(pid)
         else:
             _, status, usage = os.wait4(pid, 0)
-            os.write(reply, wire.OBITUARY.pack(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime))
+            code = wire.EVICTED if evicted else os.waitstatus_to_exitcode(status)
+            os.write(reply, wire.OBITUARY.pack(code, usage.ru_utime + usage.ru_stime))
 
 
 def _kill(pid: int) -> None:

@@ -10,10 +10,11 @@ import os
 import struct
 
 LENGTH = struct.Struct("!I")
-ORDER = struct.Struct("!cQ")  # To the server: SPAWN, LOOK or END, and the child's number.
+ORDER = struct.Struct("!cQ")  # To the server: SPAWN, SPAWN_PINNED, UNPIN, LOOK or END, and the child's number.
 OBITUARY = struct.Struct("!id")  # From the server: exit code (negative for a signal) and CPU seconds.
 ACTIVITY = struct.Struct("!?QQ")  # From the server: what `activity.look` returns.
-SPAWN, LOOK, END = b"s", b"l", b"e"
+SPAWN, SPAWN_PINNED, UNPIN, LOOK, END = b"s", b"p", b"u", b"l", b"e"  # A pinned child is never evicted.
+EVICTED = 256  # In place of the exit code of a child that the server killed to make room.
 NOT_STARTED = b"!"
 MAX_BYTECODE_BYTES = 1 << 20
 MAX_MESSAGE_CHARS = 1000
