@@ -70,6 +70,7 @@ class WeightsAndBiases:
                 id=hashlib.blake2b(str(workdir.path).encode(), digest_size=8).hexdigest(),
                 name=workdir.path.name,
                 resume="allow",
+                settings=wandb.Settings(x_disable_meta=True),  # It holds the command line, and so any URL's password.
                 config=json.loads(workdir.config.read_text()),
                 dir=tempfile.gettempdir() if workdir.in_bucket else str(workdir.path),
             )

@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from jaxplay.endpoints.masking import masked_message
 from jaxplay.workdir import Workdir
 
 FILE, MOST_KEPT = "warnings.jsonl", 500
@@ -13,11 +14,12 @@ FILE, MOST_KEPT = "warnings.jsonl", 500
 class _Keeper(logging.Handler):
     def __init__(self, workdir: Workdir, step: Callable[[], int]) -> None:
         super().__init__(logging.WARNING)
-        self._step, self._workdir, self._changed = step, workdir, False
-        self._kept = deque(workdir.read_records(FILE), MOST_KEPT)
+        earlier = [each | {"text": masked_message(str(each.get("text")))} for each in workdir.read_records(FILE)]
+        self._step, self._workdir, self._changed = step, workdir, bool(earlier)
+        self._kept = deque(earlier, MOST_KEPT)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._kept.append({"step": self._step(), "text": record.getMessage()[:2000]})
+        self._kept.append({"step": self._step(), "text": masked_message(record.getMessage())[:2000]})
         self._changed = True
         if len(logging.getLogger("jaxplay").handlers) == 1 and not logging.getLogger().handlers and logging.lastResort:
             logging.lastResort.handle(record)  # Python prints a warning only while there is no handler at all.

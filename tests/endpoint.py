@@ -20,7 +20,7 @@ def serving(answer, path="/v1/chat/completions"):
         def do_POST(self):
             seen.requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             seen.keys.append(self.headers["Authorization"])
-            status, body = answer(request) if self.path == path else (404, "no such path")
+            status, body = answer(request) if self.path.partition("?")[0] == path else (404, "no such path")
             with contextlib.suppress(OSError):
                 self.send_response(status)
                 self.end_headers()

@@ -5,15 +5,14 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from jaxplay.cli import data, doctor, env, evaluate, export, index, plan, report, sample, serve, train
 from jaxplay.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="jaxplay", description="Self-play reinforcement learning for language models."
-    )
+    parser = _Parser(prog="jaxplay", description="Self-play reinforcement learning for language models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (train, plan, evaluate, report, serve, sample, export, data, index, env, doctor):
         module.add_commands(commands)
@@ -28,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UserError, OSError) as error:
-        print(f"jaxplay: {error}", file=sys.stderr)
+        print(f"jaxplay: {_masked(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("jaxplay: interrupted.", file=sys.stderr)
@@ -36,11 +35,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _masked(message: str) -> str:
+    """A message may quote any argument, and so a URL with a password."""
+    from jaxplay.endpoints.masking import masked_message
+
+    return masked_message(message)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(_masked(message))
+
+
 class _Messages(logging.Handler):
     """Looks up standard error at each message, because the progress display swaps it while it is on screen."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+        print(
+            ("Warning: " if record.levelno >= logging.WARNING else "") + _masked(record.getMessage()), file=sys.stderr
+        )
 
 
 def _show_messages() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from jaxplay import warning_log
 from jaxplay.errors import UserError
-from jaxplay.resuming import flatten
+from jaxplay.report.privacy import Privacy
 from jaxplay.workdir import Workdir
 
 MOST_POINTS = 1000  # Of a curve. Beyond that, neighbours are averaged.
@@ -18,24 +18,27 @@ RECENT, MOST_GAP = 10, 0.05  # The updates that a warning looks at; the log-prob
 Curves = Mapping[str, Sequence[tuple[float, float]]]
 
 
-def describe(workdir: Workdir) -> dict[str, Any]:
+def read_config(workdir: Workdir) -> dict[str, Any]:
     try:
         workdir.check_format()
         config = json.loads(workdir.config.read_text())
-        method = config["method"]
+        return config | {"method": config["method"]}
     except (FileNotFoundError, NotADirectoryError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise UserError(f"{workdir.path} is not the workdir of a run: it has no config.json of jaxplay's.") from error
+
+
+def describe(workdir: Workdir, config: Mapping[str, Any], privacy: Privacy) -> dict[str, Any]:
+    settings = privacy.settings(config)
     curves, rows = defaultdict(list), [row for row in workdir.read_metrics() if isinstance(row.get("step"), int)]
     for row in rows:
         for name, value in row.items():
             if name != "step" and isinstance(value, int | float) and abs(value) < float("inf"):
                 curves[name].append((row["step"], value))
-    logged = [f"{each.get('text')}" for each in reversed(workdir.read_records(warning_log.FILE))]
+    logged = [privacy.message(f"{each.get('text')}") for each in reversed(workdir.read_records(warning_log.FILE))]
     return {
-        "path": str(workdir.path),
-        "method": method,
+        "method": settings["method"],
         "step": rows[-1]["step"] if rows else 0,
-        "config": {key: json.dumps(value, ensure_ascii=False) for key, value in flatten(config)},
+        "config": {key: json.dumps(value, ensure_ascii=False) for key, value in settings.items()},
         "curves": {name: _thinned(points) for name, points in curves.items()},
         "seconds": {
             name: sum(value for _, value in points) for name, points in curves.items() if name.startswith("time/")

@@ -14,7 +14,8 @@ from etils import epath
 
 from jaxplay.errors import UserError
 from jaxplay.report.archives import Collection, collections
-from jaxplay.report.figures import describe
+from jaxplay.report.figures import describe, read_config
+from jaxplay.report.privacy import Privacy
 from jaxplay.workdir import Workdir
 
 MOST_BYTES = 28_000_000
@@ -31,11 +32,13 @@ def write_report(workdirs: Sequence[epath.PathLike], out: epath.PathLike) -> str
         with target.open("rb") as file:
             if file.read(len(_START)) not in (b"", _START.encode()):
                 raise UserError(f"{target} exists, and is not a report. Choose another --out.")
-    runs = [describe(folder) for folder in folders]
+    configs = [read_config(folder) for folder in folders]
+    privacy = Privacy([str(folder.path) for folder in folders], configs)
+    runs = [describe(folder, config, privacy) for folder, config in zip(folders, configs, strict=True)]
     names = [folder.path.name for folder in folders]
-    for run, name in zip(runs, names, strict=True):
-        run["name"] = name if names.count(name) == 1 else run["path"]
-    pages = _fill(runs, [list(collections(folder)) for folder in folders], MOST_BYTES - len(_json(runs)))
+    for place, (run, name) in enumerate(zip(runs, names, strict=True), 1):
+        run["name"] = name if names.count(name) == 1 else f"{name} ({names[:place].count(name)})"
+    pages = _fill(runs, [list(collections(folder)) for folder in folders], MOST_BYTES - len(_json(runs)), privacy)
     Workdir(target.parent).write(target.name, _html(runs, pages))
     return str(target)
 
@@ -48,7 +51,9 @@ class _Share:
     spent: int = 0
 
 
-def _fill(runs: Sequence[dict[str, Any]], found: Sequence[Sequence[Collection]], room: int) -> list[str]:
+def _fill(
+    runs: Sequence[dict[str, Any]], found: Sequence[Sequence[Collection]], room: int, privacy: Privacy
+) -> list[str]:
     """Gives each run its collections, and returns their pages, packed. They take turns until the room is used up."""
     shares, pages = [], list[str]()
     for run, own in zip(runs, found, strict=True):
@@ -57,7 +62,7 @@ def _fill(runs: Sequence[dict[str, Any]], found: Sequence[Sequence[Collection]],
     room -= sum(len(label) + 20 for share in shares for label in share.waiting)
     while shares := [share for share in shares if share.waiting]:
         share = min(shares, key=lambda share: share.spent / share.collection.weight)
-        records = share.collection.pages[label := share.waiting.popleft()]()
+        records = privacy.records(share.collection.pages[label := share.waiting.popleft()]())
         packed = base64.b64encode(gzip.compress(json.dumps(records).encode(), 6, mtime=0)).decode()
         if len(packed) + 60 > room:
             share.waiting.clear()

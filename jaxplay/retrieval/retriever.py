@@ -61,6 +61,7 @@ class Retriever(abc.ABC):
 class ServerRetriever(Retriever):
     def __init__(self, server: Server) -> None:
         super().__init__()
+        server.headers()  # A missing key should not wait for the first search.
         self._server = server
 
     async def search_all(self, queries: Sequence[str], k: int) -> list[list[Passage]]:
@@ -71,7 +72,7 @@ class ServerRetriever(Retriever):
                 raise ValueError(f"{len(lists)} results for {len(queries)} queries")
             return [[passage for hit in hits if (passage := _passage(hit))] for hits in lists]
         except (KeyError, TypeError, AttributeError, ValueError) as error:
-            raise Refused(f"{self._server.url} did not answer as Search-R1's does: {error!r:.200}") from error
+            raise Refused(f"{self._server.shown_url} did not answer as Search-R1's does: {error!r:.200}") from error
 
 
 def _passage(hit: Mapping[str, Any]) -> Passage | None:

@@ -3,12 +3,14 @@
 import asyncio
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
 
+from jaxplay.endpoints.masking import MASK, Secrets, masked_url, secrets_of
 from jaxplay.errors import UserError, require_at_least
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # Seconds between tries. Each is twice the last.
@@ -31,7 +33,7 @@ class Refused(EndpointError):
 
 @dataclass(frozen=True)
 class Server:
-    url: str = ""
+    url: str = ""  # It may hold user:password@ and a query. Whatever is written has `shown_url` instead.
     key_variable: str = ""  # The environment variable that holds the key, which is thus never stored.
     timeout_seconds: float = 600.0
     retries: int = 4
@@ -40,17 +42,35 @@ class Server:
         require_at_least(0, self, "retries")
         require_at_least(0.001, self, "timeout_seconds")
         if self.url and not self.url.startswith(("http://", "https://")):
-            raise UserError(f"url must start with http:// or https://, but it is {self.url!r}.")
+            raise UserError("url must start with http:// or https://, as in http://HOST:8000/v1.")
+
+    @property
+    def shown_url(self) -> str:
+        return masked_url(self.url)
 
     def headers(self) -> dict[str, str]:
+        """Refuses credentials that cannot work."""
+        if MASK in self.url and self.url == self.shown_url:
+            raise UserError(f"A run does not store the secret of {self.url}. Give the whole URL, as with --search.")
+        if re.match(r"https?://[^/?#@]*:(?!\d+/)[^@]*[/?#].*@", self.url):
+            raise UserError("In the password of a url, write / as %2F, ? as %3F and # as %23.")
         if not self.key_variable:
             return {}
-        if not (key := os.environ.get(self.key_variable, "").strip()):
-            raise UserError(f"The environment variable that key_variable names for {self.url} is not set.")
-        return {"Authorization": f"Bearer {key}"}
+        if re.match(r"https?://[^/]*@", self.url):
+            raise UserError(f"Give {self.shown_url} either a user and a password, or a key_variable, not both.")
+        if not self._key:
+            raise UserError(f"The environment variable that key_variable names for {self.shown_url} is not set.")
+        return {"Authorization": f"Bearer {self._key}"}
+
+    @property
+    def _key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip()
 
     async def post(self, path: str, request: Mapping[str, Any]) -> Any:
-        url = f"{self.url.rstrip('/').removesuffix(path)}{path}"
+        """Whatever comes back is masked here, before anything can cut it short or keep it."""
+        base, mark, query = self.url.partition("?")
+        url = f"{base.rstrip('/').removesuffix(path)}{path}{mark}{query}"
+        shown, secrets = masked_url(url), Secrets(secrets_of(self.url, self._key))
         timeout = aiohttp.ClientTimeout(total=self.timeout_seconds)
         async with aiohttp.ClientSession(timeout=timeout, headers=self.headers(), trust_env=True) as session:
             for attempt in range(self.retries + 1):
@@ -59,11 +79,11 @@ class Server:
                     async with session.post(url, json=request, allow_redirects=False) as response:
                         status, text = response.status, await response.text(errors="replace")
                     if status == 200:
-                        return json.loads(text)
+                        return secrets.masked(json.loads(text))
                 except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-                    problem = f"{url} failed with {type(error).__name__}: {error}"
+                    problem = f"{shown} failed with {type(error).__name__}: {secrets.masked_error(str(error))}"
                     continue
-                problem = f"{url} answered {status}: {text!r:.300}"
+                problem = f"{shown} answered {status}: {secrets.masked_error(text[:100_000])!r:.300}"
                 if status in _LASTING:
                     raise UserError(f"{problem}. Check the endpoint's {_LASTING[status]}.")
                 if status < 500 and status not in (408, 429):
@@ -92,4 +112,4 @@ class Endpoint(Server):
             case {"choices": [{"message": {"content": str() | None as text}, **rest}, *_]}:
                 return (text or "").encode(errors="replace").decode(), rest.get("finish_reason") == "length"
             case other:
-                raise EndpointError(f"{self.url} answered with no chat completion: {other!r:.200}")
+                raise EndpointError(f"{self.shown_url} answered with no chat completion: {other!r:.200}")
