@@ -20,7 +20,7 @@ def total_mib(setting: int) -> int:
 
 def inherited() -> int:
     """The pages of this process that count as a new child's too, although the two share them."""
-    _, resident, of_files, *_ = map(int, _read("/proc/self/statm").split() or [0, 0, 0])
+    _, resident, of_files, *_ = map(int, (_read("/proc/self/statm") or "0 0 0").split())
     return resident - of_files
 
 
