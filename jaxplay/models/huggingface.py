@@ -152,7 +152,8 @@ def save_adapter(
     write_tensors(folder, "adapter_model", tensors, dtype)
     first = next(iter(adapter.values()))
     rank = first.lora_B.weight.shape[-1]
-    config = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": base_name, "r": rank}
+    config: dict[str, Any] = {"peft_type": "LORA", "task_type": "CAUSAL_LM"}
+    config |= {"base_model_name_or_path": base_name, "r": rank}
     config |= {"lora_alpha": first.scale * rank, "target_modules": rf"{body}\.layers\.\d+\.({'|'.join(adapter)})"}
     (folder / "adapter_config.json").write_text(json.dumps(config, indent=2))
 
