@@ -50,7 +50,7 @@ def _text_rows(stream: Stream, keys: Collection[str], is_corpus: bool) -> Iterat
     if _JSON.match(head) or (ending in JSON_SUFFIXES and "\0" not in head[:1000] and _JSON_LINE.search(head)):
         return _unwrapped((json_values if _NOT_LINES.match(head) else json_lines)(stream), keys)
     if "\0" in head[:1000] and ("\ufffd" in head[:1000] or ending not in TABLE_SUFFIXES):
-        raise UserError(f"{stream.name} holds no text, and is in no format that jaxplay reads. See docs/data.md.")
+        raise UserError(f"{stream.name} holds no text (it has NUL bytes), and is in no format of docs/data.md.")
     header = None if ending in TEXT_SUFFIXES[1:] else find_header(whole, keys)
     if ending in TEXT_SUFFIXES and not _plainly_a_table(header):
         return _document(stream)

@@ -145,9 +145,11 @@ def test_sizes_have_limits(read, monkeypatch):
 
 
 def test_a_tables_cell_may_hold_a_list(tmp_path):
-    (tmp_path / "q.csv").write_text("Question;Golden Answers\nWho?;['Ada', 'Lovelace']\nRange?; \"[1, 2]\"\n")
-    expected = [Question("Who?", ("Ada", "Lovelace")), Question("Range?", ("[1, 2]",))]
+    (tmp_path / "q.csv").write_text("Question;Golden Answers\nWho?;['Ada', 'Lovelace']\nWhich?; \"[1, 2]\"\n")
+    expected = [Question("Who?", ("Ada", "Lovelace")), Question("Which?", ("1", "2"))]
     assert read_questions(str(tmp_path / "q.csv")) == expected
+    (tmp_path / "q.csv").write_text('Question;Answer\nRange?; "[1, 2]"\n')
+    assert read_questions(str(tmp_path / "q.csv")) == [Question("Range?", ("[1, 2]",))]
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json.gz", "a.csv"])

@@ -128,3 +128,9 @@ def test_every_record_is_checked_at_the_start_and_bad_ones_may_be_skipped():
         TfdsCorpus(dataset)
     with skipping_bad_records() as counts:
         assert list(TfdsCorpus(dataset)) == ["a", "b", "c"] and counts == {"d": 4}
+
+
+def test_a_prepared_folder_is_no_pattern(prepared, tmp_path):
+    folder = shutil.copytree(prepared / "passages/text/1.10.0", tmp_path / "run[1]*" / "1.10.0")
+    with open_corpus(folder) as corpus:
+        assert sorted(corpus) == sorted(SPLITS["train"])
