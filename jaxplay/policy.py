@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import datetime
 
 import jax
 
@@ -66,13 +67,14 @@ class Policy:
         trained: Trained | None = None,
         hardware: Hardware | None = None,
         held: Iterable[str] = (),
+        now: datetime | None = None,
     ) -> None:
         """`trained` takes the place of the starting model, where nothing is to be trained further.
 
         `hardware` is what the devices stand for, where they are simulated. `held` is from `Method.held_models`.
         """
         self.folder = trained.workdir.model if trained else find_model(settings.model.name)
-        self._shape, self.tokenizer = read_config(self.folder), Tokenizer.load(self.folder)
+        self._shape, self.tokenizer = read_config(self.folder), Tokenizer.load(self.folder, now)
         folders = {name: find_model(name) for name in settings.guests}
         shapes = {name: read_config(folder) for name, folder in folders.items()}
         self.plan = plan = fit(
@@ -90,7 +92,7 @@ class Policy:
         own, dtype = _Samplers(plan, self.tokenizer), plan.backend.dtype
         self._samplers, self._guests, self.engines = {"": own}, {}, own.engines
         for name, folder in folders.items():
-            self._samplers[name] = _Samplers(plan.for_guest(shapes[name]), Tokenizer.load(folder))
+            self._samplers[name] = _Samplers(plan.for_guest(shapes[name]), Tokenizer.load(folder, now))
             self._guests[name] = load_model(folder, self._samplers[name].mesh, dtype)
         self.roles = Roles(plan.settings, self.folder, own.mesh, plan.backend, own.engines[0].vocab_size)
         if trained:

@@ -19,9 +19,11 @@ from jaxplay.boards import require_wandb
 from jaxplay.checkpoint import Checkpoints, Position, checksums, restore_progress, save_progress
 from jaxplay.config import validate
 from jaxplay.data import open_corpus, skipping_bad_records
+from jaxplay.data.checksums import keeping_checksums
 from jaxplay.errors import UserError
 from jaxplay.evaluation.catalogue import look_up
 from jaxplay.evaluation.in_training import RunSuites
+from jaxplay.inputs import Inputs
 from jaxplay.methods import Method
 from jaxplay.metrics import Metrics
 from jaxplay.models.origin import record_models
@@ -58,6 +60,7 @@ def train(config: ConfigDict, workdir: epath.PathLike, emulate: str | None = Non
     with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
         sandbox = stack.enter_context(Sandbox(settings.sandbox))
         skipped = stack.enter_context(skipping_bad_records(settings.data.skip_bad_records))
+        data_files = stack.enter_context(keeping_checksums(folder.writes))
         corpus: Sequence[str] = stack.enter_context(open_corpus(settings.data.corpus)) if settings.data.corpus else ()
         for spec in settings.eval.suites:
             look_up(spec)  # A mistyped name should not wait for a warm start or an index.
@@ -67,6 +70,7 @@ def train(config: ConfigDict, workdir: epath.PathLike, emulate: str | None = Non
             )
             _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
             save_warnings = stack.enter_context(keeping_warnings(folder, lambda: run.step if run else 0))
+            inputs = Inputs.of(folder)
             if not isinstance(prepared := method.prepare(settings, method_config, folder), tuple):
                 raise UserError(f"prepare must return (settings, config), not {prepared!r:.100}.")
         settings, given_config, method_config = prepared[0], method_config, prepared[1]
@@ -82,7 +86,9 @@ def train(config: ConfigDict, workdir: epath.PathLike, emulate: str | None = Non
                 f"model.name={settings.model.name} is a run's workdir. Its weights may move on, and the KL term needs "
                 "a start that stays fixed. Make one with `jaxplay export`."
             )
-        policy = Policy(settings, hardware=hardware)
+        policy = Policy(
+            settings, hardware=hardware, held=method.held_models(settings, given_config), now=inputs.started
+        )
         if folder.writes:
             guests = {role: name for role in settings.outside if role != EVAL_JUDGE and (name := settings.guest(role))}
             record_models(folder, settings.model.name, policy.folder, guests)
@@ -99,8 +105,14 @@ def train(config: ConfigDict, workdir: epath.PathLike, emulate: str | None = Non
             position = restore_progress(folder, policy.roles.step, position)
         metrics = stack.enter_context(contextlib.closing(Metrics(folder, checkpoints.latest, settings.log.wandb)))
         metrics.log({"data/skipped": sum(skipped.values())} if settings.data.skip_bad_records else {})
-        run = Run(settings, policy, sandbox, corpus, folder, metrics)
-        loop = _Loop(run, method, method_config, position, suites, policy, checkpoints, metrics, stopper, save_warnings)
+        run = Run(settings, policy, sandbox, corpus, folder, metrics, suites.tasks)
+
+        def take_stock() -> None:
+            inputs.compare(folder, data_files)
+            save_warnings()
+
+        take_stock()
+        loop = _Loop(run, method, method_config, position, suites, policy, checkpoints, metrics, stopper, take_stock)
         with progress("self-play", settings.steps, loop.status):
             asyncio.run(loop.play())
             run.activity = ""
@@ -117,7 +129,7 @@ class _Loop:
     checkpoints: Checkpoints
     metrics: Metrics
     stopper: Stopper
-    save_warnings: Callable[[], None]
+    take_stock: Callable[[], None]
 
     def status(self) -> tuple[int, str]:
         return self.run.step, f"{headline(self.metrics.latest)}  {self.run.task}{self.run.activity}"
@@ -161,7 +173,7 @@ class _Loop:
         position.round += 1
         hosts.require_agreement(f"the method's state after round {run.round}", to_json((run.step, position.state)))
         self.checkpoints.check()
-        self.save_warnings()
+        self.take_stock()
 
     async def _evaluate(self) -> None:
         """The method's own `eval/score` comes before that of the suites."""

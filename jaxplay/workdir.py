@@ -21,7 +21,7 @@ FORMAT_FILE = "format.json"
 RESERVED = (
     *("checkpoints", "progress.json", "metrics.jsonl", "model", "episodes", "programs", "rejected", "demo"),
     *("warm_start", "search_index", "proposals", "task_pools", "skill_bank.jsonl", "verdicts", "batches"),
-    *("plays", "evals", "warnings.jsonl", FORMAT_FILE),
+    *("plays", "evals", "warnings.jsonl", "inputs.json", FORMAT_FILE),
 )
 
 

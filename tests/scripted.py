@@ -28,6 +28,10 @@ class ScriptedPolicy:
         self.roles = SimpleNamespace(learners={"policy": self.learner}, step=0, origin=0, restart=self.restart)
         self.roles.version = lambda name: self.roles.step
 
+    def opened(self, settings, now, **_):
+        self.tokenizer = self.engines[0].tokenizer = Tokenizer.load(self.folder, now)
+        return self
+
     @staticmethod
     def arrays(value):
         return {"w": jax.device_put(np.full(3, value, np.float32))}
@@ -74,6 +78,6 @@ def restoring_the_compilation_cache():
 def train_with(policy, config, workdir):
     """Runs the real loop, sandbox and checkpoints around `policy`."""
     config.sandbox.update(on_missing_layer="warn", preload=())
-    with restoring_the_compilation_cache(), mock.patch("jaxplay.training.Policy", lambda settings, hardware: policy):
+    with restoring_the_compilation_cache(), mock.patch("jaxplay.training.Policy", policy.opened):
         train(config, workdir)
     return policy

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from etils import epath
 
+from jaxplay.data.checksums import contents, note_contents
 from jaxplay.errors import UserError
 from jaxplay.folders import files_under
 
@@ -31,6 +32,11 @@ def suffix(path: str | epath.Path) -> str:
 
 def list_files(source: str, with_text: bool) -> list[epath.Path]:
     """In a fixed order. `with_text` says whether a folder's text and Markdown files count."""
+    note_contents(source, contents(files := _files(source, with_text)))
+    return files
+
+
+def _files(source: str, with_text: bool) -> list[epath.Path]:
     if source.startswith("hf://"):
         return _from_hub(source)
     if "://" in source and not source.startswith("gs://"):

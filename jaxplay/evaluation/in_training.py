@@ -37,6 +37,15 @@ class RunSuites:
             in_training=True,
         )
 
+    @property
+    def tasks(self) -> list[str]:
+        """The text of every item, which training must leave out. That of an environment is its program."""
+        return [
+            item.answer if each.kind_name == "environments" else item.text
+            for each in self._suites
+            for item in each.items
+        ]
+
     async def figures(self, run: Run, loaded: Any, state: Any) -> dict[str, float]:
         """`eval/score` is the mean over the suites. What an earlier try at this step saved was of other weights."""
         folder, suites, figures = f"evals/step_{run.step:05d}", list(self._suites), dict[str, float]()

@@ -16,7 +16,7 @@ from jaxplay.text import Tokenizer
 
 def model_files(folder: epath.Path) -> dict[str, bytes]:
     """All that is read of a model besides its weights, by file name."""
-    return Tokenizer.load(folder)._files | {"config.json": (folder / "config.json").read_bytes()}
+    return Tokenizer.load(folder).files | {"config.json": (folder / "config.json").read_bytes()}
 
 
 def fingerprint(folder: epath.Path) -> str:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_HALF_WIDTH = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
@@ -32,7 +33,7 @@ def exact_match(prediction: str, answers: Iterable[str]) -> bool:
 
 def _words(text: str) -> list[str]:
     """Without punctuation and articles, unless the text has nothing else."""
-    text = _DASH.sub("-", unicodedata.normalize("NFC", text).lower())
+    text = _DASH.sub("-", unicodedata.normalize("NFC", text).translate(_HALF_WIDTH).lower())
     bare = _MARK.sub(_what_stays, _BARE_POINT.sub("0.", _THOUSANDS.sub("", text)))
     return _ARTICLES.sub(" ", bare).split() or bare.split() or text.split()
 

@@ -47,11 +47,12 @@ class Tokenizer:
         controls: The ids of the control tokens, by spelling.
         tags: The control tokens that mark a part of a reply, such as <answer>, rather than a turn.
         template: The compiled chat template, for conversations without tools.
+        files: What it was read from, by file name.
     """
 
     def __init__(self, files: Mapping[str, bytes], now: datetime | None = None) -> None:
         """`files` holds the contents of a Hugging Face folder by file name. A template's clock stands at `now`."""
-        self._files = {name: data for name, data in files.items() if name in _FILES or _is_template(name)}
+        self.files = {name: data for name, data in files.items() if name in _FILES or _is_template(name)}
         config = _settings(files, "special_tokens_map.json") | _settings(files, "tokenizer_config.json")
         named = {key: text for key, value in config.items() if key.endswith("_token") and (text := _spelling(value))}
         self._vocabulary = _vocabulary(files, config, named.values())
@@ -61,7 +62,7 @@ class Tokenizer:
         self._control_ids = frozenset(self._spellings)
         if "default" not in (sources := _template_sources(files, config)):
             sources["default"] = plain_template(named)
-            self._files |= {file: sources[name].encode() for name, file in _TEMPLATE_FILES.items() if name in sources}
+            self.files |= {file: sources[name].encode() for name, file in _TEMPLATE_FILES.items() if name in sources}
         self._sources, self._named, self._now = sources, named, now or datetime.now()
         self.template = ChatTemplate(sources["default"], self.controls, named, self._now)
         source = "".join(sources.values())
@@ -95,7 +96,7 @@ class Tokenizer:
     def save(self, folder: epath.PathLike) -> None:
         """Writes the files as they were read, and the plain template if it was used: an export speaks as trained."""
         folder = epath.Path(folder)
-        for name, data in self._files.items():
+        for name, data in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
 

@@ -35,12 +35,9 @@ def test_check_gives_a_line_for_each_file_and_succeeds_whatever_they_hold(jaxpla
         assert (reason or "") in line["reason"]
 
 
-@pytest.mark.parametrize(
-    ("header", "encoding", "newline"),
-    [("", "utf-8-sig", "\r\n"), ("", "utf-16", "\r\n"), ("# -*- coding: latin-1 -*-\n", "latin-1", "\n")],
-)
-def test_a_program_is_read_as_editors_save_it(jaxplay, game, tmp_path, header, encoding, newline):
-    (tmp_path / "door.py").write_text(header + game.read_text("utf-8"), encoding, newline=newline)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_program_is_read_as_editors_save_it(jaxplay, game, tmp_path, encoding):
+    (tmp_path / "door.py").write_text(game.read_text("utf-8"), encoding, newline="\r\n")
     result = jaxplay("env", "play", tmp_path / "door.py", "--action", "x", "--json", WARN)
     assert "Café" in result.lines[0]["observation"]
 

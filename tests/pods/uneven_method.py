@@ -54,5 +54,5 @@ METHODS["toy"] = Method("toy", play_round, state=State, evaluate=evaluate)
 config = default_config("toy")
 config.checkpoint.every = 1
 config.sandbox.update(on_missing_layer="warn", preload=())
-with mock.patch("jaxplay.training.Policy", lambda settings, hardware: HostPolicy(local_checkpoint())):
+with mock.patch("jaxplay.training.Policy", lambda settings, **_: HostPolicy(local_checkpoint())):
     train(config, workdir)

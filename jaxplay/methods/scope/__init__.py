@@ -17,7 +17,7 @@ def prepare(settings: Settings, config: ScopeConfig, workdir: Workdir) -> tuple[
     if config.propose == bool(config.tasks):
         raise UserError("--config.scope.propose=false and --config.scope.tasks=FILE go together. Give both or neither.")
     tasks, tests = read_tasks(config.tasks, "scope.tasks"), read_tasks(config.eval.tasks, "scope.eval.tasks")
-    questions = read_questions(config.eval.questions, "scope.eval.questions")
+    questions = read_questions(config.eval.questions, "scope.eval.questions", searching=True)
     found = open_library(config.search, settings, workdir, "scope", draws=not tasks)
     tasks = without_held_out(tasks, [*tests, *questions], "scope.tasks")
     return ending_after(settings, config.planned_steps), Scope(config, found, tasks, tests, questions)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from jaxplay.data import Record, read_records
+from jaxplay.data import Record
+from jaxplay.data.layouts import Example, read_examples
 from jaxplay.text import after_reasoning
 from jaxplay.text.tags import last_tagged
 
@@ -47,10 +48,9 @@ def read_tasks(source: str, setting: str) -> list[Task]:
             raise ValueError(f"a priority must be one of {', '.join(PRIORITIES)}, not {priority!r:.60}")
         return Criterion(record.text("text"), priority)
 
-    def convert(record: Record) -> Task:
-        text, rubric = record.text("task"), record.structure("rubric")
-        if not isinstance(rubric, list) or not rubric:
+    def convert(example: Example) -> Task:
+        if not isinstance(rubric := example.record.structure("rubric"), list) or not rubric:
             raise ValueError("'rubric' must be a list of one or more criteria")
-        return Task(text, tuple(map(criterion, rubric)), record.text("data_source", default=""))
+        return Task(example.question, tuple(map(criterion, rubric)), example.source)
 
-    return read_records(source, convert, setting, ["task"]) if source else []
+    return read_examples(source, convert, setting, "rubric", searching=True) if source else []

@@ -24,8 +24,9 @@ def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[S
         raise UserError(
             "--config.sesa.propose=false and --config.sesa.questions=FILE go together. Give both or neither."
         )
-    targets, questions = read_targets(config.targets), read_questions(config.questions, "sesa.questions")
-    tests = read_questions(config.eval.questions, "sesa.eval.questions")
+    targets = read_targets(config.targets)
+    questions = read_questions(config.questions, "sesa.questions", searching=True)
+    tests = read_questions(config.eval.questions, "sesa.eval.questions", searching=True)
     questions = without_held_out(questions, tests, "sesa.questions")
     cards = read_cards(config.bank.file, "sesa.bank.file") if config.bank.file else starter_cards() * config.priming
     if 0 < settings.steps <= config.bootstrap_steps:
