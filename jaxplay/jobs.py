@@ -62,7 +62,7 @@ class OutsideChat(Chat):
         self, endpoint: Endpoint, config: ChatConfig, system: str | None, tools: Tools, place: tuple[int, int]
     ) -> None:
         if tools:
-            raise UserError(f"A role that calls tools cannot be played by the endpoint {endpoint.url}.")
+            raise UserError(f"A role that calls tools cannot be played by the endpoint {endpoint.shown_url}.")
         self._endpoint, self._place, self._end, self.turns = endpoint, place, "stop", 0
         self._messages = [{"role": "system", "content": system}] if system else []
         self._options: dict[str, Any] = {"max_completion_tokens": config.max_tokens}

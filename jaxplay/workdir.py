@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from etils import epath
 
+from jaxplay.endpoints.masking import masked_settings
 from jaxplay.episodes import Episode, Group
 from jaxplay.errors import UserError, require_readable
 from jaxplay.folders import LiteralPath
@@ -49,7 +50,7 @@ class Workdir:
 
         `free` names keys that may change, besides those of `jaxplay.resuming`.
         """
-        text = json.dumps(config, indent=2)
+        text = json.dumps(masked_settings(config), indent=2)
         if self.in_bucket and {"?", "#"} & set(str(self.path)):  # It would write every array to one other object.
             raise UserError(f"Orbax cuts a path in a bucket at ? or #, so {self.path} cannot be a workdir. Rename it.")
         if not self.writes:
@@ -81,7 +82,7 @@ class Workdir:
     def _check_same_run(self, config: Mapping[str, Any], free: Sequence[str]) -> None:
         started = self.metrics.exists() or self.checkpoints.exists()
         try:
-            old = self._read_object(self.config, "method")
+            old = masked_settings(self._read_object(self.config, "method"))
         except UserError:
             if (self.path / FORMAT_FILE).exists():
                 raise

@@ -29,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UserError, OSError) as error:
         print(f"jaxplay: {_masked(str(error))}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("jaxplay: there is too little memory for this. Free some, or use a larger machine.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("jaxplay: interrupted.", file=sys.stderr)
         return 130

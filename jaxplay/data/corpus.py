@@ -55,11 +55,11 @@ def document_text(record: Any) -> str:
         if text and len(text) > MOST_DOCUMENT_CHARS:
             raise ValueError(f"a document may have {MOST_DOCUMENT_CHARS:,} characters. Split this one")
         if text and not text.isspace():
-            return encodable(_titled(str(text), fields.get(TITLE_KEY)))
+            return encodable(titled(str(text), fields.get(TITLE_KEY)))
     raise ValueError(f"{keys[0]!r} is empty")
 
 
-def _titled(text: str, title: Any) -> str:
+def titled(text: str, title: Any) -> str:
     """In Search-R1's form, which search shows as a title. The title "Owl" does not open "Owls hunt"."""
     title = title.decode() if isinstance(title, bytes) else title
     if not isinstance(title, str | int | float) or title != title:  # pandas writes NaN for no title.

@@ -130,7 +130,7 @@ def _aids(request: Request, suite: Suite) -> dict[str, Any]:
         aids["search"] = "a server" if "http" in request.options.search[:4] else request.options.search or "the run's"
     if suite.bank:
         aids |= {"bank": suite.bank, "embedder": request.embedder}
-    return aids | {"judge": (judge.checkpoint or judge.model or judge.url) if suite.judged else ""}
+    return aids | {"judge": (judge.checkpoint or judge.model or judge.shown_url) if suite.judged else ""}
 
 
 def _default_out(request: Request, common: dict[str, Any]) -> str:

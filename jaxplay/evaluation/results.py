@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from jaxplay.endpoints.masking import masked_settings
 from jaxplay.errors import UserError, require_readable
 from jaxplay.evaluation.kinds import Attempt
 from jaxplay.evaluation.suites import Suite
@@ -58,7 +59,7 @@ class Results:
             require_readable(self.path, manifest["format_version"], FORMAT_VERSION)
         except (msgspec.DecodeError, KeyError, TypeError) as error:
             raise UserError(f"{self.path / MANIFEST} is damaged: {error}.") from error
-        return manifest
+        return masked_settings(manifest)
 
     def read(self) -> Attempts:
         """Without their messages. Of two attempts at one sample, the earlier had no score."""

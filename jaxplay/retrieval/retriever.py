@@ -5,7 +5,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxplay.data.corpus import encodable
+from jaxplay.data.corpus import encodable, titled
 from jaxplay.endpoints import Refused, Server
 from jaxplay.retrieval.passages import Passage
 
@@ -78,4 +78,4 @@ class ServerRetriever(Retriever):
 def _passage(hit: Mapping[str, Any]) -> Passage | None:
     """`contents` has the title, which `text` lacks."""
     text = hit["contents"] if "contents" in hit else hit["text"]
-    return Passage.parse(hit.get("id", ""), encodable(text)) if text.strip() else None
+    return Passage.parse(hit.get("id", ""), encodable(titled(text, hit.get("title")))) if text.strip() else None
