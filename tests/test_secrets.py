@@ -89,7 +89,7 @@ def test_a_secret_planted_in_every_setting_and_reply_is_in_no_file_or_log(
         config.sesa.gates.evidence = False
         config.sesa.search.update(index="", server={"url": searched, "retries": 0})
         with pytest.raises(UserError, match="is not set") as refusal:
-            train_with(None, config, out / "run")
+            train_with(ScriptedPolicy(tiny_folder), config, out / "run")
         config.outside.checker.key_variable = ""
         train_with(LearningPolicy(config, script_of("sesa")), config, out / "run")
         assert {f"Bearer {KEY}", f"Basic {b64(TOKEN + ':')}"} <= set(model.keys)
