@@ -2,7 +2,7 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRAS ?= test,lint
-POD_TESTS := tests/pods tests/planning tests/tpu_scripts
+POD_TESTS := tests/pods tests/runtime/planning tests/tpu_scripts
 
 .PHONY: demo test test-slow test-pods lint install
 

@@ -17,15 +17,15 @@ from typing import Any
 
 import jax
 
-from jaxplay import hosts
+from jaxplay.devices import hosts
+from jaxplay.devices.emulation import emulate
+from jaxplay.devices.platforms import peak_bandwidth, peak_flops
+from jaxplay.devices.tpus import Hardware, Slice
 from jaxplay.doctor import program_checks, run_checks
 from jaxplay.doctor.smoke import TINY, Trial
-from jaxplay.emulation import emulate
 from jaxplay.errors import UserError
 from jaxplay.models.shapes import SHAPES
-from jaxplay.planning import this_hardware
-from jaxplay.platforms import peak_bandwidth, peak_flops
-from jaxplay.tpus import Hardware, Slice
+from jaxplay.runtime.planning import this_hardware
 
 LORA_RANK = 32
 

@@ -14,16 +14,16 @@ from pathlib import Path
 import numpy as np
 import workloads
 
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import make_mesh
 from jaxplay.episodes import Segment
 from jaxplay.grpo.packing import Sample, pack
-from jaxplay.mesh import make_mesh
-from jaxplay.metrics import compile_counts
 from jaxplay.models import ModelConfig, find_model, initialize
+from jaxplay.runtime.metrics import compile_counts
 from jaxplay.sampling import Chat, Engine, SamplerConfig, Sampling
 from jaxplay.text import Conversation, Tokenizer, train_tokenizer
 
-CONTEXT, GAMES, MOST_TURNS = 32768, 24, 25
+CONTEXT, GAMES, MAX_TURNS = 32768, 24, 25
 SHAPE = {"model_type": "llama", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
 HEADS = {"num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embeddings": CONTEXT}
 
@@ -43,7 +43,7 @@ async def play(engine: Engine, prompt: list[int], turns: int, observed: int, see
     rng, segment, given = random.Random(seed), Segment([], [], []), prompt
     for turn in range(turns):
         sampling = Sampling(2048, stop_ids=tuple(range(rng.choice((1, 2, 2, 4, 4, 8)))))
-        reply = await engine.generate(segment.tokens + given, sampling, seed * MOST_TURNS + turn)
+        reply = await engine.generate(segment.tokens + given, sampling, seed * MAX_TURNS + turn)
         if not reply.tokens:
             break
         segment.extend(given, reply.tokens, reply.logprobs)
@@ -57,8 +57,8 @@ async def spade_load(engine: Engine) -> dict[str, object]:
     rng, compiles = random.Random(0), compile_counts()["compiles"]
     system = rng.choices(range(engine.vocab_size), k=100)
     prompts = [system + rng.choices(range(engine.vocab_size), k=n) for n in workloads.long_tailed(GAMES, 300, 2000)]
-    turns = workloads.long_tailed(GAMES * workloads.GROUP, 7, MOST_TURNS)
-    observed = [1400 if n == MOST_TURNS and i % 2 else rng.randint(30, 300) for i, n in enumerate(turns)]
+    turns = workloads.long_tailed(GAMES * workloads.GROUP, 7, MAX_TURNS)
+    observed = [1400 if n == MAX_TURNS and i % 2 else rng.randint(30, 300) for i, n in enumerate(turns)]
     plays = [play(engine, prompts[i // workloads.GROUP], n, observed[i], i) for i, n in enumerate(turns)]
     segments = await asyncio.gather(*plays)
     distinct = sum(s.mask.count(False) for s in segments) - (workloads.GROUP - 1) * sum(map(len, prompts))
@@ -82,7 +82,7 @@ async def scheduling(engine: Engine) -> dict[str, object]:
     """Measured only while every slot is taken: the queue is cancelled once it runs short."""
     rng = random.Random(0)
     prompts = [rng.choices(range(engine.vocab_size), k=400) for _ in range(GAMES)]
-    plays = [asyncio.ensure_future(play(engine, prompts[i % GAMES], MOST_TURNS, 100, i)) for i in range(384)]
+    plays = [asyncio.ensure_future(play(engine, prompts[i % GAMES], MAX_TURNS, 100, i)) for i in range(384)]
     while engine.usage.decode_steps < 1000:
         await asyncio.sleep(0.05)
     figures = engine.usage.metrics()
@@ -104,7 +104,7 @@ async def long_turns(engine: Engine) -> dict[str, object]:
         return engine.tokenizer.decode(engine.tokenizer.encode(" ".join(rng.choices(words, k=1300)))[:1250])
 
     chat = Chat(Conversation(engine.tokenizer), lambda prompt, *_: engine.generate(prompt, Sampling(8)), 1.0, 0, usage)
-    for _ in range(MOST_TURNS):
+    for _ in range(MAX_TURNS):
         before = usage.turn_seconds
         await chat.reply(text())
         milliseconds.append(1e3 * (usage.turn_seconds - before))

@@ -20,9 +20,9 @@ import workloads
 
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig
-from jaxplay.policy import Policy
+from jaxplay.runtime.samplers import Policy
+from jaxplay.runtime.settings import SHARED, ModelSettings, Settings
 from jaxplay.sampling import Engine, SamplerConfig, Sampling
-from jaxplay.settings import SHARED, ModelSettings, Settings
 
 Trial = Callable[[int], tuple[int, dict[str, Any]]]  # A seed -> the tokens that count, and values to check.
 

@@ -5,7 +5,7 @@ Run: jaxplay train demo --workdir runs/demo
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config
+from jaxplay import default_config
 from jaxplay.demo.corridors import SKILLS, documents
 
 

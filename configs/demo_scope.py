@@ -5,7 +5,7 @@ Run: jaxplay train demo_scope --workdir runs/demo_scope
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config
+from jaxplay import default_config
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ Run: jaxplay train demo_tool_use --workdir runs/demo_tool_use
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 from jaxplay.demo.desks import SKILLS
 
 

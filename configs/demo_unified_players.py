@@ -5,7 +5,7 @@ Run: jaxplay train demo_unified_players --workdir runs/demo_unified_players
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config
+from jaxplay import default_config
 
 
 def get_config() -> ConfigDict:

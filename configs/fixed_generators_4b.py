@@ -8,7 +8,7 @@ reasoning_gym takes Reasoning Gym's, but the paper evaluates on those.
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ Run: jaxplay train fixed_generators_8b --config.fixed.generators=gs://BUCKET/RLV
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ Run: jaxplay train fixed_pool_4b --config.fixed.programs=gs://BUCKET/games --wor
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config, load_config
+from jaxplay import default_config, load_config
 
 
 def get_config() -> ConfigDict:

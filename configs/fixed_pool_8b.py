@@ -5,7 +5,7 @@ Run: jaxplay train fixed_pool_8b --config.fixed.programs=gs://BUCKET/games --wor
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 
 
 def get_config() -> ConfigDict:

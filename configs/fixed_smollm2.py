@@ -5,7 +5,7 @@ Run: jaxplay train fixed_smollm2 --workdir runs/fixed_smollm2
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config
+from jaxplay import default_config
 
 
 def get_config() -> ConfigDict:

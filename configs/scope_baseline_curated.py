@@ -5,7 +5,7 @@ Run: jaxplay train scope_baseline_curated --config.scope.tasks=FILE --config.sco
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 
 
 def get_config() -> ConfigDict:

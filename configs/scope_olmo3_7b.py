@@ -5,7 +5,7 @@ Run: jaxplay train scope_olmo3_7b --config.scope.search.index=gs://BUCKET/index 
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ Run: jaxplay train scope_qwen25_7b --config.scope.search.index=gs://BUCKET/index
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config
+from jaxplay import default_config
 
 
 def get_config() -> ConfigDict:

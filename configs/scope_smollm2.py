@@ -7,7 +7,7 @@ It shows the machinery on a real model and a real corpus. A model this small mos
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config
+from jaxplay import default_config
 
 
 def taught(instruction: str, last: str, *examples: tuple[str, str]) -> str:

@@ -5,7 +5,7 @@ Run: jaxplay train sesa_baseline_ssp --config.sesa.search.index=gs://BUCKET/inde
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ Run: jaxplay train sesa_qwen3_4b_instruct --config.sesa.search.index=gs://BUCKET
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 
 
 def get_config() -> ConfigDict:

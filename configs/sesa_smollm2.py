@@ -7,7 +7,7 @@ It shows the machinery on a real model and a real corpus. A model this small sel
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config
+from jaxplay import default_config
 
 
 def searching(*examples: tuple[str, str]) -> str:

@@ -5,7 +5,7 @@ Run: jaxplay train spade_games_4b --config.data.corpus=gs://BUCKET/corpus.jsonl 
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config
+from jaxplay import default_config
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ Run: jaxplay train spade_tool_use_30b --config.data.corpus=gs://BUCKET/code.json
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 from jaxplay.methods.spade.topics import TOOL_SKILLS
 
 

@@ -5,7 +5,7 @@ Run: jaxplay train spade_tool_use_4b --config.data.corpus=gs://BUCKET/code.jsonl
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 
 
 def get_config() -> ConfigDict:

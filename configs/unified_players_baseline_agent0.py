@@ -5,7 +5,7 @@ Run: jaxplay train unified_players_baseline_agent0 --workdir gs://BUCKET/run
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import load_config
+from jaxplay import load_config
 
 
 def get_config() -> ConfigDict:

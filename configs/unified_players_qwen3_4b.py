@@ -5,7 +5,7 @@ Run: jaxplay train unified_players_qwen3_4b --workdir gs://BUCKET/run
 
 from ml_collections import ConfigDict
 
-from jaxplay.config import default_config
+from jaxplay import default_config
 
 
 def get_config() -> ConfigDict:

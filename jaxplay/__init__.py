@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from jaxplay.config import default_config, load_config
     from jaxplay.episodes import Episode, Group
     from jaxplay.errors import UserError
-    from jaxplay.exporting import export
-    from jaxplay.jobs import Job
-    from jaxplay.methods import Method
-    from jaxplay.run import Run
+    from jaxplay.runtime.jobs import Job
+    from jaxplay.runtime.method import Method
+    from jaxplay.runtime.run import Run
     from jaxplay.sampling import ChatConfig
     from jaxplay.training import train
+    from jaxplay.training.exporting import export
 
 __all__ = [
     "ChatConfig",
@@ -32,7 +32,17 @@ __all__ = [
     "train",
 ]
 
-_MODULES = ("errors", "episodes", "sampling", "jobs", "run", "methods", "config", "exporting", "training")
+_MODULES = (
+    "errors",
+    "episodes",
+    "sampling",
+    "runtime.jobs",
+    "runtime.run",
+    "runtime.method",
+    "config",
+    "training.exporting",
+    "training",
+)
 
 
 def __getattr__(name: str) -> Any:

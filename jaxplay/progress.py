@@ -17,8 +17,8 @@ HEADLINES = (
 )
 
 
-def headline(figures: Mapping[str, float]) -> str:
-    return "  ".join(f"{name} {figures[name]:.3g}" for name in HEADLINES if name in figures)
+def headline(metrics: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {metrics[name]:.3g}" for name in HEADLINES if name in metrics)
 
 
 @contextlib.contextmanager

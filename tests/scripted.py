@@ -44,8 +44,8 @@ class ScriptedPolicy:
         kept = tokens[: sampling.max_tokens]
         return Completion(kept, [-0.1] * len(kept), "stop" if kept == tokens else "length")
 
-    def sampling(self, weights, counted, guest):
-        self.speaker = guest or weights
+    def sampling(self, weights, counted, checkpoint):
+        self.speaker = checkpoint or weights
         return contextlib.nullcontext()
 
     def restart(self):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxplay.backend import Backend
 from jaxplay.config import default_config, validate
+from jaxplay.devices.backend import Backend
 from jaxplay.episodes import Segment
-from jaxplay.roles import Roles
+from jaxplay.runtime.weights import WeightStore
 from jaxplay.sampling import SamplerConfig
 from tests.methods import players, scripts, searching
 from tests.scripted import ScriptedPolicy
@@ -54,7 +54,7 @@ class LearningPolicy(ScriptedPolicy):
         settings, self._poisoned = validate(config)[0], poisoned
         grpo = replace(settings.grpo, learning_rate=1e-2, kl_weight=0.0, rows_per_device=4, logit_chunk=TAIL)
         small = replace(settings, sampler=SamplerConfig(TAIL), grpo=replace(grpo, row_tokens=TAIL))
-        self.roles = Roles(small, self.folder, one_device(), Backend(), self.tokenizer.vocab_size)
+        self.roles = WeightStore(small, self.folder, one_device(), Backend(), self.tokenizer.vocab_size)
 
     def update(self, groups, loss):
         logprob = np.nan if self.roles.step + 1 in self._poisoned else -5.0

@@ -2,7 +2,7 @@
 
 import jax
 
-from jaxplay.mesh import make_mesh
+from jaxplay.devices.mesh import make_mesh
 from jaxplay.models import ModelConfig, initialize, save_model
 from jaxplay.text import train_tokenizer
 

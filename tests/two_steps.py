@@ -4,7 +4,7 @@ from unittest import mock
 
 from jaxplay.config import METHODS, default_config
 from jaxplay.episodes import Group
-from jaxplay.methods import Method
+from jaxplay.runtime.method import Method
 from jaxplay.sampling import ChatConfig
 from jaxplay.training import train
 from tests.scripted import restoring_the_compilation_cache

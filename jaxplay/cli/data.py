@@ -48,10 +48,10 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _records(kind: str, source: str) -> Sequence[Any]:
-    from jaxplay.methods.questions import read_questions
     from jaxplay.methods.scope.tasks import read_tasks
     from jaxplay.methods.sesa.targets import read_targets
-    from jaxplay.methods.skills import read_cards
+    from jaxplay.parts.questions import read_questions
+    from jaxplay.parts.skills import read_cards
 
     readers: dict[str, Callable[[str, str], Sequence[Any]]] = {
         "questions": read_questions,

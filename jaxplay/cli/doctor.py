@@ -16,9 +16,9 @@ def add_commands(commands: Any) -> None:
 
 
 def _doctor(args: argparse.Namespace) -> None:
-    from jaxplay import hosts
+    from jaxplay.devices import hosts
+    from jaxplay.devices.stopping import Stopper
     from jaxplay.doctor import examine
-    from jaxplay.stopping import Stopper
 
     hosts.join()
     failed = []

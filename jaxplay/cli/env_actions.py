@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from jaxplay.cli.common import printable
+from jaxplay.environments import GUARDS, GuardConfig, find_copy, find_flaw, read_program, read_programs
+from jaxplay.environments.measures import sketch
+from jaxplay.environments.probing import act, tool_actions
 from jaxplay.errors import UserError
-from jaxplay.programs import GUARDS, GuardConfig, find_copy, find_flaw, read_program, read_programs
-from jaxplay.programs.measures import sketch
-from jaxplay.programs.probing import act, tool_actions
 from jaxplay.sandbox import Environment, Sandbox, SandboxConfig, Step
 from jaxplay.text import boxed_action
 

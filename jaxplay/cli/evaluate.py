@@ -47,10 +47,10 @@ def add_commands(commands: Any) -> None:
 
 
 def _eval(args: argparse.Namespace) -> None:
-    from jaxplay import hosts
-    from jaxplay.evaluation.alone import Request, evaluate
+    from jaxplay.devices import hosts
+    from jaxplay.inference.evaluating import Request, evaluate
+    from jaxplay.runtime.settings import EvalSettings, Outside
     from jaxplay.sandbox import SandboxConfig
-    from jaxplay.settings import EvalSettings, Outside
 
     own = {
         name: getattr(args, name) for name in ("limit", "samples", "max_tokens", "temperature", "thinking", "search")
@@ -114,8 +114,8 @@ def _grade(args: argparse.Namespace) -> None:
     import contextlib
 
     from jaxplay.data import Record, read_records
-    from jaxplay.evaluation.code_tests import with_contest_limits
-    from jaxplay.evaluation.graders import grade_against, reference
+    from jaxplay.parts.graders import grade_against, reference
+    from jaxplay.parts.graders.code_tests import with_contest_limits
     from jaxplay.sandbox import Sandbox, SandboxConfig
 
     def convert(record: Record) -> tuple[str, Any]:

@@ -18,7 +18,7 @@ def add_commands(commands: Any) -> None:
 def _export(args: argparse.Namespace) -> None:
     import jax
 
-    from jaxplay.exporting import export
+    from jaxplay.training.exporting import export
 
     jax.config.update("jax_platforms", "cpu")  # A trainer may be using this host's accelerator.
     export(args.workdir, args.out, role=args.role, step=args.step, adapter=args.adapter, dtype=args.dtype)

@@ -6,8 +6,8 @@ import logging
 from typing import Any
 
 from jaxplay.cli.train import add_config_command, parse_overrides
+from jaxplay.devices.tpus import GIB, Slice
 from jaxplay.errors import UserError
-from jaxplay.tpus import GIB, Slice
 
 _logger = logging.getLogger(__name__)
 
@@ -28,14 +28,14 @@ def _plan(args: argparse.Namespace) -> None:
 
     from jaxplay.config import load_config, validate
     from jaxplay.models.huggingface import find_config
-    from jaxplay.planning import Extras, fit, smallest_slice
+    from jaxplay.runtime.planning import Extras, fit, smallest_slice
 
     jax.config.update("jax_platforms", "cpu")
     settings, method, method_config = validate(load_config(args.config, overrides))
-    model, guests = find_config(settings.model.name), tuple(map(find_config, settings.guests))
+    model, outside_models = find_config(settings.model.name), tuple(map(find_config, settings.outside_checkpoints))
     extras = Extras.of(method.held_models(settings, method_config))
-    plan = fit(settings, model, size.hardware, guests, extras)
-    smallest = smallest_slice(settings, model, size.generation, guests, extras)
+    plan = fit(settings, model, size.hardware, outside_models, extras)
+    smallest = smallest_slice(settings, model, size.generation, outside_models, extras)
     limit = size.hardware.memory or 0
     report: dict[str, Any] = {
         "tpu": str(size),
@@ -63,7 +63,7 @@ def _plan(args: argparse.Namespace) -> None:
 
 
 def _lower(plan: Any) -> list[str]:
-    from jaxplay.planning.lowering import abstract_mesh, lower_programs
+    from jaxplay.runtime.planning.lowering import abstract_mesh, lower_programs
 
     names: list[str] = []
     for name, _, _ in lower_programs(plan, abstract_mesh(plan), every_shape=True):
@@ -74,7 +74,7 @@ def _lower(plan: Any) -> list[str]:
 
 
 def _compile(plan: Any, size: Slice, report: dict[str, Any]) -> str | None:
-    from jaxplay.planning.compiler import compile_programs
+    from jaxplay.runtime.planning.compiler import compile_programs
 
     problem, peaks = None, {}
     for compiled in compile_programs(plan, size):

@@ -25,12 +25,12 @@ def _sample(args: argparse.Namespace) -> None:
 
     import jax
 
-    from jaxplay.mesh import make_mesh
-    from jaxplay.planning import fit, this_hardware
+    from jaxplay.devices.mesh import make_mesh
+    from jaxplay.runtime.planning import fit, this_hardware
+    from jaxplay.runtime.run_weights import open_model
+    from jaxplay.runtime.settings import Settings
     from jaxplay.sampling import Engine, SamplerConfig, Sampling
-    from jaxplay.settings import Settings
     from jaxplay.text import Conversation, Tokenizer
-    from jaxplay.trained import open_model
 
     sampling, mesh = Sampling(args.max_tokens, args.temperature), make_mesh(devices=jax.local_devices()[:1])
     model, folder = open_model(args.model, mesh, args.role)

@@ -18,9 +18,9 @@ def add_commands(commands: Any) -> None:
 
 
 def _serve(args: argparse.Namespace) -> None:
-    from jaxplay.inference import Subject
+    from jaxplay.inference import InferenceModel
     from jaxplay.serving import ServerOptions, serve
 
     options = ServerOptions(args.host, args.port, args.key_variable, args.max_request_mib, args.thinking)
-    subject = Subject.find(args.model, args.role, args.step)
+    subject = InferenceModel.find(args.model, args.role, args.step)
     serve(subject, subject.settings(args.max_context, args.batch_size), options)

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from jaxplay.configs import list_presets
 from jaxplay.errors import UserError
-from jaxplay.presets import list_presets
 
 
 def add_commands(commands: Any) -> None:

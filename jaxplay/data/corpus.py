@@ -7,7 +7,7 @@ from typing import Any, Self, overload
 
 TEXT_KEYS = ("orig_doc", "text", "contents")  # SPADE's, the usual one, and Search-R1's.
 TITLE_KEY = "title"
-MOST_DOCUMENT_CHARS = 2**24  # Five times as long as War and Peace.
+MAX_DOCUMENT_CHARS = 2**24  # Five times as long as War and Peace.
 
 _MARKS = str.maketrans(dict.fromkeys('"\u201c\u201d\ufeff#*=_', " "))
 
@@ -52,8 +52,8 @@ def document_text(record: Any) -> str:
         text = fields[key].decode() if isinstance(fields[key], bytes) else fields[key]
         if text is not None and not isinstance(text, str):
             raise ValueError(f"{key!r} must be a string, not {type(text).__name__}")
-        if text and len(text) > MOST_DOCUMENT_CHARS:
-            raise ValueError(f"a document may have {MOST_DOCUMENT_CHARS:,} characters. Split this one")
+        if text and len(text) > MAX_DOCUMENT_CHARS:
+            raise ValueError(f"a document may have {MAX_DOCUMENT_CHARS:,} characters. Split this one")
         if text and not text.isspace():
             return encodable(titled(str(text), fields.get(TITLE_KEY)))
     raise ValueError(f"{keys[0]!r} is empty")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from etils import epath
 
 from jaxplay.data.archives import archive_rows, is_archive
-from jaxplay.data.corpus import MOST_DOCUMENT_CHARS, any_case, key_of
+from jaxplay.data.corpus import MAX_DOCUMENT_CHARS, any_case, key_of
 from jaxplay.data.json_rows import json_lines, json_values
 from jaxplay.data.sources import JSON_SUFFIXES, TABLE_SUFFIXES, TEXT_SUFFIXES, suffix
 from jaxplay.data.streams import NOT_DECODED, PADDING, Row, Stream, undecoded
@@ -74,7 +74,7 @@ def _plainly_a_table(header: Header | None) -> bool:
 
 def _document(stream: Stream) -> Iterator[Row]:
     with stream.text() as file:
-        text = file.read(MOST_DOCUMENT_CHARS + 2).removeprefix("\ufeff")
+        text = file.read(MAX_DOCUMENT_CHARS + 2).removeprefix("\ufeff")
     if (bad := undecoded(text)) is not None:
         yield Row(f"line {text.count(chr(10), 0, bad) + 1}", ValueError(NOT_DECODED))
     else:

@@ -17,7 +17,7 @@ from jaxplay.data.scanning import converted
 from jaxplay.data.sources import list_files
 from jaxplay.errors import UserError
 
-MOST_OPEN_FILES = 64
+MAX_OPEN_FILES = 64
 _ENTRY = struct.Struct("<BQII")  # The file (0 is the copy), the offset, the size, and a checksum of the text.
 
 
@@ -50,7 +50,7 @@ class _FileCorpus(Corpus):
             self._stack = self._stack.pop_all()
 
     def _add(self, path: epath.Path) -> None:
-        own, may_stay = len(self._files), "://" not in str(path) and len(self._files) < MOST_OPEN_FILES
+        own, may_stay = len(self._files), "://" not in str(path) and len(self._files) < MAX_OPEN_FILES
         for row, text in converted(str(path), file_rows(path, TEXT_KEYS, is_corpus=True), document_text):
             data = text.encode()
             if row.span and may_stay and own == len(self._files):

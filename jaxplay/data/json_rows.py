@@ -9,11 +9,11 @@ from typing import Any
 import ijson
 from ijson.backends import python as backend  # The one in C garbles the text around half a surrogate pair.
 
-from jaxplay.data.streams import MOST_RECORD_CHARS, NOT_DECODED, PADDING, Row, Stream, undecoded
+from jaxplay.data.streams import MAX_RECORD_CHARS, NOT_DECODED, PADDING, Row, Stream, undecoded
 from jaxplay.errors import UserError
 
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab inside a string can mean only one thing.
-_BLOCK, _MOST_DEPTH = 2**20, 500
+_BLOCK, _MAX_DEPTH = 2**20, 500
 _OBJECT = re.compile(r'(\{\s*(?:"|$))')  # The parser frees its buffer only when a piece ends outside a string.
 _TOO_DEEP = "the record is nested too deeply"
 
@@ -52,8 +52,8 @@ def json_values(stream: Stream) -> Iterator[Row]:
     number, held, in_array, spoilt = 0, 0, False, False  # `held` counts the characters since the last record.
     try:
         for line, piece in _pieces(stream):
-            if (held := held + len(piece)) > MOST_RECORD_CHARS:
-                raise UserError(f"{stream.name}, line {line}: a record may have {MOST_RECORD_CHARS:,} characters.")
+            if (held := held + len(piece)) > MAX_RECORD_CHARS:
+                raise UserError(f"{stream.name}, line {line}: a record may have {MAX_RECORD_CHARS:,} characters.")
             spoilt |= undecoded(piece) is not None
             parser.send(piece.encode(errors="replace"))
             for event, value in events:
@@ -61,7 +61,7 @@ def json_values(stream: Stream) -> Iterator[Row]:
                     in_array = not in_array
                     continue
                 builder.event(event, value)
-                if len(builder.containers) > _MOST_DEPTH:
+                if len(builder.containers) > _MAX_DEPTH:
                     raise UserError(f"{stream.name}, line {line}: {_TOO_DEEP}.")
                 if not builder.containers:
                     number += 1

@@ -90,8 +90,8 @@ class Example:
 class _File:
     def __init__(self, source: Source, name: str, rows: Iterator[Row], kind: str | None) -> None:
         self.name, self._stated, self._rows = name, source.stated, list(rows)
-        self._sound = [row for row in self._rows if isinstance(row.fields, Record)]
-        self._records: list[Record] = [row.fields for row in self._sound]
+        self._valid = [row for row in self._rows if isinstance(row.fields, Record)]
+        self._records: list[Record] = [row.fields for row in self._valid]
         self._names = list(dict.fromkeys(name for record in self._records for name in record.names))
         self._columns = [] if "options" in self._stated else options.option_columns(self._names)
         self._lists = ("options",) if "options" in self._stated else options.LISTS
@@ -123,7 +123,7 @@ class _File:
     def _each(self, read: Callable[[Record], Value]) -> list[tuple[str, Value]]:
         """With their places. A bad record is reported later, where it may be skipped."""
         found = []
-        for row in self._sound:
+        for row in self._valid:
             with contextlib.suppress(ValueError):
                 found.append((row.place, read(row.fields)))
         return found
@@ -221,7 +221,7 @@ class _File:
             meaning = self._stated.get("keys") or meaning or key_meaning(self.name, self.keyed())
         elif self._layout.kind in _SHORT:
             self._check_answers()
-        unnamed = [row.place for row in self._sound if row.fields.get("data_source") is None]
+        unnamed = [row.place for row in self._valid if row.fields.get("data_source") is None]
         if 0 < len(unnamed) < len(self._records):
             _logger.warning(
                 "%s, %s: this record names no set under 'data_source', but others do. The %d without one form a set "

@@ -17,7 +17,7 @@ from typing import IO, Any, NamedTuple
 import filetype
 from filetype.types import archive
 
-from jaxplay.data.corpus import MOST_DOCUMENT_CHARS
+from jaxplay.data.corpus import MAX_DOCUMENT_CHARS
 from jaxplay.errors import UserError
 
 if sys.version_info >= (3, 14):
@@ -25,8 +25,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-MOST_RECORD_CHARS = 2**28  # LiveCodeBench keeps a problem's tests on one line, which takes tens of megabytes.
-LIMITS = f"A document may have {MOST_DOCUMENT_CHARS:,} characters, and a line or a record {MOST_RECORD_CHARS:,}"
+MAX_RECORD_CHARS = 2**28  # LiveCodeBench keeps a problem's tests on one line, which takes tens of megabytes.
+LIMITS = f"A document may have {MAX_DOCUMENT_CHARS:,} characters, and a line or a record {MAX_RECORD_CHARS:,}"
 PADDING = " \t\r\n\ufeff\x1a\xa0"  # Files joined with `cat` have byte-order marks inside; DOS tools end with Ctrl-Z.
 NOT_DECODED = "the text is not valid UTF-8. Save the file as UTF-8"
 
@@ -88,7 +88,7 @@ class Stream:
         return io.TextIOWrapper(self.file, self.encoding, errors, newline)
 
     def lines(self, newline: str | None = None) -> Iterator[str]:
-        size = min(_PIECE_CHARS, MOST_RECORD_CHARS)
+        size = min(_PIECE_CHARS, MAX_RECORD_CHARS)
         with self.text(newline) as text:
             for number, line in enumerate(iter(lambda: text.readline(size), ""), 1):
                 yield line if len(line) < size else self._long_line(line, text, number)
@@ -98,8 +98,8 @@ class Stream:
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="surrogatepass", newline="") as line:
             size = line.write(piece)
             while not piece.endswith("\n") and (piece := text.readline(_PIECE_CHARS)):
-                if (size := size + line.write(piece)) > MOST_RECORD_CHARS:
-                    raise UserError(f"{self.name}, line {number}: a line may have {MOST_RECORD_CHARS:,} characters.")
+                if (size := size + line.write(piece)) > MAX_RECORD_CHARS:
+                    raise UserError(f"{self.name}, line {number}: a line may have {MAX_RECORD_CHARS:,} characters.")
             line.seek(0)
             return line.read()
 

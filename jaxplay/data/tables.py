@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from jaxplay.data.corpus import MOST_DOCUMENT_CHARS, TEXT_KEYS, TITLE_KEY, key_of
-from jaxplay.data.streams import LIMITS, MOST_RECORD_CHARS, NOT_DECODED, PADDING, Row, Stream, undecoded
+from jaxplay.data.corpus import MAX_DOCUMENT_CHARS, TEXT_KEYS, TITLE_KEY, key_of
+from jaxplay.data.streams import LIMITS, MAX_RECORD_CHARS, NOT_DECODED, PADDING, Row, Stream, undecoded
 from jaxplay.errors import UserError
 
 SEPARATORS, HEADER_WITHIN = ",\t;|", 30  # Lines.
@@ -46,7 +46,7 @@ def _filled(header: Header) -> int:
     return sum(bool(name.strip()) for name in header.names)
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = True, most: int = MOST_RECORD_CHARS) -> Any:
+def _reader(lines: Iterable[str], separator: str, strict: bool = True, most: int = MAX_RECORD_CHARS) -> Any:
     csv.field_size_limit(most)
     return csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=separator != "\t")
 
@@ -87,7 +87,7 @@ def table_rows(stream: Stream, header: Header, keys: Collection[str], is_corpus:
     if twice := [name for name in names if name in keys and names.count(name) > 1]:
         raise UserError(f"{stream.name}, line {header.line}: two columns are named {twice[0]!r}. Rename one.")
     width = max(i for i, name in enumerate(names, 1) if name)
-    most = 2 * MOST_DOCUMENT_CHARS if is_corpus else MOST_RECORD_CHARS  # `csv` holds four bytes a character.
+    most = 2 * MAX_DOCUMENT_CHARS if is_corpus else MAX_RECORD_CHARS  # `csv` holds four bytes a character.
     for number, cells in _cells(stream, header, most):
         place, repeated = f"line {number}", len(cells) >= width and all(map(_same_name, cells, names))
         if repeated or not any(cell.strip(PADDING) for cell in cells):
@@ -130,7 +130,7 @@ def _batches(name: str, table: Any, is_corpus: bool) -> Iterator[Any]:
         chunks = map(group.column, range(group.num_columns))
         total = sum(each.total_uncompressed_size for each in chunks if not columns or each.path_in_schema in columns)
         mean = total // max(group.num_rows, 1)
-        if mean > (4 * MOST_DOCUMENT_CHARS if is_corpus else MOST_RECORD_CHARS):  # In UTF-8, up to 4 bytes each.
+        if mean > (4 * MAX_DOCUMENT_CHARS if is_corpus else MAX_RECORD_CHARS):  # In UTF-8, up to 4 bytes each.
             raise UserError(f"{name}, row group {number + 1}: its rows have {mean:,} bytes on average. {LIMITS}.")
         for batch in table.iter_batches(1, [number], columns, use_threads=False):
             size = max(mean, batch.nbytes // max(len(batch), 1), 1)

@@ -11,9 +11,9 @@ from typing import Any
 from jaxplay.demo import corridors, desks
 from jaxplay.demo.sum_demonstrations import CHECKS, HEAD, TAIL
 from jaxplay.demo.world import CLOSE, OPEN
-from jaxplay.programs.luck import steadied
+from jaxplay.environments.luck import steadied
+from jaxplay.runtime.settings import Settings
 from jaxplay.sandbox import SandboxConfig
-from jaxplay.settings import Settings
 
 _SUM = r"(?:[-+/() 0-9]|\*(?!\*))*"
 _CHECK = "|".join(re.escape(check).replace(r"\{\}", _SUM) for check in CHECKS)

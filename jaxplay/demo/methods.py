@@ -16,9 +16,9 @@ from jaxplay.demo import (
 from jaxplay.demo.warm_start import WarmStartConfig, warm_start
 from jaxplay.demo.world import Course
 from jaxplay.methods import scope, sesa, spade, unified_players
-from jaxplay.methods.scores import mean
-from jaxplay.run import Run
-from jaxplay.settings import Settings
+from jaxplay.parts.scores import mean
+from jaxplay.runtime.run import Run
+from jaxplay.runtime.settings import Settings
 from jaxplay.workdir import Workdir
 
 

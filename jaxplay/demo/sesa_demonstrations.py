@@ -8,15 +8,15 @@ import random
 from jaxplay.demo import facts
 from jaxplay.demo.facts import ANSWER, PEOPLE, QUESTION, RELATIONS, SLANG, Facts
 from jaxplay.demo.world import Course, Dialogue
-from jaxplay.methods.questions import Question
-from jaxplay.methods.search.answers import judge_prompt
-from jaxplay.methods.search.episode import information
 from jaxplay.methods.sesa.challenger import challenger_prompt, checker_prompt
 from jaxplay.methods.sesa.memory import Failure, distiller_prompt
 from jaxplay.methods.sesa.settings import SesaConfig
 from jaxplay.methods.sesa.solver import solver_prompt
 from jaxplay.methods.sesa.targets import Target
-from jaxplay.methods.skills import Card
+from jaxplay.parts.questions import Question
+from jaxplay.parts.search.answers import judge_prompt
+from jaxplay.parts.search.episode import information
+from jaxplay.parts.skills import Card
 
 ASK = f"<think>That will do.</think><question>{QUESTION}</question>"
 CARD = (

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import jax
 from etils import epath
 
-from jaxplay.backend import Backend
 from jaxplay.demo.world import Course, episode
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import make_mesh
 from jaxplay.errors import require_at_least
 from jaxplay.grpo import GrpoConfig, Learner
-from jaxplay.mesh import make_mesh
 from jaxplay.models import ModelConfig, initialize, save_model
 from jaxplay.progress import headline, progress
 from jaxplay.text import train_tokenizer
@@ -60,8 +60,8 @@ def warm_start(folder: epath.Path, course: Course, config: WarmStartConfig, seed
     mesh = make_mesh(devices=jax.local_devices()[:1])
     model = initialize(ModelConfig.from_huggingface(description), seed, mesh)
     learner = Learner(model, training, mesh, Backend(), vocab_size=tokenizer.vocab_size, total_updates=config.steps)
-    figures: dict[str, float] = {}
-    with progress("warm start", config.steps, lambda: (learner.updates, headline(figures))):
+    metrics: dict[str, float] = {}
+    with progress("warm start", config.steps, lambda: (learner.updates, headline(metrics))):
         for _ in range(config.steps):
-            figures = learner.imitate([episode(dialogue, tokenizer, tools) for dialogue, tools in course.batch(rng)])
+            metrics = learner.imitate([episode(dialogue, tokenizer, tools) for dialogue, tools in course.batch(rng)])
     save_model(learner.model, description, folder)

@@ -12,17 +12,17 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxplay import hosts
-from jaxplay.backend import Backend
-from jaxplay.checkpoint import Checkpoints, Position
+from jaxplay.devices import hosts
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import make_mesh
+from jaxplay.devices.tpus import Hardware
 from jaxplay.doctor.kernels import KERNELS, TOLERANCES
 from jaxplay.doctor.pool import check_pool
 from jaxplay.doctor.smoke import HALF_BILLION, TINY, Trial
 from jaxplay.errors import UserError
-from jaxplay.mesh import make_mesh
-from jaxplay.planning import this_hardware
+from jaxplay.runtime.checkpoint import Checkpoints, LoopState
+from jaxplay.runtime.planning import this_hardware
 from jaxplay.sandbox import Sandbox, SandboxConfig
-from jaxplay.tpus import Hardware
 from jaxplay.workdir import Workdir
 
 Checks = dict[str, Callable[[], str]]  # Each says what it found, or raises.
@@ -122,7 +122,7 @@ def _storage(path: str) -> str:
         learner = SimpleNamespace(weights={"values": array}, optimizer_state={"values": array + 1}, updates=0)
         roles: Any = SimpleNamespace(learners={"probe": learner}, step=0, origin=0)
         with contextlib.closing(Checkpoints(workdir.path / name / "checkpoints", keep=1)) as checkpoints:
-            checkpoints.save(roles, Position(0, None))
+            checkpoints.save(roles, LoopState(0, None))
         with contextlib.closing(Checkpoints(workdir.path / name / "checkpoints")) as checkpoints:
             checkpoints.restore(0, roles, type(None))
         same = all(np.array_equal(s.data, values[s.index]) for s in learner.weights["values"].addressable_shards)

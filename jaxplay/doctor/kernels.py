@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxplay.backend import SPLASH, Backend
+from jaxplay.devices.backend import SPLASH, Backend
 from jaxplay.models.attention import MASKED, packed_attention
 from jaxplay.models.grouped_matmul import grouped_matmul
 from jaxplay.models.splash import splash_attention
@@ -19,7 +19,7 @@ from jaxplay.models.transformer import Window
 from jaxplay.sampling import SamplerConfig
 from jaxplay.sampling.paged_attention import Runs, paged_attention
 from jaxplay.sampling.pages import SCRATCH_PAGE
-from jaxplay.sampling.programs import Programs
+from jaxplay.sampling.step_functions import Programs
 
 TOLERANCES = {"float32": 1e-4, "bfloat16": 0.05}  # Rounding gives up to 0.02, and a mask wrong by one token 0.4.
 HEAD_DIM = 128

@@ -6,15 +6,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import make_mesh
 from jaxplay.doctor.smoke import TINY
 from jaxplay.errors import UserError
-from jaxplay.mesh import make_mesh
 from jaxplay.sampling import SamplerConfig
 from jaxplay.sampling.device import Device
 
 LAYER_BYTES = 2**30  # Of one layer's pool on one device. It dwarfs every other buffer.
-MOST_TEMPORARY = 1 / 4  # Of that. A layer's keys alone are half.
+MAX_TEMPORARY = 1 / 4  # Of that. A layer's keys alone are half.
 
 
 def check_pool(backend: Backend, devices: int) -> str:
@@ -34,6 +34,6 @@ def require_in_place(name: str, lowered: Any, layers: int) -> float:
     memory = lowered.compile().memory_analysis()
     if memory.alias_size_in_bytes < layers * LAYER_BYTES:
         raise UserError(f"{name} copies the pool: its result does not take the place of its argument")
-    if (share := memory.temp_size_in_bytes / LAYER_BYTES) > MOST_TEMPORARY:
+    if (share := memory.temp_size_in_bytes / LAYER_BYTES) > MAX_TEMPORARY:
         raise UserError(f"{name} copies the pool: its temporary buffers are {share:.1f} times one layer's pool")
     return share

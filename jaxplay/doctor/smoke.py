@@ -12,17 +12,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxplay import hosts
+from jaxplay.devices import hosts
+from jaxplay.devices.tpus import Hardware
 from jaxplay.doctor.random_model import write_random_model
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig
 from jaxplay.models import ModelConfig, Transformer
 from jaxplay.models.transformer import parameter_name
-from jaxplay.planning import Plan, fit
-from jaxplay.policy import Policy
+from jaxplay.runtime.planning import Plan, fit
+from jaxplay.runtime.samplers import Policy
+from jaxplay.runtime.settings import SHARED, LoraSettings, ModelSettings, Settings
 from jaxplay.sampling import Completion, SamplerConfig, Sampling
-from jaxplay.settings import SHARED, LoraSettings, ModelSettings, Settings
-from jaxplay.tpus import Hardware
 
 FLOAT32_GAP = 1e-4  # The most in float32, whatever the model.
 
@@ -75,12 +75,12 @@ class Trial:
         for _ in range(2):
             with policy.sampling(SHARED):
                 episodes, speed = asyncio.run(self._play(policy, rng))
-            figures = policy.update(hosts.gather(Group("agent", episodes)))
-            gaps.append(figures["logprob_gap"])
-            skipped += int(figures["skipped_steps"])
+            metrics = policy.update(hosts.gather(Group("agent", episodes)))
+            gaps.append(metrics["logprob_gap"])
+            skipped += int(metrics["skipped_steps"])
             ends.append(time.perf_counter())
         for name in ("sampled_tokens_per_s", "sampling_mfu", "trained_tokens_per_s", "update_mfu"):
-            speed[name] = figures[f"time/{name}"]
+            speed[name] = metrics[f"time/{name}"]
         speed |= {"start_and_first_round_s": ends[0] - started, "second_round_s": ends[1] - ends[0]}
         most_gap = FLOAT32_GAP if policy.plan.backend.dtype == "float32" else self.most_gap
         return Agreement(float(np.max(gaps)), most_gap, skipped), speed

@@ -9,12 +9,12 @@ from etils import epath
 
 from jaxplay.data.layouts import kind_of
 from jaxplay.data.records import Source
+from jaxplay.environments import read_programs
 from jaxplay.errors import UserError
 from jaxplay.evaluation.judged import Pairwise, Rubrics, ShortAnswers
 from jaxplay.evaluation.kinds import Kind
 from jaxplay.evaluation.played import Environments, ReasoningGym
 from jaxplay.evaluation.verified import Choice, Code, Maths, MathsWithPython
-from jaxplay.programs import read_programs
 from jaxplay.sampling import ChatConfig
 
 KINDS: dict[str, type[Kind]] = {

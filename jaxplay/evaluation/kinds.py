@@ -7,9 +7,9 @@ from typing import Any, ClassVar, TypeVar
 
 from jaxplay.data.layouts import Example, read_examples
 from jaxplay.episodes import Episode
-from jaxplay.jobs import Job
-from jaxplay.methods.search import Library
-from jaxplay.rollouts import Rollouts
+from jaxplay.parts.search import SearchCorpus
+from jaxplay.runtime.dispatcher import Dispatcher
+from jaxplay.runtime.jobs import Job
 from jaxplay.sampling import ChatConfig
 from jaxplay.sandbox import SandboxConfig
 
@@ -55,7 +55,7 @@ class Kind(abc.ABC):
     chat: ChatConfig
     sandbox: SandboxConfig  # The run's.
     method_config: Any = None  # Of the run, whose prompts the model knows.
-    library: Library | None = None
+    search_corpus: SearchCorpus | None = None
 
     def own(self, kind: type[Config]) -> Config:
         """The run's settings if they are of this type, and otherwise the defaults."""
@@ -69,9 +69,9 @@ class Kind(abc.ABC):
         return self.sandbox
 
     @abc.abstractmethod
-    async def attempt(self, run: Rollouts, job: Job, item: Item) -> Attempt: ...
+    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt: ...
 
-    async def judge(self, run: Rollouts, pairs: Sequence[tuple[Item, Attempt]]) -> None:  # noqa: B027
+    async def judge(self, run: Dispatcher, pairs: Sequence[tuple[Item, Attempt]]) -> None:  # noqa: B027
         """Fills in the scores that take a judge."""
 
 
@@ -81,7 +81,7 @@ class RecordKind(Kind):
     LAYOUT: ClassVar[str]  # The kind in the table of layouts.
 
     def read(self, source: str, setting: str) -> list[Item]:
-        searching = self.LAYOUT == "qa" and self.library is not None
+        searching = self.LAYOUT == "qa" and self.search_corpus is not None
         return read_examples(source, self.item, setting, self.LAYOUT, searching)
 
     @abc.abstractmethod

@@ -13,8 +13,8 @@ from jaxplay.endpoints.masking import masked_settings
 from jaxplay.errors import UserError, require_readable
 from jaxplay.evaluation.kinds import Attempt
 from jaxplay.evaluation.suites import Suite
-from jaxplay.resuming import flatten
 from jaxplay.workdir import Workdir
+from jaxplay.workdir.resuming import flatten
 
 FORMAT_VERSION = 1
 MANIFEST, SUMMARY, REPLIES = "suite.json", "summary.json", "replies"

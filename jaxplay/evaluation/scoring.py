@@ -6,19 +6,19 @@ from typing import Any
 
 import jax
 
-from jaxplay import hosts
+from jaxplay.devices import hosts
 from jaxplay.evaluation.kinds import Attempt
 from jaxplay.evaluation.results import Results
 from jaxplay.evaluation.suites import Suite
 from jaxplay.evaluation.summaries import summarize
-from jaxplay.jobs import Job, derive_seed
-from jaxplay.rollouts import Rollouts
+from jaxplay.runtime.dispatcher import Dispatcher
+from jaxplay.runtime.jobs import Job, derive_seed
 from jaxplay.sandbox import Sandbox
 
 BATCHES_IN_A_PART = 8  # A part is saved when its slowest reply is done, so a smaller one would leave more slots idle.
 
 
-async def score(run: Rollouts, role: str, suite: Suite, results: Results) -> dict[str, Any]:
+async def score(run: Dispatcher, role: str, suite: Suite, results: Results) -> dict[str, Any]:
     """An attempt's randomness depends on its item and its sample alone, and not on what else is attempted."""
     attempts = hosts.gather(results.read() if hosts.leads() else {})[0]
     wanted = [(item, sample) for item in suite.chosen for sample in range(suite.samples)]

@@ -18,15 +18,15 @@ from jaxplay.errors import UserError
 from jaxplay.evaluation.catalogue import KINDS, look_up
 from jaxplay.evaluation.judged import ShortAnswers
 from jaxplay.evaluation.kinds import Item, Kind
-from jaxplay.methods.search import Library, SearchConfig
-from jaxplay.methods.search.library import OWN_INDEX
 from jaxplay.methods.sesa.settings import SesaConfig
-from jaxplay.methods.skills import Bank
 from jaxplay.methods.spade.settings import AgentConfig
+from jaxplay.parts.search import SearchConfig, SearchCorpus
+from jaxplay.parts.search.corpus import OWN_INDEX
+from jaxplay.parts.skills import Bank
 from jaxplay.retrieval import Embedder, Index, ServerRetriever, build_index
 from jaxplay.retrieval.index import is_index
+from jaxplay.runtime.settings import EvalSettings
 from jaxplay.sandbox import SandboxConfig
-from jaxplay.settings import EvalSettings
 from jaxplay.workdir import Workdir
 
 _logger = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Suite:
 
     @property
     def takes_cards(self) -> bool:
-        return isinstance(self.kind, ShortAnswers) and self.kind.library is not None
+        return isinstance(self.kind, ShortAnswers) and self.kind.search_corpus is not None
 
     def with_bank(self, bank: Bank, embedder: Embedder) -> "Suite":
         """The bank is only read."""
@@ -67,11 +67,11 @@ def open_suites(
     in_training: bool = False,
 ) -> list[Suite]:
     """`method_config` and `workdir` are those of the run that the model comes from."""
-    entries, suites, library = list(map(look_up, options.suites)), [], None
+    entries, suites, search_corpus = list(map(look_up, options.suites)), [], None
     if twice := [name for name, count in Counter(name for name, _ in entries).items() if count > 1]:
         raise UserError(f"Two suites would both be called {twice[0]}. Leave one out, or rename its file.")
     if any(KINDS[entry.kind].JUDGE != "never" for _, entry in entries):
-        library = _library(options.search, getattr(method_config, "search", None), workdir, stack)
+        search_corpus = _library(options.search, getattr(method_config, "search", None), workdir, stack)
     for name, entry in entries:
         samples, chat = entry.in_training if in_training and entry.in_training else (entry.samples, entry.chat)
         if entry.kind == "environments" and isinstance(method_config, AgentConfig):
@@ -86,10 +86,10 @@ def open_suites(
             raise UserError(
                 f"{name} is greedy, so its {options.samples} samples would be alike. Give a temperature too."
             )
-        kind = KINDS[entry.kind](chat, sandbox, method_config, library)
+        kind = KINDS[entry.kind](chat, sandbox, method_config, search_corpus)
         if kind.JUDGE == "required" and not has_judge:
             raise UserError(f"{name} needs a judge. Name one with --judge or, in a run, under outside.eval_judge.")
-        if entry.needs_search and not library:
+        if entry.needs_search and not search_corpus:
             raise UserError(f"{name} needs something to search. Name it with --search or, in a run, with eval.search.")
         items = kind.read(entry.source, name)
         chosen, samples = _first(items, options.limit or entry.limit), options.samples or (samples if varies else 1)
@@ -106,7 +106,7 @@ def _first(items: Sequence[Item], limit: int) -> list[int]:
     return chosen
 
 
-def _library(named: str, own: Any, workdir: Workdir | None, stack: contextlib.ExitStack) -> Library | None:
+def _library(named: str, own: Any, workdir: Workdir | None, stack: contextlib.ExitStack) -> SearchCorpus | None:
     config = own if isinstance(own, SearchConfig) else SearchConfig()
     if named.startswith(("http://", "https://")) or (config.server.url and not named):
         server = (
@@ -114,9 +114,9 @@ def _library(named: str, own: Any, workdir: Workdir | None, stack: contextlib.Ex
             if named not in ("", config.server.url)
             else config.server
         )
-        return Library(config, ServerRetriever(server))
+        return SearchCorpus(config, ServerRetriever(server))
     if named and ("://" in named.removeprefix("gs://") or not is_index(epath.Path(named).expanduser())):
         with open_corpus(named) as corpus:
             build_index(corpus, named := str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "index")))
     built = workdir.path / OWN_INDEX if workdir and is_index(workdir.path / OWN_INDEX) else ""
-    return Library(config, Index(folder)) if (folder := named or config.index or built) else None
+    return SearchCorpus(config, Index(folder)) if (folder := named or config.index or built) else None

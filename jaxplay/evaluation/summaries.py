@@ -8,7 +8,7 @@ from jaxplay.errors import UserError
 from jaxplay.evaluation.kinds import Attempt
 from jaxplay.evaluation.results import MANIFEST, Results
 from jaxplay.evaluation.statistics import Sets, estimate, paired, pass_at
-from jaxplay.methods.scores import mean
+from jaxplay.parts.scores import mean
 from jaxplay.workdir import Workdir
 
 ByItem = dict[tuple[str, int], list[float]]  # The scores of each item, under its set and its place.
@@ -36,7 +36,7 @@ def _sets(items: ByItem, value: Callable[[list[float]], float] = mean) -> Sets:
     return sets
 
 
-def _figure(sets: Sets) -> dict[str, float]:
+def _estimate(sets: Sets) -> dict[str, float]:
     return dict(zip(("score", "low", "high"), estimate(sets), strict=True))
 
 
@@ -45,19 +45,21 @@ def summarize(attempts: Sequence[Attempt], samples: int) -> dict[str, Any]:
     items = scores_by_item(attempts)
     summary: dict[str, Any] = {"items": len({attempt.item for attempt in attempts}), "samples": samples}
     if items:
-        summary |= _figure(sets := _sets(items))
+        summary |= _estimate(sets := _sets(items))
         if len(sets) > 1:
-            summary["sets"] = {name: _figure({name: values}) | {"items": len(values)} for name, values in sets.items()}
+            summary["sets"] = {
+                name: _estimate({name: values}) | {"items": len(values)} for name, values in sets.items()
+            }
         if samples > 1:
             sizes = sorted({samples, *(2**i for i in range(samples.bit_length()))})
-            summary["pass_at"] = {str(k): _figure(_sets(items, _passing(k))) for k in sizes}
+            summary["pass_at"] = {str(k): _estimate(_sets(items, _passing(k))) for k in sizes}
     exact: ByItem = defaultdict(list)
     for attempt in attempts:
         if attempt.exact is not None:
             exact[attempt.source, attempt.item].append(float(attempt.exact))
     return (
         summary
-        | ({"exact_match": _figure(_sets(exact))} if exact else {})
+        | ({"exact_match": _estimate(_sets(exact))} if exact else {})
         | {
             "cut_off": mean(attempt.cut_off for attempt in attempts),
             "unscored": sum(attempt.score is None for attempt in attempts),

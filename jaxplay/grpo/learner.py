@@ -10,14 +10,14 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo.advantages import advantages
-from jaxplay.grpo.loss import Baselines, TokenLoss, grpo_loss, supervised_loss
+from jaxplay.grpo.jitted_steps import Steps
+from jaxplay.grpo.loss import ReferenceLogprobs, TokenLoss, grpo_loss, supervised_loss
 from jaxplay.grpo.packing import Microbatch, Sample, pack
-from jaxplay.grpo.programs import Loss, Weights
 from jaxplay.grpo.settings import GrpoConfig
-from jaxplay.grpo.steps import Steps
+from jaxplay.grpo.step_functions import Loss, Weights
 from jaxplay.models import Transformer
 from jaxplay.models.lora import adapted
 
@@ -138,7 +138,7 @@ class Learner:
                 for batch, old_logprob in zip(batches, old_logprobs, strict=True):
                     # The starting model takes its own routes.
                     start = None if reference is None else self._steps.score(reference, batch._replace(routes=None))
-                    baselines = Baselines(old_logprob, start)
+                    baselines = ReferenceLogprobs(old_logprob, start)
                     gradients, batch_sums = self._steps.accumulate(
                         loss, self.weights, gradients, batch, baselines, self.base
                     )

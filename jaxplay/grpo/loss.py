@@ -21,7 +21,7 @@ class Logprobs(NamedTuple):
     kept: jax.Array  # Among those that the sampler kept.
 
 
-class Baselines(NamedTuple):
+class ReferenceLogprobs(NamedTuple):
     """Under other weights."""
 
     old: Logprobs | None = None  # The policy before this update; None while that is still the current one.
@@ -44,7 +44,7 @@ TokenLoss = Callable[[Tokens], jax.Array]
 
 
 def grpo_loss(
-    logprobs: Logprobs, targets: Targets, baselines: Baselines, config: GrpoConfig, own: TokenLoss | None = None
+    logprobs: Logprobs, targets: Targets, baselines: ReferenceLogprobs, config: GrpoConfig, own: TokenLoss | None = None
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     """Sums weight * (c * max(-rA, -clip(r) A) + kl_weight * KL) over tokens (Shao et al. 2024, arXiv:2402.03300).
 
@@ -81,7 +81,7 @@ def grpo_loss(
 
 
 def supervised_loss(
-    logprobs: Logprobs, targets: Targets, baselines: Baselines, config: GrpoConfig
+    logprobs: Logprobs, targets: Targets, baselines: ReferenceLogprobs, config: GrpoConfig
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     chex.assert_equal_shape([*logprobs, targets.weight])
     total = -jnp.sum(targets.weight * logprobs.whole)

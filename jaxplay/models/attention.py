@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jax.sharding import PartitionSpec
 
-from jaxplay.mesh import partition
+from jaxplay.devices.mesh import partition
+from jaxplay.devices.platforms import unfused
 from jaxplay.models.transformer import ATTENTION_RESULTS, Attend, Window
-from jaxplay.platforms import unfused
 
 MASKED = -1e30  # Finite, so that a query with nothing to see gives no NaN.
 BLOCK = 512  # Queries, and keys.

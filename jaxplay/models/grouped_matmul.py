@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.pallas.ops.tpu import megablox
 
-from jaxplay.backend import MEGABLOX, Backend
+from jaxplay.devices.backend import MEGABLOX, Backend
 
-MOST_TILE_ROWS = 128
+MAX_TILE_ROWS = 128
 # The kernel's largest tiles of the weights and of the rows: those of MaxText's default, which fit every generation.
 WEIGHT_TILE_BYTES, ROW_TILE_BYTES = 2**21, 2**20
 
@@ -94,7 +94,7 @@ def _products(x: jax.Array, weights: jax.Array, sizes: jax.Array, formula: str, 
 
 def _tile_rows(x: jax.Array, sizes: jax.Array) -> int:
     """About an average group, so that the tiles' padding at most doubles the work."""
-    return min(MOST_TILE_ROWS, -(-len(x) // len(sizes)))
+    return min(MAX_TILE_ROWS, -(-len(x) // len(sizes)))
 
 
 def _over_tiles(sizes: jax.Array, tile: int, body: Callable[..., jax.Array], start: jax.Array) -> jax.Array:

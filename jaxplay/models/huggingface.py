@@ -14,9 +14,9 @@ from etils import epath
 from jax.sharding import Mesh, NamedSharding
 from jax.typing import DTypeLike
 
+from jaxplay.devices.mesh import shardings
 from jaxplay.errors import UserError
 from jaxplay.folders import files_under
-from jaxplay.mesh import shardings
 from jaxplay.models.config import FULL, WINDOWED, ModelConfig
 from jaxplay.models.families import FAMILIES, text_config, text_name
 from jaxplay.models.lora import Adapter

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from jaxplay.platforms import unfused
+from jaxplay.devices.platforms import unfused
 
 Dim = tuple[str | None, int]  # A logical axis and its size.
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"silu": jax.nn.silu, "gelu_pytorch_tanh": jax.nn.gelu}

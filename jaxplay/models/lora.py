@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxplay.mesh import shardings
+from jaxplay.devices.mesh import shardings
 from jaxplay.models.config import ModelConfig
 from jaxplay.models.layers import Linear, LowRank
 from jaxplay.models.transformer import Sublayer, Transformer, parameter_name

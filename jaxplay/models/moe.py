@@ -7,14 +7,14 @@ import jax.numpy as jnp
 from flax import nnx
 from jax.sharding import PartitionSpec
 
-from jaxplay.backend import Backend
-from jaxplay.mesh import partition
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import partition
 from jaxplay.models.config import ModelConfig
 from jaxplay.models.grouped_matmul import grouped_matmul
 from jaxplay.models.layers import ACTIVATIONS, Linear
 
 # A route is an expert's number plus 1, in a byte. 0 leaves the choice to the router.
-MOST_ROUTED_EXPERTS = 255
+MAX_ROUTED_EXPERTS = 255
 
 
 class Experts(nnx.Module):

@@ -15,8 +15,8 @@ from flax import nnx
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from jaxplay.backend import Backend
-from jaxplay.mesh import constrain, shardings
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import constrain, shardings
 from jaxplay.models.config import ModelConfig
 from jaxplay.models.layers import ACTIVATIONS, Fused, Linear, RMSNorm
 from jaxplay.models.moe import Moe

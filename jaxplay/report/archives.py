@@ -11,7 +11,7 @@ from etils import epath
 
 from jaxplay.workdir import Workdir
 
-MOST_RECORDS, MOST_CHARS, MOST_CODE_CHARS = 1000, 20_000, 200_000  # Of a page, of one text, and of a program.
+MAX_RECORDS, MAX_CHARS, MAX_CODE_CHARS = 1000, 20_000, 200_000  # Of a page, of one text, and of a program.
 
 Records = list[dict[str, Any]]
 
@@ -69,7 +69,7 @@ def _label(name: str) -> str:
 
 
 def _records(workdir: Workdir, name: str) -> Records:
-    return _clipped(workdir.read_records(name)[:MOST_RECORDS], MOST_CHARS)
+    return _clipped(workdir.read_records(name)[:MAX_RECORDS], MAX_CHARS)
 
 
 def _programs(workdir: Workdir, folder: str, note: str) -> Records:
@@ -85,7 +85,7 @@ def _programs(workdir: Workdir, folder: str, note: str) -> Records:
 
     names = sorted(name.removesuffix(".py") for name in _names(workdir.path / folder) if name.endswith(".py"))
     with ThreadPoolExecutor(32 if workdir.in_bucket else 1) as pool:
-        return _clipped(list(pool.map(read, names)), MOST_CODE_CHARS)
+        return _clipped(list(pool.map(read, names)), MAX_CODE_CHARS)
 
 
 def _clipped(value: Any, most: int) -> Any:

@@ -14,11 +14,11 @@ from etils import epath
 
 from jaxplay.errors import UserError
 from jaxplay.report.archives import Collection, collections
-from jaxplay.report.figures import describe, read_config
+from jaxplay.report.curves import describe, read_config
 from jaxplay.report.privacy import Privacy
 from jaxplay.workdir import Workdir
 
-MOST_BYTES = 28_000_000
+MAX_BYTES = 28_000_000
 _START = '<!doctype html>\n<html lang="en" data-made-by="jaxplay">'
 _SCRIPTS = ("elements.js", "charts.js", "overview.js", "records.js", "browser.js")
 
@@ -38,7 +38,7 @@ def write_report(workdirs: Sequence[epath.PathLike], out: epath.PathLike) -> str
     names = [folder.path.name for folder in folders]
     for place, (run, name) in enumerate(zip(runs, names, strict=True), 1):
         run["name"] = name if names.count(name) == 1 else f"{name} ({names[:place].count(name)})"
-    pages = _fill(runs, [list(collections(folder)) for folder in folders], MOST_BYTES - len(_json(runs)), privacy)
+    pages = _fill(runs, [list(collections(folder)) for folder in folders], MAX_BYTES - len(_json(runs)), privacy)
     Workdir(target.parent).write(target.name, _html(runs, pages))
     return str(target)
 

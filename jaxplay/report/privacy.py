@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jaxplay.endpoints.masking import Secrets, masked_message, masked_settings, secrets_of
-from jaxplay.resuming import flatten
+from jaxplay.workdir.resuming import flatten
 
 _MESSAGES = ("note", "reason", "end")  # The fields of a record that jaxplay words, not a model.
 _PATH = re.compile(

@@ -16,9 +16,9 @@ from jaxplay.retrieval.passages import NOWHERE, Passage, Span
 
 FILE = "vectors.faiss"
 PARTS = "parts.npy"  # [vectors, 3]: the document of each, and the span of its body.
-MOST_WHOLE_BYTES = 1024  # Of a document with one vector. An encoder reads little more, and blurs what it reads.
+MAX_WHOLE_BYTES = 1024  # Of a document with one vector. An encoder reads little more, and blurs what it reads.
 PART_BYTES = 512  # About what is shown of one hit.
-MOST_EXACT = 100_000  # Vectors.
+MAX_EXACT = 100_000  # Vectors.
 CHUNK = 4096  # Passages that are embedded together.
 TRAINING_POINTS = 40  # For each centroid. FAISS asks for 39.
 PROBES = 64  # Lists that a search of a compressed index reads.
@@ -34,7 +34,7 @@ def require_faiss() -> Any:
 
 def default_layout(passages: int, width: int) -> str:
     """As FAISS's index factory spells it. Compression leaves a byte for every 4 dimensions."""
-    if passages <= MOST_EXACT:
+    if passages <= MAX_EXACT:
         return "Flat"
     return f"IVF{2 ** round(math.log2(2 * math.sqrt(passages)))},PQ{width // 4}np"
 
@@ -67,7 +67,7 @@ def build(
 
 def _split(text: str) -> list[Span]:
     """Runs of whole sentences of the body. A short document stays whole."""
-    if (size := len(text.encode())) <= MOST_WHOLE_BYTES:
+    if (size := len(text.encode())) <= MAX_WHOLE_BYTES:
         return [NOWHERE]
     longest, parts = PART_BYTES * len(text) // size, list[Span]()
     for start, end in sentences(Passage.parse("", text).body, longest):

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 from etils import epath
 
+from jaxplay.devices.platforms import on_cpu
 from jaxplay.models import find_model
 from jaxplay.models.identity import weights_digest
-from jaxplay.platforms import on_cpu
 from jaxplay.retrieval.encoder import Encoder, encoder_bytes, read_bert_config
 from jaxplay.retrieval.words import Terms, terms
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from jaxplay.sampling.paged_attention import Runs
 from jaxplay.sampling.pages import SCRATCH_PAGE
-from jaxplay.sampling.programs import IN_FLIGHT, STOPPED, DecodeBatch, PrefillBatch
 from jaxplay.sampling.scheduler import Sequence
 from jaxplay.sampling.settings import MAX_STOP_IDS, SamplerConfig
+from jaxplay.sampling.step_functions import IN_FLIGHT, STOPPED, DecodeBatch, PrefillBatch
 
-MOST_SHAPES = 6
+MAX_SHAPES = 6
 
 
 def _halvings(largest: int, smallest: int) -> list[int]:
-    return sorted({max(-(-largest // 2**i), min(smallest, largest)) for i in range(MOST_SHAPES)})
+    return sorted({max(-(-largest // 2**i), min(smallest, largest)) for i in range(MAX_SHAPES)})
 
 
 def _fit(size: int, sizes: list[int]) -> int:

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxplay.backend import Backend
-from jaxplay.mesh import lower, placed
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import lower, placed
 from jaxplay.models import ModelConfig
 from jaxplay.sampling.batches import Batcher
 from jaxplay.sampling.pages import SCRATCH_PAGE
-from jaxplay.sampling.programs import Cache, DecodeBatch, PrefillBatch, Programs, Sampled
 from jaxplay.sampling.settings import SamplerConfig
+from jaxplay.sampling.step_functions import Cache, DecodeBatch, PrefillBatch, Programs, Sampled
 from jaxplay.sampling.transfer import sampler_form
 
 ROUTE_PAGES = 8  # Read at once.

@@ -13,16 +13,16 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxplay import kept_sets
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import shardings
 from jaxplay.errors import UserError
-from jaxplay.mesh import shardings
 from jaxplay.models import ModelConfig, Transformer
-from jaxplay.models.moe import MOST_ROUTED_EXPERTS
+from jaxplay.models.moe import MAX_ROUTED_EXPERTS
 from jaxplay.sampling.device import Device
 from jaxplay.sampling.pages import SCRATCH_PAGE
-from jaxplay.sampling.programs import STOPPED, Sampled
 from jaxplay.sampling.scheduler import Decode, Prefill, Scheduler, Sequence
 from jaxplay.sampling.settings import MAX_STOP_IDS, Completion, SamplerConfig, Sampling
+from jaxplay.sampling.step_functions import STOPPED, Sampled
 from jaxplay.sampling.transfer import Transfer
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
@@ -40,9 +40,9 @@ class Engine:
     ) -> None:
         model.check_tensor_shards(mesh.shape["tensor"])
         model.check_context(config.max_context)
-        if config.replay_routes and not 0 < model.experts <= MOST_ROUTED_EXPERTS:
+        if config.replay_routes and not 0 < model.experts <= MAX_ROUTED_EXPERTS:
             raise UserError(
-                f"sampler.replay_routes needs a model with 1 to {MOST_ROUTED_EXPERTS} experts, not {model.experts}."
+                f"sampler.replay_routes needs a model with 1 to {MAX_ROUTED_EXPERTS} experts, not {model.experts}."
             )
         self.tokenizer, self.config, self.usage = tokenizer, config, Usage()
         self.vocab_size = min(tokenizer.vocab_size, model.vocab_size)

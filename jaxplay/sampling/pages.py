@@ -12,7 +12,7 @@ import numpy as np
 
 SCRATCH_PAGE = 0  # Padding and finished rows write here. It is never handed out.
 PROMPT_STRIDE = 16  # Prompts that part ways inside a page still share it up to a multiple of this.
-MOST_EVICTED = 2**18  # Keys remembered after eviction, only to count what is computed twice.
+MAX_EVICTED = 2**18  # Keys remembered after eviction, only to count what is computed twice.
 _SALT = secrets.randbits(128)  # So that no text can be made to collide with another.
 
 
@@ -88,7 +88,7 @@ class PagePool:
         page, _ = self._free.popitem(last=False)
         for key in self._keys.pop(page, ()):
             del self._cache[key]
-            if len(self._evicted) < MOST_EVICTED:
+            if len(self._evicted) < MAX_EVICTED:
                 self._evicted.add(key)
         self._holders[page] = 1
         return page

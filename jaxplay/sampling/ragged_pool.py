@@ -15,7 +15,7 @@ TABLE_ENTRIES = 2**17  # Of the page table. That is half of a TPU's scalar memor
 # The blocks of a kernel that has 16 MiB: bytes of keys and values, and queries times the heads to a KV head.
 # With ROOMY_MIB, both are doubled. Each block of queries reads the context anew, so prefill wants them large.
 BLOCK_BYTES, BLOCK_ROWS, ROOMY_MIB = 2**21, 256, 48
-MOST_KEYS, MOST_PAGES, MOST_QUERIES = 2048, 32, 128
+MAX_KEYS, MAX_PAGES, MAX_QUERIES = 2048, 32, 128
 DECODE_QUERIES = 8  # A run is multiplied as a whole block of queries, however few of them are its own.
 
 
@@ -51,8 +51,8 @@ class RaggedPool:
     ) -> jax.Array:
         (pool,), roomy = cache, self.vmem_mib >= ROOMY_MIB
         page_size, group, table = pool.shape[1], 2 * q.shape[1] // pool.shape[2], runs.pages
-        pages = min((BLOCK_BYTES << roomy) * len(pool) // pool.nbytes, MOST_KEYS // page_size, MOST_PAGES)
-        most = DECODE_QUERIES if longest_run == 1 else min(MOST_QUERIES, len(q), (BLOCK_ROWS << roomy) // group)
+        pages = min((BLOCK_BYTES << roomy) * len(pool) // pool.nbytes, MAX_KEYS // page_size, MAX_PAGES)
+        most = DECODE_QUERIES if longest_run == 1 else min(MAX_QUERIES, len(q), (BLOCK_ROWS << roomy) // group)
         queries, lengths = max(DECODE_QUERIES, 2 ** (most.bit_length() - 1)), positions[runs.starts[1:] - 1] + 1
         if window:  # The kernel would read what lies before a window only to mask it, so those pages are cut off.
             skipped = jnp.maximum(positions[runs.starts[:-1]] - window + 1, 0) // page_size

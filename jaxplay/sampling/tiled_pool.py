@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
+from jaxplay.devices.platforms import unfused
 from jaxplay.models.attention import MASKED
-from jaxplay.platforms import unfused
 from jaxplay.sampling.paged_attention import LayerCache, Runs, copy_pages
 
 ROWS_AT_ONCE = 8  # In decode.
 TILES_AT_ONCE = 4  # In prefill.
 KEY_BLOCK = 64  # Tokens, unless a whole context would then take more than MOST_BLOCKS.
-MOST_BLOCKS = 64
+MAX_BLOCKS = 64
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class TiledPool:
         """A running softmax over blocks of keys, as in flash attention."""
         width, size, heads, head_dim = q.shape
         kv_heads, _, page_size, _ = cache[0].shape
-        block_pages = min(table.shape[1], max(1, KEY_BLOCK // page_size, table.shape[1] // MOST_BLOCKS))
+        block_pages = min(table.shape[1], max(1, KEY_BLOCK // page_size, table.shape[1] // MAX_BLOCKS))
         block, group = block_pages * page_size, heads // kv_heads
         q = jnp.moveaxis(q.reshape(width, size, kv_heads, group, head_dim), 2, 0).reshape(kv_heads, width, -1, head_dim)
         last_visible = jnp.repeat(positions, group, axis=1)[..., None]

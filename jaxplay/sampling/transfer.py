@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.typing import DTypeLike
 
-from jaxplay.mesh import lower, placed, reshaped, shardings
+from jaxplay.devices.mesh import lower, placed, reshaped, shardings
 from jaxplay.models import ModelConfig, Transformer
 
 

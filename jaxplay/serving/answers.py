@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
-from jaxplay.jobs import derive_seed
+from jaxplay.runtime.jobs import derive_seed
 from jaxplay.sampling import Completion, Engine
 from jaxplay.serving.replies import Reply
 from jaxplay.serving.requests import Asked

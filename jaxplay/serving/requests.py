@@ -13,8 +13,8 @@ from jaxplay.serving.messages import Call, Message, turns_of
 from jaxplay.text import Tokenizer
 from jaxplay.text.history import history_prompt, raw_prompt
 
-MOST_CHOICES, MOST_STOPS, MOST_STOP_CHARS = 128, 16, 1000
-MOST_CHARS_A_TOKEN = 32  # On average. A longer prompt is refused without the work of tokenizing it.
+MAX_CHOICES, MAX_STOPS, MAX_STOP_CHARS = 128, 16, 1000
+MAX_CHARS_A_TOKEN = 32  # On average. A longer prompt is refused without the work of tokenizing it.
 
 
 class TooLong(UserError):
@@ -31,9 +31,9 @@ class _Body(Struct, kw_only=True):
     temperature: float = 1.0
     top_p: float = 1.0
     top_k: Annotated[int, Meta(ge=-1, le=2**30)] = 0
-    n: Annotated[int, Meta(ge=1, le=MOST_CHOICES)] = 1
+    n: Annotated[int, Meta(ge=1, le=MAX_CHOICES)] = 1
     seed: int | None = None
-    stop: str | Annotated[list[str], Meta(max_length=MOST_STOPS)] = []
+    stop: str | Annotated[list[str], Meta(max_length=MAX_STOPS)] = []
     stop_token_ids: list[int] = []
     stream: bool = False
     stream_options: _StreamOptions = msgspec.field(default_factory=_StreamOptions)
@@ -82,11 +82,11 @@ def read_request(data: bytes, chat: bool, tokenizer: Tokenizer, context: int, th
         prompts = _completion_prompts(body.prompt, tokenizer, context)
     if (longest := max(map(len, prompts))) >= context:
         raise TooLong(f"The prompt has {longest:,} tokens, but the maximum context length is {context:,}.")
-    if not all(prompts) or len(prompts) * body.n > MOST_CHOICES:
-        raise UserError(f"A prompt must not be empty, and a request may ask for {MOST_CHOICES} choices in all.")
+    if not all(prompts) or len(prompts) * body.n > MAX_CHOICES:
+        raise UserError(f"A prompt must not be empty, and a request may ask for {MAX_CHOICES} choices in all.")
     stops = tuple(filter(None, [body.stop] if isinstance(body.stop, str) else body.stop))
-    if any(len(stop) > MOST_STOP_CHARS for stop in stops):
-        raise UserError(f"A stop string may have {MOST_STOP_CHARS:,} characters.")
+    if any(len(stop) > MAX_STOP_CHARS for stop in stops):
+        raise UserError(f"A stop string may have {MAX_STOP_CHARS:,} characters.")
     most = next((n for n in (body.max_completion_tokens, body.max_tokens) if n is not None), context if chat else 16)
     stop_ids = tuple(sorted({*tokenizer.stop_ids, *body.stop_token_ids}))
     sampling = Sampling(
@@ -109,8 +109,8 @@ def _chat_prompt(body: _ChatBody, tokenizer: Tokenizer, thinking: bool) -> tuple
 
 def _completion_prompts(given: str | list[Any], tokenizer: Tokenizer, context: int) -> list[list[int]]:
     prompts = [given] if isinstance(given, str) or all(isinstance(each, int) for each in given) else given
-    if any(isinstance(each, int) for each in prompts) or len(prompts) > MOST_CHOICES:
-        raise UserError(f"prompt must be text, a list of token ids, or a list of up to {MOST_CHOICES} of those.")
+    if any(isinstance(each, int) for each in prompts) or len(prompts) > MAX_CHOICES:
+        raise UserError(f"prompt must be text, a list of token ids, or a list of up to {MAX_CHOICES} of those.")
     _check_size(max(map(len, prompts)), context)
     if not all(0 <= i < tokenizer.vocab_size for each in prompts if not isinstance(each, str) for i in each):
         raise UserError(f"The token ids of a prompt must be from 0 to {tokenizer.vocab_size - 1}.")
@@ -118,5 +118,5 @@ def _completion_prompts(given: str | list[Any], tokenizer: Tokenizer, context: i
 
 
 def _check_size(characters: int, context: int) -> None:
-    if characters > MOST_CHARS_A_TOKEN * context + 2**16:
+    if characters > MAX_CHARS_A_TOKEN * context + 2**16:
         raise TooLong(f"The prompt is far beyond the maximum context length of {context:,} tokens.")

@@ -18,13 +18,13 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.inference import Subject
+from jaxplay.inference import InferenceModel
+from jaxplay.runtime.settings import FROZEN, Settings
 from jaxplay.sampling import Engine
 from jaxplay.serving.answers import Answer, Engines
 from jaxplay.serving.requests import TooLong, read_request
-from jaxplay.settings import FROZEN, Settings
 
-MOST_WAITING = 8192  # Choices, over all requests.
+MAX_WAITING = 8192  # Choices, over all requests.
 
 _logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class ServerOptions:
         return os.environ.get(self.key_variable, "").strip()
 
 
-def serve(subject: Subject, settings: Settings, options: ServerOptions) -> None:
+def serve(subject: InferenceModel, settings: Settings, options: ServerOptions) -> None:
     """Until SIGINT or SIGTERM. The port is taken before the model loads, and listened on after."""
     if jax.process_count() > 1:
         raise UserError("jaxplay serve runs on one host. Use a slice of one host, such as a v6e-8.")
@@ -103,8 +103,8 @@ def application(engines: Sequence[Engine], model: str, options: ServerOptions) -
             return _error(400, str(error), "context_length_exceeded" if isinstance(error, TooLong) else None)
 
     async def complete(request: web.Request, chat: bool) -> web.StreamResponse:
-        if pool.busy.total() >= MOST_WAITING:
-            return _error(429, f"{MOST_WAITING:,} replies are under way already. Try again later.")
+        if pool.busy.total() >= MAX_WAITING:
+            return _error(429, f"{MAX_WAITING:,} replies are under way already. Try again later.")
         data, first = await request.read(), pool.first
         asked = await asyncio.to_thread(
             read_request, data, chat, first.tokenizer, first.config.max_context, options.thinking

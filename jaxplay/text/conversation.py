@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from jaxplay.errors import UserError
 from jaxplay.text.calls import tool_calls
 from jaxplay.text.reasoning import with_opening
-from jaxplay.text.spelling import Format, Turns, tokenize_with_reply
+from jaxplay.text.rendering import Format, Turns, tokenize_with_reply
 from jaxplay.text.tokenizer import Tokenizer
 from jaxplay.text.tools import Toolkit
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxplay.errors import UserError
 from jaxplay.text.calls import ToolCall
-from jaxplay.text.spelling import tokenize
+from jaxplay.text.rendering import tokenize
 from jaxplay.text.template import ESCAPE
 from jaxplay.text.tokenizer import Tokenizer
 from jaxplay.text.tools import Toolkit

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from jaxplay.metrics import compile_counts
+from jaxplay.runtime.metrics import compile_counts
 
 TRAIN = "train spade_smollm2 --workdir {tmp}/run --config.sandbox.on_missing_layer=warn --config.sandbox.preload="
 READY = TRAIN + " --config.data.corpus={tmp}/corpus.jsonl --config.model.name={model}"

@@ -12,9 +12,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 
-from jaxplay.mesh import make_mesh
+from jaxplay.devices.mesh import make_mesh
+from jaxplay.runtime.run_weights import open_model
 from jaxplay.text import Tokenizer
-from jaxplay.trained import open_model
 from tests.scripted import read_metrics
 
 STEPS = 12

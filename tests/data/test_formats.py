@@ -13,8 +13,8 @@ import pytest
 
 from jaxplay.data import corpus, json_rows, open_corpus, skipping_bad_records, streams, tables
 from jaxplay.errors import UserError
-from jaxplay.methods.questions import Question, read_questions
-from jaxplay.methods.skills import read_cards
+from jaxplay.parts.questions import Question, read_questions
+from jaxplay.parts.skills import read_cards
 
 DOCUMENTS = ['He said, "go; now"\n\nand\tleft|', "caf\xe9 \u2028 \U0001f600", "[1, 2]"]
 RECORDS = [{"id": i, "text": text} for i, text in enumerate(DOCUMENTS)]
@@ -137,8 +137,8 @@ def test_a_card_of_a_later_format_is_refused_and_never_skipped(tmp_path):
 
 
 def test_sizes_have_limits(read, monkeypatch):
-    monkeypatch.setattr(corpus, "MOST_DOCUMENT_CHARS", 10)
-    monkeypatch.setattr(streams, "MOST_RECORD_CHARS", 100)
+    monkeypatch.setattr(corpus, "MAX_DOCUMENT_CHARS", 10)
+    monkeypatch.setattr(streams, "MAX_RECORD_CHARS", 100)
     for size, message in ((11, "a document may have 10"), (200, "a line may have 100")):
         with pytest.raises(UserError, match=f"line 2: {message}"):
             read("a.jsonl", f'{{"text": "a"}}\n{{"text": "{"x" * size}"}}')
@@ -299,7 +299,7 @@ def test_batches_of_parquet_are_bounded_in_bytes(tmp_path, monkeypatch, repeated
 
 def test_a_line_past_the_limit_is_never_held(read, monkeypatch):
     monkeypatch.setattr(streams, "_PIECE_CHARS", 10_000)
-    monkeypatch.setattr(streams, "MOST_RECORD_CHARS", 10_000_000)
+    monkeypatch.setattr(streams, "MAX_RECORD_CHARS", 10_000_000)
     data = gzip.compress(b'{"text": "' + b"x" * 11_000_000, 1)
     tracemalloc.start()
     with pytest.raises(UserError, match=r"a\.gz, line 1: a line may have 10,000,000"):
@@ -310,8 +310,8 @@ def test_a_line_past_the_limit_is_never_held(read, monkeypatch):
 
 
 def test_every_format_has_a_limit(read, monkeypatch):
-    monkeypatch.setattr(tables, "MOST_DOCUMENT_CHARS", 10)
-    monkeypatch.setattr(json_rows, "MOST_RECORD_CHARS", 10)
+    monkeypatch.setattr(tables, "MAX_DOCUMENT_CHARS", 10)
+    monkeypatch.setattr(json_rows, "MAX_RECORD_CHARS", 10)
     for name, data in {"a.csv": table(), "a.json": TEXTS["array.json"], "a.parquet": parquet()}.items():
         with pytest.raises(UserError, match=f"{name}, .* may have"):
             read(name, data)

@@ -3,14 +3,14 @@ import collections
 import random
 
 import pytest
+from jaxplay.configs import list_presets
 
 from jaxplay.config import load_config, validate
 from jaxplay.demo import corridor_demonstrations as demonstrations
 from jaxplay.demo import corridors as games
 from jaxplay.demo import desk_demonstrations, desks
 from jaxplay.demo.world import episode
-from jaxplay.presets import list_presets
-from jaxplay.programs import find_flaw
+from jaxplay.environments import find_flaw
 from jaxplay.sandbox import Sandbox
 from jaxplay.text import extract_program, tool_calls, train_tokenizer
 

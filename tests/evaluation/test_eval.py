@@ -45,7 +45,9 @@ def test_every_item_is_scored_once_at_any_batch_size(evaluate, sums, tmp_path):
 
 
 def test_a_real_model_gives_the_same_replies_at_any_batch_size(jaxplay, tiny_folder, sums, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxplay.policy.make_mesh", lambda tensor: one_device())  # Each engine compiles for itself.
+    monkeypatch.setattr(
+        "jaxplay.runtime.samplers.make_mesh", lambda tensor: one_device()
+    )  # Each engine compiles for itself.
     for size in (1, 4):
         options = ["--max-tokens", 6, "--max-context", 160, "--temperature", 1, "--batch-size", size, "--json"]
         (summary,) = jaxplay("eval", tiny_folder, "--suite", sums, "--out", tmp_path / str(size), *options).lines

@@ -10,8 +10,8 @@ import pytest
 from jaxplay.data import skipping_bad_records
 from jaxplay.errors import UserError
 from jaxplay.evaluation.catalogue import GREEDY, KINDS, look_up
-from jaxplay.methods.questions import Question, read_questions
 from jaxplay.methods.scope.tasks import read_tasks
+from jaxplay.parts.questions import Question, read_questions
 from jaxplay.sandbox import SandboxConfig
 
 XYZ, VITAMINS = ["x", "y", "z"], ["C", "A", "D"]

@@ -11,8 +11,8 @@ import time
 import traceback
 from pathlib import Path
 
-from jaxplay.checkpoint import Checkpoints
 from jaxplay.errors import UserError
+from jaxplay.runtime.checkpoint import Checkpoints
 from tests.faults.outcomes import finished_steps, outcome
 from tests.scripted import ScriptedPolicy, train_with
 from tests.small_runs import script_of, small_config, write_corpus

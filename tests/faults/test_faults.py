@@ -18,7 +18,7 @@ import pytest
 
 from jaxplay import training
 from jaxplay.errors import UserError
-from jaxplay.text import spelling
+from jaxplay.text import rendering as spelling
 from tests.endpoint import completion, serving
 from tests.faults.outcomes import finished_steps, outcome
 from tests.methods.searching import write_lines

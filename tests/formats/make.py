@@ -12,7 +12,7 @@ from unittest import mock
 
 from jaxplay.cli import main
 from jaxplay.config import default_config
-from jaxplay.exporting import export
+from jaxplay.training.exporting import export
 from jaxplay.workdir import FORMAT_VERSION
 from tests.methods.scripts import GAME
 from tests.methods.searching import write_lines

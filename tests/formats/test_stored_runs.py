@@ -12,15 +12,15 @@ import pytest
 from safetensors.numpy import load_file
 
 from jaxplay import training
-from jaxplay.batches import read_batch
 from jaxplay.config import default_config
+from jaxplay.environments import read_programs
 from jaxplay.errors import UserError
 from jaxplay.evaluation.summaries import compare
-from jaxplay.exporting import export
-from jaxplay.methods.skills import read_cards
-from jaxplay.programs import read_programs
+from jaxplay.parts.skills import read_cards
 from jaxplay.report import write_report
+from jaxplay.training.exporting import export
 from jaxplay.workdir import FORMAT_VERSION
+from jaxplay.workdir.batches import read_batch
 from tests.formats.make import ROLES, evaluate, policy_of
 from tests.scripted import ScriptedPolicy, read_metrics, train_with
 from tests.small_runs import script_of, small_config, write_corpus

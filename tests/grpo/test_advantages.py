@@ -6,7 +6,7 @@ import pytest
 
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo.advantages import advantages
-from jaxplay.metrics import role_figures
+from jaxplay.runtime.metrics import role_metrics
 
 
 def group(rewards, *args):
@@ -44,7 +44,7 @@ def test_groups_of_any_size_are_centred_on_their_own_mean_in_any_order():
 
 def test_a_failed_episode_is_left_out_of_the_baseline_and_counted():
     assert values([1, 0, None], "center") == [0.5, -0.5]
-    figures = role_figures([group([1, 0, None])])
+    figures = role_metrics([group([1, 0, None])])
     assert (figures["agent/failed"], figures["agent/reward"]) == (1, 0.5)
 
 
@@ -71,7 +71,7 @@ TERMS = np.random.default_rng(0).random(30, np.float32)
 )
 def test_rounding_is_no_advantage(rewards, baseline):
     assert len(set(rewards)) > 1 and set(values(rewards, baseline)) == {0}
-    assert role_figures([group(rewards)])["agent/flat_groups"] == 1
+    assert role_metrics([group(rewards)])["agent/flat_groups"] == 1
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_rounding_is_no_advantage(rewards, baseline):
 def test_a_small_real_difference_counts_in_full(low, high):
     half = (high - low) / 2
     assert values([low, high]) == pytest.approx([-half / (half + 1e-8), half / (half + 1e-8)])
-    assert role_figures([group([low, high])])["agent/flat_groups"] == 0
+    assert role_metrics([group([low, high])])["agent/flat_groups"] == 0
 
 
 def test_the_largest_rewards_do_not_overflow():

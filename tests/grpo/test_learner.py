@@ -12,14 +12,14 @@ import optax
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import make_mesh
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig, Learner
-from jaxplay.grpo.loss import Baselines, Logprobs, grpo_loss
+from jaxplay.grpo.loss import Logprobs, ReferenceLogprobs, grpo_loss
 from jaxplay.grpo.packing import Sample, Targets, pack
-from jaxplay.grpo.programs import Programs
+from jaxplay.grpo.step_functions import Programs
 from jaxplay.kept_sets import WIDTH
-from jaxplay.mesh import make_mesh
 from jaxplay.sampling import Engine, SamplerConfig, Sampling
 from jaxplay.text import Tokenizer
 from tests.scripted import restoring_the_compilation_cache
@@ -168,7 +168,7 @@ def test_a_later_minibatch_is_clipped_against_the_policy_before_the_update():
 def token_loss(logprob, advantage=1.0, old=0.0, reference=None, kl_weight=0.0):
     targets = Targets(*jnp.array([0, 0, 1, 0, 1, advantage, kl_weight, 0.0, 0.0]), jnp.zeros(WIDTH))
     new, old, reference = (None if x is None else Logprobs(*[jnp.asarray(x)] * 2) for x in (logprob, old, reference))
-    return grpo_loss(new, targets, Baselines(old, reference), CONFIG)[0]
+    return grpo_loss(new, targets, ReferenceLogprobs(old, reference), CONFIG)[0]
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_a_loss_of_ones_own_replaces_the_clipped_term_and_never_sees_padding():
     targets = Targets(
         zeros, zeros, zeros, zeros, weight, jnp.array([3.0, 0]), zeros, zeros, zeros, jnp.zeros((2, WIDTH))
     )
-    loss, slope = jax.value_and_grad(lambda x: grpo_loss(Logprobs(x, x), targets, Baselines(), CONFIG, own)[0])(
+    loss, slope = jax.value_and_grad(lambda x: grpo_loss(Logprobs(x, x), targets, ReferenceLogprobs(), CONFIG, own)[0])(
         jnp.array([-2.0, 0])
     )
     assert (float(loss), *slope.tolist()) == pytest.approx((1.5 * math.log(2), -0.75, 0))
@@ -339,7 +339,7 @@ def test_no_compiled_program_holds_a_buffer_of_tokens_by_vocabulary():
     config = dataclasses.replace(CONFIG, row_tokens=tokens, rows_per_device=1)
     programs, model = Programs(config, vocab - 5, Backend()), tiny_model(vocab_size=vocab, num_hidden_layers=1)
     (batch,) = pack([Sample(make_groups()[0].episodes[0].segments[0], 1.0)], tokens, 1)
-    baselines = Baselines(*[Logprobs(*np.zeros((2, 1, tokens), np.float32))] * 2)
+    baselines = ReferenceLogprobs(*[Logprobs(*np.zeros((2, 1, tokens), np.float32))] * 2)
     for lowered in (
         jax.jit(programs.score).lower(model, batch),
         jax.jit(partial(programs.accumulate, grpo_loss)).lower(model, model, batch, baselines),

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from jaxplay import kept_sets
-from jaxplay.backend import Backend
-from jaxplay.batches import encode_batch, read_batch
+from jaxplay.devices.backend import Backend
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo import GrpoConfig, Learner
-from jaxplay.jobs import engine_chats
+from jaxplay.runtime.jobs import engine_chats
 from jaxplay.sampling import ChatConfig, Engine, SamplerConfig
 from jaxplay.text import Tokenizer
+from jaxplay.workdir.batches import encode_batch, read_batch
 from tests.grpo.test_learner import causal, momentum, shared_compilations  # noqa: F401
 from tests.tiny import one_device, tiny_model
 

@@ -11,8 +11,8 @@ from jaxplay.config import default_config
 from jaxplay.errors import UserError
 from jaxplay.methods.fixed.difficulty import Window
 from jaxplay.methods.fixed.settings import WindowConfig
+from tests.environments.test_generators import CONTROLLER, ENVIRONMENT, write
 from tests.methods.scripts import GAME, script
-from tests.programs.test_generators import CONTROLLER, ENVIRONMENT, write
 from tests.scripted import ScriptedPolicy, read_metrics, train_with
 
 

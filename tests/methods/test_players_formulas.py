@@ -5,10 +5,10 @@ import pytest
 
 from jaxplay.episodes import Episode
 from jaxplay.grpo.advantages import advantages
-from jaxplay.methods.scores import scored_group
 from jaxplay.methods.unified_players import figures, judges, rewards, similarity
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.verdicts import CRASHED, MASKED, Matrix
+from jaxplay.parts.scores import scored_group
 
 CONFIG, NOVELTY = PlayersConfig(), [0.8, 0.5, 0.1, 0.1]
 A, B, C, Z = [[1, 0, 0]] * 2 + [[0, 0, 0]] * 2, [[1, 0, 1]] * 4, [[1, 1, 1]] * 4, [[0, 0, 0]] * 4

@@ -5,17 +5,17 @@ import pytest
 
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo.advantages import advantages
-from jaxplay.methods.questions import Question
-from jaxplay.methods.search import Transcript
-from jaxplay.methods.search.answers import read_verdict
 from jaxplay.methods.sesa import challenger, solver
 from jaxplay.methods.sesa.challenger import Proposal, failed_gate
 from jaxplay.methods.sesa.memory import Failure
 from jaxplay.methods.sesa.round import challenger_groups
 from jaxplay.methods.sesa.settings import GateConfig, SesaConfig
 from jaxplay.methods.sesa.targets import Target, candidates
-from jaxplay.methods.skills import Bank, Card, Meta, parse_card, starter_cards
-from jaxplay.methods.skills.cards import CATEGORIES
+from jaxplay.parts.questions import Question
+from jaxplay.parts.search import Transcript
+from jaxplay.parts.search.answers import read_verdict
+from jaxplay.parts.skills import Bank, Card, Meta, parse_card, starter_cards
+from jaxplay.parts.skills.cards import CATEGORIES
 from jaxplay.retrieval import Passage
 from jaxplay.text.answers import exact_match, normalize_answer
 

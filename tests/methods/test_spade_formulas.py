@@ -4,10 +4,10 @@ import random
 
 import pytest
 
+from jaxplay.environments import episode_return
 from jaxplay.episodes import Episode
 from jaxplay.errors import UserError
 from jaxplay.grpo.advantages import advantages
-from jaxplay.methods.spade.agent import Play
 from jaxplay.methods.spade.briefs import brief, slot_skills
 from jaxplay.methods.spade.designer import Game
 from jaxplay.methods.spade.memory import Record, examples
@@ -16,7 +16,7 @@ from jaxplay.methods.spade.rewards import plateau, role_weight
 from jaxplay.methods.spade.round import batch, designer_groups
 from jaxplay.methods.spade.settings import RewardConfig, SpadeConfig
 from jaxplay.methods.spade.trials import Trial, updated_averages
-from jaxplay.programs import episode_return
+from jaxplay.parts.agent import Play
 from jaxplay.sandbox import Fault, FaultKind, Step
 
 # Skill, unhinted wins of 8 at each step, hinted wins of 16.

@@ -11,8 +11,8 @@ from jaxplay.methods.spade import samples
 from jaxplay.methods.spade.briefs import slot_skills
 from jaxplay.methods.spade.topics import IDEAS
 from tests.endpoint import completion, serving
+from tests.environments.examples import HACKS, HONEST, SLY_HACKS, ending, game
 from tests.methods.scripts import GAME, agent_episodes, roles, script
-from tests.programs.examples import HACKS, HONEST, SLY_HACKS, ending, game
 from tests.scripted import read_metrics
 
 

@@ -9,13 +9,13 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from jaxplay.methods.maths import same_answer
 from jaxplay.methods.unified_players import numerals
 from jaxplay.methods.unified_players.corruptor import DEEP, OPERATORS, SURFACE, Copy, Corruptor
 from jaxplay.methods.unified_players.rewards import evaluator_rewards
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.trajectories import Python, Step, Trajectory
 from jaxplay.methods.unified_players.verdicts import ACCEPTED, CRASHED, MASKED, REJECTED, verdict, verdict_matrix
+from jaxplay.parts.maths import same_answer
 from jaxplay.sandbox import Sandbox, SandboxConfig, SandboxError
 from tests.methods.players import TRUE
 

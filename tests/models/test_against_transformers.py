@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
 from jaxplay.models import find_model, load_model, read_config, save_model
 from jaxplay.models.huggingface import portable_config
 from jaxplay.sampling import Engine, SamplerConfig, Sampling

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from jax.experimental.pallas import tpu as pltpu
 
-from jaxplay.backend import MEGABLOX, XLA, Backend
+from jaxplay.devices.backend import MEGABLOX, XLA, Backend
+from jaxplay.devices.mesh import make_mesh
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
 from jaxplay.grpo import GrpoConfig, Learner
-from jaxplay.mesh import make_mesh
 from jaxplay.models import load_model, save_model
 from jaxplay.models.grouped_matmul import grouped_matmul
 from jaxplay.sampling import Chat, Engine, SamplerConfig, Sampling

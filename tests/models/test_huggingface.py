@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from jaxplay.devices.mesh import make_mesh
 from jaxplay.errors import UserError
-from jaxplay.mesh import make_mesh
 from jaxplay.models import ModelConfig, find_model, load_model, save_model
 from tests.models.whole_row import row_logits
 from tests.tiny import DESCRIPTION, EXPERTS, one_device, tiny_model

@@ -9,9 +9,9 @@ import pytest
 import safetensors.numpy
 
 from jaxplay.errors import UserError
-from jaxplay.exporting import export
 from jaxplay.models.identity import model_digest
-from jaxplay.models.origin import record_models
+from jaxplay.runtime.origin import record_models
+from jaxplay.training.exporting import export
 from jaxplay.workdir import Workdir
 from tests.formats.test_stored_runs import unpack
 from tests.methods.searching import write_lines

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
 from jaxplay.models import save_model
 from jaxplay.models.attention import BLOCK, packed_attention
 from jaxplay.models.layers import unembed

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
 from jaxplay.models.attention import packed_attention
 from jaxplay.models.layers import unembed
 

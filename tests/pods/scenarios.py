@@ -16,13 +16,13 @@ import chex
 import jax
 import numpy as np
 
-from jaxplay.checkpoint import Checkpoints
 from jaxplay.data import open_corpus
-from jaxplay.exporting import export
-from jaxplay.mesh import make_mesh, placed
+from jaxplay.devices.mesh import make_mesh, placed
+from jaxplay.environments import read_programs
 from jaxplay.models import Transformer, load_model, read_config
-from jaxplay.programs import read_programs
 from jaxplay.report import write_report
+from jaxplay.runtime.checkpoint import Checkpoints
+from jaxplay.training.exporting import export
 from jaxplay.workdir import Workdir
 from tests.methods.searching import read_lines, write_lines
 from tests.small_runs import write_corpus

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxplay.mesh import make_mesh
+from jaxplay.devices.mesh import make_mesh
 from tests.scripted import ScriptedPolicy
 from tests.tiny import write_checkpoint
 

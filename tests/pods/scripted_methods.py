@@ -2,7 +2,7 @@
 
 import sys
 
-from jaxplay import hosts
+from jaxplay.devices import hosts
 from tests.pods.scripted_host import HostPolicy, local_checkpoint
 from tests.scripted import train_with
 from tests.small_runs import METHODS, script_of, small_config

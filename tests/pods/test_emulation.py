@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 pytestmark = pytest.mark.slow
-MOST_GAP = 0.01
+MAX_GAP = 0.01
 SHAPE = {"hidden_size": 128, "head_dim": 128, "num_attention_heads": 8, "num_key_value_heads": 4}
 ATTENTION = "splash_attention, prefill attention: ragged_paged_attention, decode attention: ragged_paged_attention"
 QUICK_COMPILING = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
@@ -37,7 +37,7 @@ def train(folder, tpu, twist="", shape=None, **settings):
 
 def assert_learned(steps):
     assert steps
-    assert all(0 < row["logprob_gap"] < MOST_GAP and row["grad_norm"] > 0 and not row["skipped_steps"] for row in steps)
+    assert all(0 < row["logprob_gap"] < MAX_GAP and row["grad_norm"] > 0 and not row["skipped_steps"] for row in steps)
 
 
 def test_a_dense_model_trains_through_the_kernels_with_two_engines_of_two_cores_a_chip(tmp_path):
@@ -58,7 +58,7 @@ def test_experts_train_and_the_interpreter_finds_no_bad_read(tmp_path):
 
 def test_a_context_that_is_one_token_short_shows_in_the_gap(tmp_path):
     _, (step,) = train(tmp_path, "v6e-4", "short", steps=1, **{"sampler.max_sequences": 1, "grpo.kl_weight": 0})
-    assert step["logprob_gap"] > MOST_GAP
+    assert step["logprob_gap"] > MAX_GAP
 
 
 def checked():

@@ -8,10 +8,10 @@ from unittest import mock
 import jax
 import pytest
 
-from jaxplay import hosts
 from jaxplay.config import METHODS, default_config
+from jaxplay.devices import hosts
 from jaxplay.episodes import Episode, Group
-from jaxplay.methods import Method
+from jaxplay.runtime.method import Method
 from jaxplay.training import train
 from tests.pods.scripted_host import HostPolicy, local_checkpoint
 from tests.two_steps import evaluate

@@ -48,7 +48,7 @@ def test_a_run_that_is_live_or_has_failed_shows_its_warnings(tiny_folder, tmp_pa
 
 
 def test_what_does_not_fit_is_left_out_evenly(runs, tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "MOST_BYTES", 200_000)
+    monkeypatch.setattr(page, "MAX_BYTES", 200_000)
     for number in range(1, 65):
         (folder := runs["spade"] / f"programs/round_{number:05d}").mkdir()
         (folder / "a.py").write_text(random.Random(number).randbytes(10_000).hex())

@@ -114,7 +114,7 @@ def test_a_dense_index_finds_the_highest_cosines(tmp_path):
 
 
 def test_a_large_corpus_is_compressed_and_still_found(tmp_path, monkeypatch):
-    monkeypatch.setattr(dense, "MOST_EXACT", 100)
+    monkeypatch.setattr(dense, "MAX_EXACT", 100)
     monkeypatch.setattr("jaxplay.retrieval.embedders.WordEmbedder.WIDTH", 64)
     documents = [" ".join(f"w{n}" for n in random.Random(i).sample(range(999), 8)) for i in range(4000)]
     build_index(documents, tmp_path / "index", encoder="words")

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from jaxplay.data import open_corpus
-from jaxplay.methods.search.results import show_passages, within_budget
+from jaxplay.parts.search.results import show_passages, within_budget
 from jaxplay.retrieval import Index, Passage, build_index
 from jaxplay.retrieval.excerpts import sentences
 from jaxplay.text import Tokenizer

@@ -6,10 +6,10 @@ import jax
 import numpy as np
 import pytest
 
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
+from jaxplay.devices.mesh import make_mesh
 from jaxplay.errors import UserError
-from jaxplay.mesh import make_mesh
-from jaxplay.metrics import compile_counts
+from jaxplay.runtime.metrics import compile_counts
 from jaxplay.sampling import Engine, SamplerConfig, Sampling
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer

@@ -4,15 +4,15 @@ import asyncio
 import random
 
 import pytest
+from jaxplay.configs import list_presets
 
 from jaxplay.config import load_config, validate
 from jaxplay.demo import corridors, desks, sum_demonstrations
+from jaxplay.environments import find_flaw
+from jaxplay.environments.luck import steadied
 from jaxplay.errors import UserError
 from jaxplay.methods.unified_players.trajectories import Python, Step, Trajectory
 from jaxplay.methods.unified_players.verdicts import CRASHED, verdict
-from jaxplay.presets import list_presets
-from jaxplay.programs import find_flaw
-from jaxplay.programs.luck import steadied
 from jaxplay.sandbox import Sandbox
 from jaxplay.text import extract_program
 

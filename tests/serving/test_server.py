@@ -14,7 +14,7 @@ import openai
 import pytest
 from aiohttp import web
 
-from jaxplay.backend import Backend
+from jaxplay.devices.backend import Backend
 from jaxplay.sampling import Completion, Engine, SamplerConfig, Sampling
 from jaxplay.serving.server import ServerOptions, application
 from jaxplay.text import Conversation, Tokenizer

@@ -3,13 +3,8 @@
 import asyncio
 from dataclasses import replace
 
-from jaxplay.errors import UserError
-from jaxplay.methods import Method
-from jaxplay.methods.fixed.round import State, evaluate, play_round
-from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
-from jaxplay.methods.spade.held_out import held_out_programs
-from jaxplay.programs import read_programs
-from jaxplay.programs.generators import (
+from jaxplay.environments import read_programs
+from jaxplay.environments.generators import (
     Generator,
     choose,
     found_no_question,
@@ -17,8 +12,13 @@ from jaxplay.programs.generators import (
     reasoning_gym,
     with_reasoning_gym,
 )
+from jaxplay.errors import UserError
+from jaxplay.methods.fixed.round import State, evaluate, play_round
+from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
+from jaxplay.methods.spade.held_out import held_out_programs
+from jaxplay.runtime.method import Method
+from jaxplay.runtime.settings import SHARED, Settings
 from jaxplay.sandbox import Sandbox
-from jaxplay.settings import SHARED, Settings
 from jaxplay.workdir import Workdir
 
 

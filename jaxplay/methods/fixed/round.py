@@ -4,17 +4,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from jaxplay.environments.generators import Generator, found_no_question
 from jaxplay.episodes import Episode, Group
 from jaxplay.errors import UserError
-from jaxplay.jobs import Job, derive_seed
-from jaxplay.methods.draws import next_batch
 from jaxplay.methods.fixed.difficulty import Window
 from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
-from jaxplay.methods.scores import curriculum, mean, returns, success
 from jaxplay.methods.spade import held_out
-from jaxplay.methods.spade.agent import play
-from jaxplay.programs.generators import Generator, found_no_question
-from jaxplay.run import Run
+from jaxplay.parts.agent import play
+from jaxplay.parts.draws import next_batch
+from jaxplay.parts.scores import curriculum, mean, returns, success
+from jaxplay.runtime.jobs import Job, derive_seed
+from jaxplay.runtime.run import Run
 
 
 @dataclass
@@ -71,7 +71,7 @@ async def evaluate(run: Run, loaded: LoadedConfig, state: State) -> dict[str, fl
     plays = await run.map("agent", partial(_answer, config=config), questions, config.eval.plays)
     episodes = [episode for own in plays for episode in own]
     asked = [episode for episode in episodes if not found_no_question(episode.end)]
-    return held_out.success_figures(asked) | ({"eval/left_out": len(episodes) - len(asked)} if episodes else {})
+    return held_out.success_metrics(asked) | ({"eval/left_out": len(episodes) - len(asked)} if episodes else {})
 
 
 def _update(run: Run, plays: list[list[Episode]]) -> None:

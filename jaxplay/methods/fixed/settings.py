@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jaxplay.environments.generators import Generator
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.methods.spade.prompts import AgentPrompts
 from jaxplay.methods.spade.settings import AgentConfig, EvalConfig
-from jaxplay.programs.generators import Generator
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jaxplay.episodes import Episode
-from jaxplay.jobs import Job
-from jaxplay.methods.judging import ask
 from jaxplay.methods.scope.prompts import TASK_TYPES
 from jaxplay.methods.scope.rewards import challenger_format, difficulty
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
 from jaxplay.methods.scope.solver import Attempt, grade, read_score, solve
 from jaxplay.methods.scope.tasks import Criterion, Task, parse_rubric
-from jaxplay.methods.scores import mean
-from jaxplay.methods.search import Transcript, report_failures, search_episode, show_passages
-from jaxplay.run import Run
+from jaxplay.parts.judging import ask
+from jaxplay.parts.scores import mean
+from jaxplay.parts.search import Transcript, report_failures, search_episode, show_passages
+from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 from jaxplay.text.answers import normalize_answer
 from jaxplay.text.tags import escape_tags
 
@@ -83,7 +83,7 @@ class Candidate:
 
 
 def _draw_brief(run: Run, scope: Scope) -> Brief:
-    config, source = scope.config, scope.library.draw(run)
+    config, source = scope.config, scope.search_corpus.draw(run)
     (searches,) = run.rng.choices(range(1, len(config.search_shares) + 1), config.search_shares)
     return Brief(
         source.id, run.tokenizer.cut(source.text, config.document_tokens), run.rng.choice(config.task_types), searches
@@ -103,7 +103,7 @@ async def propose(run: Run, scope: Scope, prompts: int, samples: int, attempts: 
             job,
             config.prompts.challenger.format(**brief.fields()),
             "task",
-            scope.library,
+            scope.search_corpus,
             run.tokenizer,
             config.challenger,
             turns=config.max_turns,

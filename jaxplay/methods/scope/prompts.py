@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from jaxplay.methods.prompting import PromptSet
-from jaxplay.methods.search.episode import REMINDER
+from jaxplay.parts.prompting import PromptSet
+from jaxplay.parts.search.episode import REMINDER
 
 TASK_TYPES = {
     "long_form_qa": "one how, what or why question on a single topic, which needs a long answer",

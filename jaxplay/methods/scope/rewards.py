@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from jaxplay.methods.scope.settings import RewardConfig, ScopeConfig
 from jaxplay.methods.scope.tasks import PRIORITIES, Criterion
-from jaxplay.methods.scores import mean
-from jaxplay.methods.search import Transcript
+from jaxplay.parts.scores import mean
+from jaxplay.parts.search import Transcript
 from jaxplay.text.tags import has_reasoning
 
-COPIED_WORDS, MOST_COPIED = 5, 0.15  # The length of an n-gram, and the share of them that may stand in the passages.
+COPIED_WORDS, MAX_COPIED = 5, 0.15  # The length of an n-gram, and the share of them that may stand in the passages.
 
 
 def rubric_score(rubric: Sequence[Criterion], verdicts: Sequence[bool | None], config: RewardConfig) -> float | None:
@@ -44,7 +44,7 @@ def solver_reward(transcript: Transcript, score: float, answer_tokens: int, conf
     searched = min(searches / (turns - 1), 1) if turns > 1 else 0
     form = mean([mean(map(has_reasoning, transcript.replies)), searched, bool(transcript.final)])
     rubric = score * length_factor(answer_tokens, config)
-    if weights.copy_penalty and copied_share(transcript) > MOST_COPIED:
+    if weights.copy_penalty and copied_share(transcript) > MAX_COPIED:
         rubric = max(0.0, rubric - weights.copy_penalty)
     return rubric + weights.format * form + weights.search * min(searches / weights.paid_searches, 1)
 

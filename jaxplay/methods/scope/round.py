@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from jaxplay.episodes import Group
-from jaxplay.methods.draws import next_batch
-from jaxplay.methods.proposals import VALID, archive_pool, listed, report_empty_pool, tally
 from jaxplay.methods.scope.challenger import propose
-from jaxplay.methods.scope.figures import archive_candidates, report_challenger, solver_figures
+from jaxplay.methods.scope.metrics import archive_candidates, report_challenger, solver_metrics
 from jaxplay.methods.scope.settings import Scope
 from jaxplay.methods.scope.solver import grade, solve
 from jaxplay.methods.scope.tasks import Task
-from jaxplay.run import Run
+from jaxplay.parts.draws import next_batch
+from jaxplay.parts.proposals import VALID, archive_pool, listed, report_empty_pool, tally
+from jaxplay.runtime.run import Run
 
 _logger = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ async def train_solver(run: Run, scope: Scope, state: State) -> State:
     tasks = next_batch(run, scope.tasks, stage.prompts) or next_batch(run, state.pool, stage.prompts, state.done)
     transcripts = await solve(run, scope, [task.text for task in tasks], stage.samples)
     groups = await grade(run, config, tasks, transcripts, greedy=False)
-    run.log(solver_figures(groups))
+    run.log(solver_metrics(groups))
     if {each.score for own in groups for each in own if each.verdicts} != {None}:  # Or only the blanks have a reward.
         run.update([Group("solver", [each.episode(config) for each in own], "standardize_unbiased") for own in groups])
     return replace(state, done=state.done + run.step - step)

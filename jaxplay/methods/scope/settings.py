@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.methods.questions import Question
 from jaxplay.methods.scope.prompts import TASK_TYPES, Prompts
 from jaxplay.methods.scope.tasks import Task
-from jaxplay.methods.search import AnswerJudge, Library, SearchConfig
-from jaxplay.methods.search.held_out import HeldOutConfig
-from jaxplay.methods.stages import TrainingStage
+from jaxplay.parts.questions import Question
+from jaxplay.parts.search import AnswerJudge, SearchConfig, SearchCorpus
+from jaxplay.parts.search.held_out import HeldOutConfig
+from jaxplay.parts.stages import TrainingStage
 from jaxplay.sampling import ChatConfig
 
 _SCORED = ("</score>",)
@@ -111,7 +111,7 @@ class Scope(NamedTuple):
     """The settings, with what they name."""
 
     config: ScopeConfig
-    library: Library
+    search_corpus: SearchCorpus
     tasks: list[Task]
     held_out_tasks: list[Task]
     held_out_questions: list[Question]

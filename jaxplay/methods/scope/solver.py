@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from jaxplay.episodes import Episode
-from jaxplay.jobs import Job
-from jaxplay.methods.judging import ask
 from jaxplay.methods.scope.rewards import length_factor, rubric_score, solver_reward
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
 from jaxplay.methods.scope.tasks import Task
-from jaxplay.methods.search import Transcript, report_failures, search_episode
-from jaxplay.run import Run
+from jaxplay.parts.judging import ask
+from jaxplay.parts.search import Transcript, report_failures, search_episode
+from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 from jaxplay.text import after_reasoning
 from jaxplay.text.tags import escape_tags, last_tagged
 
@@ -45,7 +45,7 @@ async def solve(
             job,
             solver_prompt(task, config),
             "answer",
-            scope.library,
+            scope.search_corpus,
             run.tokenizer,
             chat,
             turns=config.max_turns,

@@ -11,7 +11,7 @@ from jaxplay.text.tags import last_tagged
 
 PRIORITIES = ("critical", "important", "bonus")
 UNSTATED = "important"
-FEWEST_CRITERIA, MOST_CRITERIA = 3, 10
+FEWEST_CRITERIA, MAX_CRITERIA = 3, 10
 
 _OPENING = re.compile(r"<rubric(\s[^<>]*)?>")
 
@@ -38,7 +38,7 @@ def parse_rubric(reply: str) -> tuple[Criterion, ...] | None:
             return None
         priority = next((name for name in PRIORITIES if name in (attributes or "").lower()), UNSTATED)
         rubric.append(Criterion(text.strip(), priority))
-    return tuple(rubric) if FEWEST_CRITERIA <= len(rubric) <= MOST_CRITERIA else None
+    return tuple(rubric) if FEWEST_CRITERIA <= len(rubric) <= MAX_CRITERIA else None
 
 
 def read_tasks(source: str, setting: str) -> list[Task]:

@@ -3,17 +3,17 @@
 import logging
 
 from jaxplay.errors import UserError
-from jaxplay.methods import Method
-from jaxplay.methods.questions import read_questions, without_held_out
-from jaxplay.methods.search import library, open_library
 from jaxplay.methods.sesa.held_out import evaluate
 from jaxplay.methods.sesa.round import State, play_round
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
 from jaxplay.methods.sesa.targets import read_targets
-from jaxplay.methods.skills import read_cards, starter_cards
+from jaxplay.parts.questions import read_questions, without_held_out
+from jaxplay.parts.search import corpus, open_search_corpus
+from jaxplay.parts.skills import read_cards, starter_cards
 from jaxplay.retrieval import open_embedder
 from jaxplay.retrieval.embedders import WORDS
-from jaxplay.settings import FROZEN, Settings
+from jaxplay.runtime.method import Method
+from jaxplay.runtime.settings import FROZEN, Settings
 from jaxplay.workdir import Workdir
 
 _logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[S
     cards = read_cards(config.bank.file, "sesa.bank.file") if config.bank.file else starter_cards() * config.priming
     if 0 < settings.steps <= config.bootstrap_steps:
         _logger.warning("All %d steps are part of the bootstrap. See sesa.bank.bootstrap_steps.", settings.steps)
-    found = open_library(config.search, settings, workdir, "sesa", draws=not (targets or questions))
+    found = open_search_corpus(config.search, settings, workdir, "sesa", draws=not (targets or questions))
     embedder = open_embedder(_embedder(config))
     return settings, Sesa(config, found, embedder, cards if config.use_bank else [], targets, questions, tests)
 
@@ -49,6 +49,6 @@ METHOD = Method(
     prepare=prepare,
     roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
     outside_roles=("judge", "checker", "distiller"),
-    free_on_resume=library.FREE_ON_RESUME,
+    free_on_resume=corpus.FREE_ON_RESUME,
     holds=lambda settings, config: [config.search.encoder(), _embedder(config)],
 )

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from jaxplay.episodes import Group
-from jaxplay.jobs import Job
-from jaxplay.methods.draws import next_batch
-from jaxplay.methods.judging import ask
-from jaxplay.methods.questions import Question
-from jaxplay.methods.search import Transcript, report_failures, score_answers, search_episode, show_passages
 from jaxplay.methods.sesa.settings import GateConfig, Sesa, SesaConfig
 from jaxplay.methods.sesa.targets import Target, draw_answer
+from jaxplay.parts.draws import next_batch
+from jaxplay.parts.judging import ask
+from jaxplay.parts.questions import Question
+from jaxplay.parts.search import Transcript, report_failures, score_answers, search_episode, show_passages
 from jaxplay.retrieval import Passage
-from jaxplay.run import Run
+from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 from jaxplay.text import after_reasoning
 from jaxplay.text.answers import normalize_answer
 from jaxplay.text.tags import escape_tags, last_tagged
@@ -43,7 +43,7 @@ async def propose(run: Run, sesa: Sesa) -> list[Proposal]:
             job,
             prompt,
             "question",
-            sesa.library,
+            sesa.search_corpus,
             run.tokenizer,
             config.challenger,
             turns=config.max_turns,
@@ -65,7 +65,7 @@ async def propose(run: Run, sesa: Sesa) -> list[Proposal]:
 
 def _draw_targets(run: Run, sesa: Sesa) -> list[Target]:
     rows = sesa.config.targets_per_step
-    targets = next_batch(run, sesa.targets, rows) or [Target(draw_answer(run, sesa.library)) for _ in range(rows)]
+    targets = next_batch(run, sesa.targets, rows) or [Target(draw_answer(run, sesa.search_corpus)) for _ in range(rows)]
     return [replace(target, hops=target.hops or run.rng.choice(sesa.config.hops)) for target in targets]
 
 

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jaxplay.methods.judging import ask
-from jaxplay.methods.questions import Question
-from jaxplay.methods.search import show_passages
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
 from jaxplay.methods.sesa.solver import Attempts, question_id
-from jaxplay.methods.skills import Bank, Meta, parse_card
-from jaxplay.methods.skills.cards import CATEGORIES
-from jaxplay.run import Run
+from jaxplay.parts.judging import ask
+from jaxplay.parts.questions import Question
+from jaxplay.parts.search import show_passages
+from jaxplay.parts.skills import Bank, Meta, parse_card
+from jaxplay.parts.skills.cards import CATEGORIES
+from jaxplay.runtime.run import Run
 from jaxplay.text.tags import escape_tags
 
 LONG_EVIDENCE = 4000  # Characters.

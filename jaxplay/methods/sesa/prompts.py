@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from jaxplay.methods.prompting import PromptSet
-from jaxplay.methods.search.episode import REMINDER
-from jaxplay.methods.skills.cards import SHOWN
+from jaxplay.parts.prompting import PromptSet
+from jaxplay.parts.search.episode import REMINDER
+from jaxplay.parts.skills.cards import SHOWN
 
 CHALLENGER = """\
 Write a question whose one and only answer is: {target}

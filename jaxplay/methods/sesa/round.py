@@ -3,15 +3,15 @@
 import logging
 from dataclasses import dataclass, field, replace
 
-from jaxplay.methods.draws import next_batch
-from jaxplay.methods.questions import Question
 from jaxplay.methods.sesa.challenger import challenger_groups, propose
-from jaxplay.methods.sesa.figures import report
 from jaxplay.methods.sesa.memory import Failure, consolidate, remember
+from jaxplay.methods.sesa.metrics import report
 from jaxplay.methods.sesa.settings import Sesa
 from jaxplay.methods.sesa.solver import attempt_all
-from jaxplay.methods.skills import Bank
-from jaxplay.run import Run
+from jaxplay.parts.draws import next_batch
+from jaxplay.parts.questions import Question
+from jaxplay.parts.skills import Bank
+from jaxplay.runtime.run import Run
 
 _logger = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.methods.questions import Question
-from jaxplay.methods.search import AnswerJudge, Library, SearchConfig
-from jaxplay.methods.search.held_out import HeldOutConfig
 from jaxplay.methods.sesa.prompts import Prompts
 from jaxplay.methods.sesa.targets import Target
-from jaxplay.methods.skills import BankConfig, Card
+from jaxplay.parts.questions import Question
+from jaxplay.parts.search import AnswerJudge, SearchConfig, SearchCorpus
+from jaxplay.parts.search.held_out import HeldOutConfig
+from jaxplay.parts.skills import BankConfig, Card
 from jaxplay.retrieval import Embedder
 from jaxplay.sampling import ChatConfig
 
@@ -104,7 +104,7 @@ class Sesa(NamedTuple):
     """The settings, with what they name."""
 
     config: SesaConfig
-    library: Library
+    search_corpus: SearchCorpus
     embedder: Embedder
     first_cards: list[Card]
     targets: list[Target]

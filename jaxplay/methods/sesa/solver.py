@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from jaxplay.episodes import Group
-from jaxplay.jobs import Job
-from jaxplay.methods.questions import Question
-from jaxplay.methods.scores import mean
-from jaxplay.methods.search import Transcript, report_failures, score_answers, search_episode
-from jaxplay.methods.search.answers import Score, judge_is_silent
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
-from jaxplay.methods.skills import Bank, Card
-from jaxplay.run import Run
+from jaxplay.parts.questions import Question
+from jaxplay.parts.scores import mean
+from jaxplay.parts.search import Transcript, report_failures, score_answers, search_episode
+from jaxplay.parts.search.answers import Score, judge_is_silent
+from jaxplay.parts.skills import Bank, Card
+from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 from jaxplay.text.answers import normalize_answer
 from jaxplay.text.tags import escape_tags
 
-MOST_ANSWER_TAGS, SPAM_FACTOR = 10, 0.25
+MAX_ANSWER_TAGS, SPAM_FACTOR = 10, 0.25
 
 
 @dataclass
@@ -66,7 +66,7 @@ async def solve(
             job,
             prompt,
             "answer",
-            sesa.library,
+            sesa.search_corpus,
             run.tokenizer,
             chat,
             turns=config.max_turns,
@@ -94,4 +94,4 @@ def reward(transcript: Transcript, correct: bool | None) -> float | None:
     if transcript.failure or correct is None:
         return None
     tags = max(sum(reply.count(tag) for reply in transcript.replies) for tag in ("<answer>", "</answer>"))
-    return correct * (SPAM_FACTOR if tags > MOST_ANSWER_TAGS else 1.0)
+    return correct * (SPAM_FACTOR if tags > MAX_ANSWER_TAGS else 1.0)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from jaxplay.data import Record, read_records
 from jaxplay.errors import UserError
-from jaxplay.methods.search import Library
+from jaxplay.parts.search import SearchCorpus
 from jaxplay.retrieval import Passage
-from jaxplay.run import Run
+from jaxplay.runtime.run import Run
 from jaxplay.text.answers import normalize_answer
 
 DRAWS = 200  # Passages that are tried for one target.
@@ -52,8 +52,8 @@ def candidates(passage: Passage) -> Sequence[str]:
     return names
 
 
-def draw_answer(run: Run, library: Library) -> str:
+def draw_answer(run: Run, search_corpus: SearchCorpus) -> str:
     for _ in range(DRAWS):
-        if names := candidates(library.draw(run)):
+        if names := candidates(search_corpus.draw(run)):
             return run.rng.choice(names)
     raise UserError(f"{DRAWS} documents in a row had no title and no name. Give a pool with --config.sesa.targets=FILE")

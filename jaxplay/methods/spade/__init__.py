@@ -1,11 +1,11 @@
 """SPADE: one model designs executable environments and plays them (arXiv:2608.19197)."""
 
 from jaxplay.errors import UserError
-from jaxplay.methods import Method
 from jaxplay.methods.spade.held_out import evaluate, held_out_programs
 from jaxplay.methods.spade.round import State, play_round
 from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.settings import FROZEN, SHARED, Settings
+from jaxplay.runtime.method import Method
+from jaxplay.runtime.settings import FROZEN, SHARED, Settings
 from jaxplay.workdir import Workdir
 
 

@@ -24,15 +24,15 @@ def archive(workdir: Workdir, round: int, designs: Sequence[Design]) -> None:
 
 
 def archive_trials(workdir: Workdir, round: int, trials: Sequence[Trial], rewards: Sequence[float]) -> None:
-    """Each sound game's figures, and one instance of it as it was played with the hint and without."""
-    sound = [(trial, reward) for trial, reward in zip(trials, rewards, strict=True) if not trial.game.flaw]
+    """Each sound game's metrics, and one instance of it as it was played with the hint and without."""
+    valid = [(trial, reward) for trial, reward in zip(trials, rewards, strict=True) if not trial.game.flaw]
     scores = [
         {"name": t.game.name, "skill": t.game.skill, "regret": t.regret, "mean_return": t.mean_return, "reward": reward}
-        for t, reward in sound
+        for t, reward in valid
     ]
     if scores:
         workdir.write_records(f"programs/round_{round:05d}/scores.jsonl", scores)
-        workdir.write_records(f"plays/round_{round:05d}.jsonl", (_pair(trial) for trial, _ in sound))
+        workdir.write_records(f"plays/round_{round:05d}.jsonl", (_pair(trial) for trial, _ in valid))
 
 
 def _pair(trial: Trial) -> dict[str, Any]:

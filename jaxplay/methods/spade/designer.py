@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jaxplay.endpoints import EndpointError
+from jaxplay.environments import Flaw, find_copy, find_flaw
+from jaxplay.environments.measures import sketch
 from jaxplay.episodes import Episode
-from jaxplay.jobs import Job
 from jaxplay.methods.spade.briefs import brief
 from jaxplay.methods.spade.memory import Record
 from jaxplay.methods.spade.samples import BACK_END, GAME
 from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.programs import Flaw, find_copy, find_flaw
-from jaxplay.programs.measures import sketch
+from jaxplay.runtime.jobs import Job
 from jaxplay.text import after_reasoning, extract_program, first_boxed
 
 HINT_TRIES = 3

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from jaxplay.environments import read_programs
 from jaxplay.episodes import Episode
-from jaxplay.jobs import Job, derive_seed
-from jaxplay.methods.scores import mean, returns
-from jaxplay.methods.spade.agent import play
 from jaxplay.methods.spade.settings import AgentConfig
-from jaxplay.programs import read_programs
-from jaxplay.run import Run
+from jaxplay.parts.agent import play
+from jaxplay.parts.scores import mean, returns
+from jaxplay.runtime.jobs import Job, derive_seed
+from jaxplay.runtime.run import Run
 
 
 def held_out_programs(config: AgentConfig, setting: str = "eval.programs") -> dict[str, str]:
@@ -27,10 +27,10 @@ async def evaluate(run: Run, config: AgentConfig, state: object) -> dict[str, fl
         return (await play(job, programs[name], held_out_seed(name, job.copy), config)).episode
 
     plays = await run.map("agent", attempt, list(programs), config.eval.plays)
-    return success_figures([episode for program in plays for episode in program])
+    return success_metrics([episode for program in plays for episode in program])
 
 
-def success_figures(episodes: Sequence[Episode]) -> dict[str, float]:
+def success_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
     """The score is the share of plays that end with the full reward. One that hangs or cannot start is no success."""
     if not episodes:
         return {}

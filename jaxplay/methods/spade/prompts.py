@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxplay.methods.prompting import PromptSet
+from jaxplay.parts.prompting import PromptSet
 
 DESIGNER = """\
 Read this document. You will turn one of its ideas into a game.

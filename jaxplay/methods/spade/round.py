@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from jaxplay.episodes import Episode, Group
-from jaxplay.methods.scores import mean, returns
 from jaxplay.methods.spade.archive import archive, archive_trials
 from jaxplay.methods.spade.briefs import game_name, slot_skills
 from jaxplay.methods.spade.designer import TOO_LONG, Design, Game, design, reject_copies
-from jaxplay.methods.spade.figures import collapses, design_figures, play_figures
 from jaxplay.methods.spade.memory import CODE_CHARS, Record
+from jaxplay.methods.spade.metrics import collapses, design_metrics, play_metrics
 from jaxplay.methods.spade.rewards import role_weight
 from jaxplay.methods.spade.settings import SpadeConfig
 from jaxplay.methods.spade.trials import Averages, Trial, hinted_play, review, unhinted_play, updated_averages
-from jaxplay.run import Run
+from jaxplay.parts.scores import mean, returns
+from jaxplay.runtime.run import Run
 
 _logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class State:
     memory: list[Record] = field(default_factory=list)
     pending: list[Group] = field(default_factory=list)  # The designer's, scored and waiting for the next update.
     averages: Averages = field(default_factory=dict)
-    unlogged: int = 0  # Invalid programs of rounds that had no update, and so no row of figures.
+    unlogged: int = 0  # Invalid programs of rounds that had no update, and so no row of metrics.
     collapses: list[str] = field(default_factory=list)  # The last round's, which need no second warning.
 
 
@@ -42,18 +42,18 @@ async def play_round(run: Run, config: SpadeConfig, state: State) -> State:
     averages = updated_averages(state.averages, trials)
     rewards = [trial.reward(config.reward, averages) for trial in trials]
     archive_trials(run.workdir, run.round, trials, rewards)
-    figures = design_figures(designs, state.unlogged)
-    sound = [trial for trial in trials if not trial.game.flaw]
-    figures |= play_figures(sound) | {"designer/score": mean(rewards)} if sound else {}
-    signs = _report(run, designs, figures, state.collapses)
+    metrics = design_metrics(designs, state.unlogged)
+    valid = [trial for trial in trials if not trial.game.flaw]
+    metrics |= play_metrics(valid) | {"designer/score": mean(rewards)} if valid else {}
+    signs = _report(run, designs, metrics, state.collapses)
     if not games:
         run.update(state.pending)
     trained = not config.freeze_designer and run.settings.is_trained("designer")
     return State(
-        (state.memory + [_record(trial, run.round) for trial in sound])[-config.memory.size :],
+        (state.memory + [_record(trial, run.round) for trial in valid])[-config.memory.size :],
         designer_groups(games, rewards, run.settings.grpo.kl_weight + config.designer_kl_weight) if trained else [],
         averages,
-        0 if sound or state.pending else int(figures["designer/programs"]),
+        0 if valid or state.pending else int(metrics["designer/programs"]),
         signs,
     )
 
@@ -66,17 +66,17 @@ async def try_out(run: Run, games: Sequence[Game], pending: Sequence[Group], con
     hinted = await run.map("agent", attempt, [trial.game for trial in with_hints], config.hinted_plays)
     for trial, plays in zip(with_hints, hinted, strict=True):
         trial.hinted = plays
-    sound = trials
+    valid = trials
     for offset in range(min(config.steps_per_round, run.steps_left)):
-        step = await run.map("agent", partial(unhinted_play, config=config, offset=offset), [t.game for t in sound], n)
-        for trial, plays in zip(sound, step, strict=True):
+        step = await run.map("agent", partial(unhinted_play, config=config, offset=offset), [t.game for t in valid], n)
+        for trial, plays in zip(valid, step, strict=True):
             trial.steps.append(plays)
         if offset == 0:
             for game, flaw in zip(games, await run.map("agent", partial(review, config=config), trials), strict=True):
                 game.flaw = flaw
-            sound = [trial for trial in trials if not trial.game.flaw]
-        run.update(batch(pending if offset == 0 else [], [[p.episode for p in t.steps[-1]] for t in sound], config))
-        if not sound:
+            valid = [trial for trial in trials if not trial.game.flaw]
+        run.update(batch(pending if offset == 0 else [], [[p.episode for p in t.steps[-1]] for t in valid], config))
+        if not valid:
             break
     return trials
 
@@ -109,13 +109,13 @@ def _record(trial: Trial, round: int) -> Record:
     return Record(game.name, game.skill, game.code[:CODE_CHARS], trial.first_wins, trial.regret, round, game.sketch)
 
 
-def _report(run: Run, designs: Sequence[Design], figures: Mapping[str, float], warned: Sequence[str]) -> list[str]:
+def _report(run: Run, designs: Sequence[Design], metrics: Mapping[str, float], warned: Sequence[str]) -> list[str]:
     """Logs the round, and returns its signs of collapse."""
-    signs, reasons = collapses(figures), [flaw.reason for d in designs for _, flaw in d.flawed]
-    run.log({**figures, "designer/collapsed": int(bool(signs))})
+    signs, reasons = collapses(metrics), [flaw.reason for d in designs for _, flaw in d.flawed]
+    run.log({**metrics, "designer/collapsed": int(bool(signs))})
     if unanswered := [reason for d in designs for reason in d.unanswered]:
         _logger.warning("Round %d: %d calls to the designer failed. One: %s", run.round, len(unanswered), unanswered[0])
-    if reasons and not figures["designer/valid"]:
+    if reasons and not metrics["designer/valid"]:
         _logger.warning("Round %d: no valid program. One reason: %s", run.round, reasons[-1])
     elif TOO_LONG.reason in reasons:
         _logger.warning("Round %d: for some documents, %s.", run.round, TOO_LONG.reason)

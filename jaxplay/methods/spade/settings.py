@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from jaxplay.environments import GuardConfig
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.methods.spade.prompts import AgentPrompts, Prompts
 from jaxplay.methods.spade.topics import GAME_SKILLS
-from jaxplay.programs import GuardConfig
 from jaxplay.sampling import ChatConfig
 
 

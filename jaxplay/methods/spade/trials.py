@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jaxplay.jobs import Job, derive_seed
-from jaxplay.methods.scores import mean, returns
-from jaxplay.methods.spade.agent import Play, play
+from jaxplay.environments import Flaw, Moves, find_flaw_in_plays
 from jaxplay.methods.spade.designer import Game
 from jaxplay.methods.spade.rewards import HUNG, blend, moved, plateau
 from jaxplay.methods.spade.settings import RewardConfig, SpadeConfig
-from jaxplay.programs import Flaw, Moves, find_flaw_in_plays
+from jaxplay.parts.agent import Play, play
+from jaxplay.parts.scores import mean, returns
+from jaxplay.runtime.jobs import Job, derive_seed
 from jaxplay.sandbox.wire import NOT_FINITE
 
 Averages = dict[str, tuple[float, float]]  # Each skill's fast and slow moving averages of the return.

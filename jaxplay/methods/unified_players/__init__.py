@@ -1,11 +1,11 @@
 """UnifiedPlayers: a planner, an executor with Python, and an evaluator that writes verifiers (arXiv:2609.20089)."""
 
-from jaxplay.methods import Method
-from jaxplay.methods.stages import ending_after
 from jaxplay.methods.unified_players.held_out import evaluate, read_problems
 from jaxplay.methods.unified_players.round import State, play_round
 from jaxplay.methods.unified_players.settings import SECTION, Players, PlayersConfig
-from jaxplay.settings import Settings
+from jaxplay.parts.stages import ending_after
+from jaxplay.runtime.method import Method
+from jaxplay.runtime.settings import Settings
 from jaxplay.workdir import Workdir
 
 

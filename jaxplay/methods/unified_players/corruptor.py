@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from jaxplay.methods.maths import canonical
 from jaxplay.methods.unified_players import numerals
 from jaxplay.methods.unified_players.numerals import IN_CODE, IN_PROSE, carry, nudge, replaced, value, values
 from jaxplay.methods.unified_players.trajectories import Python, Step, Trajectory
+from jaxplay.parts.maths import canonical
 from jaxplay.text.replies import last_box_span
 
 REDRAWS = 5
@@ -126,8 +126,8 @@ class Corruptor:
 
     async def _follow_error(self, step: Step, changes: dict[Fraction, Fraction]) -> Step | None:
         code = step.code and carry(step.code, changes, IN_CODE)
-        output, sound = await self.python.run(code) if code and code != step.code else (step.output, True)
-        return Step(carry(step.reasoning, changes), code, output) if sound else None
+        output, valid = await self.python.run(code) if code and code != step.code else (step.output, True)
+        return Step(carry(step.reasoning, changes), code, output) if valid else None
 
     async def _edit(self, step: Step, fits: Callable[[str], bool]) -> Step | None:
         """The step with one constant or operator changed, so that it still runs but prints something else."""
@@ -137,8 +137,8 @@ class Corruptor:
         places = [*IN_CODE.finditer(code), *_SIGN.finditer(code)]
         for match in self.rng.sample(places, min(EDITS, len(places))):
             edited = replaced(code, match, _OTHER_SIGN.get(match[0]) or nudge(match[0], self.rng))
-            output, sound = await self.python.run(edited)
-            if sound and output != step.output and fits(output):
+            output, valid = await self.python.run(edited)
+            if valid and output != step.output and fits(output):
                 return Step(step.reasoning, edited, output)
         return None
 

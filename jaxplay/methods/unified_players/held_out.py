@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jaxplay.methods.maths import gold_answer
-from jaxplay.methods.questions import Question, by_set, read_questions
-from jaxplay.methods.scores import mean
-from jaxplay.methods.unified_players import evidence, figures
+from jaxplay.methods.unified_players import evidence, metrics
 from jaxplay.methods.unified_players.judges import grade
 from jaxplay.methods.unified_players.roles import execute
 from jaxplay.methods.unified_players.settings import SECTION, Players, PlayersConfig
-from jaxplay.run import Run
+from jaxplay.parts.maths import gold_answer
+from jaxplay.parts.questions import Question, by_set, read_questions
+from jaxplay.parts.scores import mean
+from jaxplay.runtime.run import Run
 
 
 def read_problems(config: PlayersConfig) -> list[Question]:
@@ -43,5 +43,5 @@ async def _audit(run: Run, config: PlayersConfig, questions: Sequence[Question])
     """With copies even in a run that trains without them."""
     found = await evidence.gather(run, config, [q.text for q in questions], config.verifiers, config.copies)
     right = await grade(run, [each.attempts for each in found], [question.answers for question in questions])
-    sound = [each.matrix.of(list(map(bool, own))) for each, own in zip(found, right, strict=True)]
-    return figures.detection(sound) | figures.spreads(found) | figures.gold_agreement(found, right)
+    valid = [each.matrix.of(list(map(bool, own))) for each, own in zip(found, right, strict=True)]
+    return metrics.detection(valid) | metrics.spreads(found) | metrics.gold_agreement(found, right)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jaxplay.episodes import Group
-from jaxplay.jobs import Job
-from jaxplay.methods.maths import any_same, same_answer
-from jaxplay.methods.scores import scored_group
-from jaxplay.methods.unified_players import evidence, figures, rewards
+from jaxplay.methods.unified_players import evidence, metrics, rewards
 from jaxplay.methods.unified_players.roles import Attempt, Proposal, execute
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.trajectories import majority
-from jaxplay.run import Run
+from jaxplay.parts.maths import any_same, same_answer
+from jaxplay.parts.scores import scored_group
+from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 
 LEAST_MAJORITY = 0.1
 PAID_TOOL_CALLS = 4
@@ -40,7 +40,7 @@ async def measure(run: Run, config: PlayersConfig, proposals: Sequence[Proposal]
     if config.judge == "majority":
         return await _by_majority(run, config, proposals, await execute(run, config, tasks, config.majority.votes))
     found = await evidence.gather(run, config, tasks, config.verifiers, config.copies * config.corruption)
-    figures.report(run, found)
+    metrics.report(run, found)
     measures = []
     for each in found:
         d = rewards.discrimination(each.matrix, config)
@@ -54,7 +54,7 @@ async def executor_groups(run: Run, config: PlayersConfig, tasks: Sequence[Task]
     texts = [task.text for task in tasks]
     if config.judge == "verifiers":
         found = await evidence.check(run, config, texts, [task.verifiers for task in tasks])
-        figures.report(run, found)
+        metrics.report(run, found)
         return [scored_group("executor", [a.episode for a in each.attempts], each.rewards) for each in found]
     attempts = await execute(run, config, texts, config.executor_stage.samples)
     groups = []

@@ -9,7 +9,7 @@ from fractions import Fraction
 _START, _END = r"(?:(?<![\w.)\]}])-)?(?<![A-Za-z_\d])(?<!\d\.)", r"(?:\.\d{1,60})?(?!\d|\.\d)"
 IN_PROSE = re.compile(_START + r"(?:[1-9]\d{0,2}(?:,\d{3}){1,20}|\d{1,60})" + _END, re.ASCII)
 IN_CODE = re.compile(_START + r"\d{1,60}" + _END, re.ASCII)  # There, a comma separates numbers.
-MOST_DECIMALS = 20
+MAX_DECIMALS = 20
 
 
 def value(numeral: str) -> Fraction:
@@ -21,10 +21,10 @@ def values(text: str) -> list[Fraction]:
 
 
 def decimals(number: Fraction) -> int:
-    return next((places for places in range(MOST_DECIMALS) if (number * 10**places).denominator == 1), MOST_DECIMALS)
+    return next((places for places in range(MAX_DECIMALS) if (number * 10**places).denominator == 1), MAX_DECIMALS)
 
 
-def spell(number: Fraction, like: str) -> str:
+def render(number: Fraction, like: str) -> str:
     """With the thousands separators or leading zeros of `like`, and at least its decimals."""
     places = max(len(like.partition(".")[2]), decimals(number))
     whole, part = divmod(round(abs(number) * 10**places), 10**places)
@@ -38,11 +38,11 @@ def spell(number: Fraction, like: str) -> str:
 
 def nudge(numeral: str, rng: random.Random, flip: bool = False) -> str:
     """One more or less, twice as much, or two digits swapped. Only with `flip` may the sign change."""
-    plain = spell(number := value(numeral), "")
+    plain = render(number := value(numeral), "")
     pairs = [match.start() for match in re.finditer(r"\d(?=\d)", plain)]
     swapped = value(plain[: (i := rng.choice(pairs))] + plain[i + 1] + plain[i] + plain[i + 2 :]) if pairs else number
     choices = [each for each in (number + 1, number - 1, 2 * number, swapped) if (each < 0) == (number < 0)]
-    return spell(rng.choice([each for each in choices + [-number] * flip if each != number]), numeral)
+    return render(rng.choice([each for each in choices + [-number] * flip if each != number]), numeral)
 
 
 def replaced(text: str, match: re.Match[str], new: str) -> str:
@@ -51,4 +51,4 @@ def replaced(text: str, match: re.Match[str], new: str) -> str:
 
 def carry(text: str, changes: Mapping[Fraction, Fraction], pattern: re.Pattern[str] = IN_PROSE) -> str:
     """Every number that `changes` names gives way to its new value."""
-    return pattern.sub(lambda m: spell(changes[value(m[0])], m[0]) if value(m[0]) in changes else m[0], text)
+    return pattern.sub(lambda m: render(changes[value(m[0])], m[0]) if value(m[0]) in changes else m[0], text)

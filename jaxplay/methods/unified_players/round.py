@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from jaxplay.methods.draws import next_batch
-from jaxplay.methods.proposals import archive, archive_pool, report_empty_pool, report_gates, report_repeats, tally
-from jaxplay.methods.scores import scored_group
-from jaxplay.methods.unified_players import evidence, figures
+from jaxplay.methods.unified_players import evidence, metrics
 from jaxplay.methods.unified_players.judges import Measure, Task, executor_groups, measure
 from jaxplay.methods.unified_players.rewards import evaluator_rewards, planner_rewards
 from jaxplay.methods.unified_players.roles import Proposal, plan
 from jaxplay.methods.unified_players.settings import SECTION, Players, PlayersConfig
 from jaxplay.methods.unified_players.similarity import novelty, template
-from jaxplay.run import Run
+from jaxplay.parts.draws import next_batch
+from jaxplay.parts.proposals import archive, archive_pool, report_empty_pool, report_gates, report_repeats, tally
+from jaxplay.parts.scores import scored_group
+from jaxplay.runtime.run import Run
 
 RECENT_VERIFIERS = 256
 
@@ -85,7 +85,7 @@ async def train_evaluator(run: Run, players: Players, state: State, tasks: Seque
     config, stage = players.config, players.config.evaluator_stage
     tasks = tasks or next_batch(run, state.written, stage.prompts)
     found = await evidence.gather(run, config, tasks, stage.samples, config.copies * config.corruption)
-    figures.report(run, found)
+    metrics.report(run, found)
     groups, recent = [], list(map(template, state.recent))
     for each in found:
         rewards = evaluator_rewards(each.matrix, novelty([v.code or "" for v in each.verifiers], recent), config)

@@ -14,7 +14,7 @@ from jaxplay.methods.unified_players.trajectories import Python, Trajectory
 from jaxplay.sandbox import SandboxError
 from jaxplay.sandbox.program import NUMPY
 
-MOST_RERUNS = 8  # Calls of run_python with code that is not the trajectory's own.
+MAX_RERUNS = 8  # Calls of run_python with code that is not the trajectory's own.
 REJECTED, ACCEPTED, CRASHED, MASKED = range(4)
 
 _HARNESS = Path(__file__).with_name("harness.py").read_text()
@@ -51,7 +51,7 @@ async def verdict(python: Python, verifier: str | None, task: str, trajectory: T
     try:
         own = [step.code for step in trajectory.steps if step.code] if "run_python" in verifier else []
         outputs = {code: await python.output(code) for code in own}
-        for _ in range(1 + MOST_RERUNS):
+        for _ in range(1 + MAX_RERUNS):
             args = verifier, task, dataclasses.asdict(trajectory), outputs
             value = (await python.sandbox.run(harness, call="verdict", args=args)).value
             if not isinstance(value, str):

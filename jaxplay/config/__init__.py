@@ -1,0 +1,125 @@
+"""ml-collections configs: their defaults, presets, overrides from the command line, and validation."""
+
+import ast
+import dataclasses
+import difflib
+import importlib.resources
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from etils import epath
+from ml_collections import ConfigDict
+
+from jaxplay.config.own import described, load_method, run_file
+from jaxplay.configs import list_presets
+from jaxplay.demo.known import knowing_programs
+from jaxplay.demo.methods import METHODS as DEMOS
+from jaxplay.errors import UserError
+from jaxplay.methods import fixed, scope, sesa, spade, unified_players
+from jaxplay.runtime.method import Method
+from jaxplay.runtime.settings import EVAL_JUDGE, FROZEN, Outside, Settings
+from jaxplay.workdir import Workdir
+from jaxplay.workdir.resuming import flatten
+
+METHODS = {each.METHOD.section: each.METHOD for each in (spade, fixed, sesa, scope, unified_players)} | DEMOS
+
+
+def default_config(method: str) -> ConfigDict:
+    """Every key that a run has, at its default. `method` is a name, or a Python file that defines METHOD.
+
+    The config is locked, so a mistyped key raises.
+    """
+    found = _method(method)
+    outside = dict.fromkeys((*found.outside_roles, EVAL_JUDGE), Outside())
+    settings = Settings(method, roles=dict(found.roles), outside=outside)
+    config = ConfigDict(dataclasses.asdict(settings) | {found.section: dataclasses.asdict(found.config())})
+    config.sampler.page_size = 0  # Left open, since it follows max_context.
+    return config.lock()
+
+
+def load_config(name: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:
+    """A preset, or a Python file with `get_config()`. `overrides` maps dotted keys to values as they are typed."""
+    presets, path = list_presets(), epath.Path(name)
+    if name in presets:
+        source = (importlib.resources.files("jaxplay.configs") / f"{name}.py").read_bytes()
+    elif path.exists() and not path.is_dir():
+        source = path.read_bytes()
+    else:
+        raise UserError(f"{name} is neither a preset nor a file.{_nearest(name, presets)} See `jaxplay configs`.")
+    try:
+        config = getattr(run_file(name, source), "get_config", lambda: None)()
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"The config {name} failed with {described(error, name)}") from error
+    if not isinstance(config, ConfigDict):
+        raise UserError(f"The config {name} must define get_config(), which returns an ml_collections.ConfigDict.")
+    values = dict(flatten(config.to_dict()))
+    for key, text in (overrides or {}).items():
+        if key not in values:
+            raise UserError(f"There is no setting {key}.{_nearest(key, values)}")
+        config.update_from_flattened_dict({key: _parse(key, text, values[key])})
+    return config
+
+
+def validate(config: ConfigDict) -> tuple[Settings, Method, Any]:
+    """The common settings, the method and its own settings, each checked and frozen."""
+    values = config.to_dict()
+    name = values.get("method", "")
+    method, known = _method(name), dict(flatten(default_config(name).to_dict()))
+    for key, _ in flatten(values):
+        if key not in known:
+            raise UserError(f"There is no setting {key} for the method {name}.{_nearest(key, known)}")
+    section = values.pop(method.section, {})
+    settings = _convert(values, Settings, "config")
+    if not settings.trained_weights:
+        raise UserError(f"Every role is {FROZEN!r}, so there is nothing to train.")
+    own = _convert(section, method.config, f"config.{method.section}")
+    return knowing_programs(settings, own) if name in DEMOS else settings, method, own
+
+
+def published_method(workdir: Workdir) -> tuple[Method, Any] | None:
+    """A run's method with its settings. None for a method in a user's file, which only `train` may run."""
+    values = json.loads(workdir.config.read_text())
+    if method := METHODS.get(values["method"]):
+        return method, _convert(values.get(method.section, {}), method.config, f"{workdir.config}: {method.section}")
+    return None
+
+
+def _method(name: str) -> Method:
+    if name.endswith(".py"):
+        return load_method(name)
+    if name not in METHODS:
+        raise UserError(f"There is no method {name!r}. Name a .py file of your own, or one of {', '.join(METHODS)}.")
+    return METHODS[name]
+
+
+def _convert(values: Mapping[str, Any], kind: type, where: str) -> Any:
+    try:
+        return msgspec.convert(values, kind)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        raise UserError(f"In {where}{place.rstrip('`')}: {problem}") from error
+
+
+def _parse(key: str, text: str, current: Any) -> Any:
+    try:
+        if isinstance(current, bool):
+            return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
+        if isinstance(current, str | int | float):
+            return type(current)(text)
+        if text.startswith(("(", "[")):
+            return tuple(ast.literal_eval(text if "," in text or len(text) == 2 else f"[{text[1:-1]}]"))
+        element = int if current is None else type(current[0]) if current else str
+        return tuple(element(part.strip()) for part in text.split(",") if part.strip())
+    except (KeyError, ValueError, SyntaxError, TypeError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(type(current), "a list")
+        raise UserError(f"{key} must be {wanted}, but it was given {text!r}.") from None
+
+
+def _nearest(name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    nearest = [key for key in known if key.endswith(f".{name}")] or difflib.get_close_matches(name, known, 1, 0.5)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""The hardware: meshes, kernels, TPU slices, and the hosts of a pod."""

@@ -1,0 +1,55 @@
+"""The device that compiles and runs a program, whatever backend the program was built for."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxplay.devices.tpus import chip_of
+
+Tree = TypeVar("Tree")
+
+
+def on_cpu() -> bool:
+    """Goes by the mesh in force, which under `jaxplay plan` is not this machine's."""
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    return (device.platform if device else jax.default_backend()) == "cpu"
+
+
+def unfused(x: Tree) -> Tree:
+    """On a CPU, computes `x` and its gradient on their own.
+
+    XLA would fuse them into the gather or transpose that follows, and such a loop is not vectorised.
+    """
+    return jax.lax.optimization_barrier(x) if on_cpu() else x
+
+
+@cache
+def peak_flops() -> float:
+    """One device's peak a second: the published metric for a TPU, and otherwise a large matmul's measured rate."""
+    if chip := chip_of(jax.local_devices()[0].device_kind):
+        return chip.flops
+    size, dtype = (1024, np.float32) if on_cpu() else (8192, jnp.bfloat16)
+    return 2 * size**3 / _least_seconds(lambda x: x @ x, jax.device_put(np.ones((size, size), dtype)))
+
+
+@cache
+def peak_bandwidth() -> float:
+    """Of one device's memory, in bytes a second: the published metric for a TPU, and otherwise a large read's rate."""
+    if chip := chip_of(jax.local_devices()[0].device_kind):
+        return chip.bandwidth
+    x = jnp.ones((2**14 if on_cpu() else 2**17, 2**12), np.float32)  # Far larger than any cache.
+    return x.nbytes / _least_seconds(lambda x: x.sum(axis=1), x)
+
+
+def _least_seconds(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> float:
+    compiled, seconds = jax.jit(function), []
+    for _ in range(5):
+        started = time.perf_counter()
+        compiled(x).block_until_ready()
+        seconds.append(time.perf_counter() - started)
+    return min(seconds)

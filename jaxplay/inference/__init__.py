@@ -1,0 +1,85 @@
+"""A model that is only sampled from, as `jaxplay eval` and `jaxplay serve` name it."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+from etils import epath
+
+from jaxplay.config import published_method
+from jaxplay.devices.platforms import on_cpu
+from jaxplay.errors import UserError
+from jaxplay.models import find_model, read_config
+from jaxplay.models.identity import digest_of, fingerprint, model_digest, model_files
+from jaxplay.runtime.planning import fit, this_hardware
+from jaxplay.runtime.planning.memory import page_bytes
+from jaxplay.runtime.run_weights import RunWeights
+from jaxplay.runtime.samplers import Policy
+from jaxplay.runtime.settings import FROZEN, ModelSettings, Settings
+from jaxplay.sampling import SamplerConfig
+from jaxplay.workdir import Workdir
+
+ROLE = "solver"
+USUAL_CONTEXT = 32_768
+CPU_POOL_BYTES = 2**31  # A CPU reports no limit for the plan to fill.
+
+
+@dataclass(frozen=True)
+class InferenceModel:
+    name: str
+    folder: epath.Path  # Of its config and tokenizer.
+    trained: RunWeights | None = None
+    method_config: Any = None  # Of the run, if its method is a published one.
+
+    @classmethod
+    def find(cls, name: str, role: str | None = None, step: int | None = None) -> "InferenceModel":
+        """Of a run, by default the newest weights of the role that attempts the tasks."""
+        workdir = Workdir(folder := find_model(name))
+        if not (workdir.checkpoints.exists() or workdir.metrics.exists()):
+            if role is not None or step is not None:
+                raise UserError(f"--role and --step choose from a run, but {name} is not a run's workdir.")
+            return cls(name, folder)
+        workdir.check_format()
+        Settings.read(workdir.config)
+        method, config = published_method(workdir) or (None, None)
+        trained = RunWeights.find(folder, role or (method.evaluated_role if method else None), step)
+        return cls(name, workdir.model, trained, config)
+
+    @property
+    def identity(self) -> str:
+        """Names a set of weights."""
+        if self.trained:
+            workdir, step = self.trained.workdir, self.trained.step
+            saved = hashlib.blake2b((workdir.checkpoints / f"{step}/run/metadata").read_bytes(), digest_size=8)
+            return f"{workdir.path}, weights {self.trained.name}, step {step}, fingerprint {saved.hexdigest()}"
+        return f"{self.name}, fingerprint {fingerprint(self.folder)}"
+
+    @property
+    def digest(self) -> str:
+        """Changes with whatever else makes the model. A run's checkpoint has checksums, which `identity` covers."""
+        return digest_of(model_files(self.folder)) if self.trained else model_digest(self.folder)
+
+    def settings(self, max_context: int, max_sequences: int, wanted: int = 0, **others: Any) -> Settings:
+        """A size of 0 is chosen here. The context is then USUAL_CONTEXT or `wanted`, as far as the models go."""
+        settings, shape = (
+            Settings(model=ModelSettings(self.name), roles={ROLE: FROZEN}, **others),
+            read_config(self.folder),
+        )
+        limits = [
+            shape.max_positions,
+            *(read_config(find_model(name)).max_positions for name in settings.outside_checkpoints),
+        ]
+        sampler = SamplerConfig(
+            max_context or min(*limits, max(USUAL_CONTEXT, wanted)),
+            max_sequences or (16 if on_cpu() else 128),
+            prefill_tokens=256 if on_cpu() else 2048,
+        )
+        if on_cpu():
+            pages = CPU_POOL_BYTES // page_bytes(
+                fit(replace(settings, sampler=sampler), shape, this_hardware()).settings, shape
+            )
+            sampler = replace(sampler, num_pages=min(sampler.pool_pages, max(sampler.pages_per_sequence, pages)))
+        return replace(settings, sampler=sampler)
+
+    def policy(self, settings: Settings) -> Policy:
+        return Policy(settings, self.trained)

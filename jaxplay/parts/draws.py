@@ -1,0 +1,33 @@
+"""The order in which a fixed pool is trained on."""
+
+import random
+from collections.abc import Sequence
+from typing import TypeVar
+
+from jaxplay.errors import UserError
+from jaxplay.runtime.jobs import derive_seed
+from jaxplay.runtime.run import Run
+
+Item = TypeVar("Item")
+
+
+def next_batch(run: Run, pool: Sequence[Item], size: int, index: int | None = None) -> list[Item]:
+    """Batch number `index`, by default the round's, of an endless sequence of shuffled passes over `pool`.
+
+    Whatever an evaluation suite has is left out, if an item is a text or has one as its `text`.
+    """
+    if pool and not (pool := [item for item in pool if not _is_held_out(run, item)]):
+        raise UserError("Every task to train on is in eval.suites too, so nothing is left. Give each its own file.")
+    first = size * (run.round if index is None else index)
+    return [pool[place] for place in shuffled(range(first, first + size), len(pool), run.settings.seed)] if pool else []
+
+
+def _is_held_out(run: Run, item: object) -> bool:
+    return isinstance(text := getattr(item, "text", item), str) and run.is_held_out(text)
+
+
+def shuffled(places: range, size: int, seed: int) -> list[int]:
+    """What stands at `places` in an endless sequence of passes over the pool, each in an order of its own."""
+    passes = {place // size for place in places}
+    orders = {each: random.Random(derive_seed(seed, "pass", each)).sample(range(size), size) for each in passes}
+    return [orders[place // size][place % size] for place in places]

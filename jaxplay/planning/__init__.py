@@ -1,6 +1,0 @@
-"""Will a run fit on a device? A quick estimate, the sizes that follow from it, and the TPU compiler's answer."""
-
-from jaxplay.planning.fitting import Plan, fit, smallest_slice, this_hardware
-from jaxplay.planning.memory import Extras
-
-__all__ = ["Extras", "Plan", "fit", "smallest_slice", "this_hardware"]

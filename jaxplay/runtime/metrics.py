@@ -1,0 +1,129 @@
+"""Writes one row of figures for each update, to `metrics.jsonl` and the boards."""
+
+import contextlib
+import json
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jax.monitoring
+
+from jaxplay.episodes import Group
+from jaxplay.grpo.advantages import is_flat
+from jaxplay.workdir import Workdir
+from jaxplay.workdir.metric_writers import TensorBoard, WeightsAndBiases
+
+_logger = logging.getLogger(__name__)
+_jax_events: Counter[str] = Counter()
+jax.monitoring.register_event_listener(lambda event, **_: _jax_events.update([event]))
+jax.monitoring.register_event_duration_secs_listener(lambda event, duration_secs, **_: _jax_events.update([event]))
+
+
+def compile_counts() -> dict[str, int]:
+    """Programs that this process has compiled, and programs that it read from the compilation cache instead."""
+    hits = _jax_events["/jax/compilation_cache/cache_hits"]
+    return {"compiles": _jax_events["/jax/core/compile/backend_compile_duration"] - hits, "compile_cache_hits": hits}
+
+
+def as_number(value: Any) -> float | None:
+    """A plain float from any kind of number, such as NumPy's. None from anything else."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def role_metrics(groups: Sequence[Group]) -> dict[str, float]:
+    figures: dict[str, float] = {}
+    for role in dict.fromkeys(group.role for group in groups):
+        own = [group for group in groups if group.role == role]
+        episodes = [episode for group in own for episode in group.episodes]
+        rewards = [episode.reward for episode in episodes if episode.reward is not None]
+        flat = list(map(is_flat, own))
+        figures |= {f"{role}/episodes": len(episodes), f"{role}/failed": len(episodes) - len(rewards)}
+        if rewards:
+            figures |= {
+                f"{role}/reward": sum(rewards) / len(rewards),
+                f"{role}/flat_groups": sum(flat) / len(flat),
+                f"{role}/cut_off": sum(episode.cut_off for episode in episodes) / len(episodes),
+                f"{role}/tokens": sum(episode.sampled_tokens for episode in episodes) / len(episodes),
+            }
+    return figures
+
+
+class Metrics:
+    """A figure goes to the row of the next update or, if the round ends first, to that of the round's last."""
+
+    def __init__(self, workdir: Workdir, resumed_at: int | None, wandb: str = "") -> None:
+        """Drops the rows past the checkpoint, since those steps are about to be played again."""
+        kept = [] if resumed_at is None else [row for row in workdir.read_metrics() if row["step"] <= resumed_at]
+        self._workdir, self._lines = workdir, [json.dumps(row) + "\n" for row in kept]
+        workdir.write(workdir.metrics.name, "".join(self._lines))
+        self.board = TensorBoard(workdir, 0 if resumed_at is None else resumed_at + 1)
+        self._boards: list[TensorBoard | WeightsAndBiases] = [
+            self.board,
+            *([WeightsAndBiases(workdir, wandb)] if wandb and workdir.writes else []),
+        ]
+        self._next: dict[str, Any] = {}
+        self._open: dict[str, Any] | None = None
+        self.latest: dict[str, Any] = {}  # The newest value of every figure, for the progress display.
+        self._reported: set[str] = set()
+
+    def log(self, figures: Mapping[str, float | None]) -> None:
+        plain = {str(name): self._plain(name, value) for name, value in figures.items() if name != "step"}
+        self._next |= plain
+        self.latest = self.latest | plain
+
+    def add(self, name: str, amount: float = 1) -> None:
+        self._next[name] = self._next.get(name, 0) + self._plain(name, amount)
+
+    def _plain(self, name: str, value: Any) -> float:
+        """What is no number becomes NaN, since a figure must not cost the run its updates."""
+        if (number := as_number(value)) is not None:
+            return value if isinstance(value, int) else number
+        if value is not None and name not in self._reported:
+            self._reported.add(name)
+            _logger.warning("The figure %r is no number, so it is written as null: %.100r", name, value)
+        return math.nan
+
+    @contextlib.contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.add(f"time/{phase}", time.perf_counter() - started)
+
+    def open_row(self, step: int) -> None:
+        self._write()
+        self.log(compile_counts())
+        self._open, self._next = {"step": step, "time/checkpoint": 0.0} | self._next, {}
+
+    def end_round(self) -> None:
+        if self._open is not None:
+            for name, value in self._next.items():
+                self._open[name] = value + self._open.get(name, 0) if name.startswith("time/") else value
+            self._next = {}
+            self._write()
+            self._publish()
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as stack:
+            for board in self._boards:
+                stack.callback(board.close)
+            self._write()
+            self._publish()
+
+    def _publish(self) -> None:
+        self._workdir.write(self._workdir.metrics.name, "".join(self._lines))
+        self.board.publish()
+
+    def _write(self) -> None:
+        row, self._open = self._open, None
+        if row is None:
+            return
+        finite = {name: value if math.isfinite(value) else None for name, value in row.items()}  # JSON has no NaN.
+        self._lines.append(json.dumps(finite) + "\n")
+        for board in self._boards:
+            board.log(row)

@@ -1,0 +1,156 @@
+"""Where a run keeps its files."""
+
+import contextlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from etils import epath
+
+from jaxplay.endpoints.masking import masked_settings
+from jaxplay.episodes import Episode, Group
+from jaxplay.errors import UserError, require_readable
+from jaxplay.folders import LiteralPath
+from jaxplay.workdir.locks import Taken, heartbeat, local_lock
+from jaxplay.workdir.resuming import forbidden_changes
+
+FORMAT_VERSION = 1  # Of the layout, and of every file in it that has no version of its own.
+FORMAT_FILE = "format.json"
+
+RESERVED = (
+    *("checkpoints", "progress.json", "metrics.jsonl", "model", "episodes", "programs", "rejected", "demo"),
+    *("warm_start", "search_index", "proposals", "task_pools", "skill_bank.jsonl", "verdicts", "batches"),
+    *("plays", "evals", "warnings.jsonl", "inputs.json", FORMAT_FILE),
+)
+
+
+class Workdir:
+    def __init__(self, path: epath.PathLike, writes: bool = True) -> None:
+        """Of several hosts, one `writes`. On the others, whatever would change a file does nothing."""
+        self.in_bucket, self.writes = "://" in str(path), writes
+        if self.in_bucket and not str(path).startswith("gs://"):
+            raise UserError(f"{path} is neither a folder nor in Google Cloud Storage (gs://).")
+        if self.in_bucket:  # Other hosts and TensorStore write there too, so a remembered listing goes stale.
+            from fsspec.config import conf
+
+            conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+        self.path = LiteralPath(path) if self.in_bucket else LiteralPath(path).expanduser().resolve()
+        self.config = self.path / "config.json"
+        self.checkpoints = self.path / "checkpoints"
+        self.progress = self.path / "progress.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.model = self.path / "model"  # The model's config and tokenizer, so that a workdir loads on its own.
+        self.origin = self.model / "origin.json"  # Where the starting weights are, which an adapter needs.
+
+    @contextlib.contextmanager
+    def claim(self, config: Mapping[str, Any], free: Sequence[str] = ()) -> Iterator[None]:
+        """Takes the folder for one trainer and records `config`, unless that would mix runs or overwrite a file.
+
+        `free` names keys that may change, besides those of `jaxplay.workdir.resuming`.
+        """
+        text = json.dumps(masked_settings(config), indent=2)
+        if self.in_bucket and {"?", "#"} & set(str(self.path)):  # It would write every array to one other object.
+            raise UserError(f"Orbax cuts a path in a bucket at ? or #, so {self.path} cannot be a workdir. Rename it.")
+        if not self.writes:
+            if not self.config.exists():
+                raise UserError(f"Not every host sees the workdir {self.path}. Use gs:// or a shared file system.")
+            yield
+            return
+        with contextlib.ExitStack() as stack:
+            try:
+                self.lock(stack, "trainer")
+                if self.config.exists():
+                    self.check_format()
+                    self._check_same_run(json.loads(text), free)
+                elif taken := [name for name in RESERVED if (self.path / name).exists()]:
+                    raise UserError(f"{self.path} holds no run, but has {', '.join(taken)}. Choose another workdir.")
+                self.write(self.config.name, text)
+                self.write(FORMAT_FILE, json.dumps({"format_version": FORMAT_VERSION}))
+            except OSError as error:
+                raise UserError(f"Cannot write to the workdir {self.path}: {error.strerror or error}.") from error
+            yield
+
+    def lock(self, stack: contextlib.ExitStack, holder: str) -> None:
+        try:
+            if self.writes:
+                stack.enter_context(heartbeat(self.path) if self.in_bucket else local_lock(self.path))
+        except Taken:
+            raise UserError(f"Another {holder} is using {self.path}. Stop it, or choose another folder.") from None
+
+    def _check_same_run(self, config: Mapping[str, Any], free: Sequence[str]) -> None:
+        started = self.metrics.exists() or self.checkpoints.exists()
+        try:
+            old = masked_settings(self._read_object(self.config, "method"))
+        except UserError:
+            if (self.path / FORMAT_FILE).exists():
+                raise
+            raise UserError(f"{self.config} is not the config of a jaxplay run. Choose another workdir.") from None
+        if started and (changes := "; ".join(forbidden_changes(old, config, free)[:5])):
+            raise UserError(f"{self.path} holds a run with other settings: {changes}. Undo that, or use a new workdir.")
+
+    @staticmethod
+    def _read_object(file: epath.Path, *keys: str) -> dict[str, Any]:
+        with contextlib.suppress(ValueError, AttributeError):
+            if (fields := json.loads(file.read_bytes())).keys() >= set(keys):
+                return fields
+        raise UserError(f"{file} is damaged. Restore it from a copy; the checkpoints beside it are not affected.")
+
+    def read_origin(self) -> dict[str, Any]:
+        return self._read_object(self.origin, "name", "in_workdir", "fingerprint")
+
+    def write(self, name: str, text: str | bytes) -> None:
+        """Writes a file whole or not at all. An object in a bucket is like that already."""
+        if not self.writes:
+            return
+        path, data = self.path / name, text.encode(errors="replace") if isinstance(text, str) else text
+        if self.in_bucket:
+            path.write_bytes(data)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial = path.with_name(f".{path.name}.partial")
+            try:
+                partial.write_bytes(data)
+            except OSError as error:
+                partial.unlink(missing_ok=True)
+                raise OSError(error.errno, error.strerror, str(path)) from error  # A full disk names no file.
+            partial.replace(path)
+
+    def write_records(self, name: str, records: Iterable[Any]) -> None:
+        """Dataclasses or JSON's types, one a line."""
+        self.write(name, "".join(json.dumps(msgspec.to_builtins(each), ensure_ascii=False) + "\n" for each in records))
+
+    def remove(self, folder: str) -> None:
+        if self.writes and (self.path / folder).exists():
+            (self.path / folder).rmtree()
+
+    def read_records(self, name: str) -> list[dict[str, Any]]:
+        """The whole ones, if the file is there. A last line without its newline was cut short."""
+        records = []
+        with contextlib.suppress(FileNotFoundError):
+            for line in (self.path / name).read_bytes().split(b"\n")[:-1]:
+                with contextlib.suppress(ValueError):
+                    records.append(json.loads(line))
+        return [record for record in records if isinstance(record, dict)]
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        return self.read_records(self.metrics.name)
+
+    def check_format(self) -> None:
+        """Before anything else in the workdir is read or written."""
+        if (file := self.path / FORMAT_FILE).exists():
+            require_readable(self.path, self._read_object(file, "format_version")["format_version"], FORMAT_VERSION)
+
+    def write_episodes(self, step: int, groups: Sequence[Group], most: int) -> None:
+        """Keeps up to `most` episodes of each role, spread evenly over the update, for people to read."""
+        by_role: dict[str, list[Episode]] = defaultdict(list)
+        for group in groups:
+            by_role[group.role] += group.episodes
+        lines = [
+            {"role": role} | e.readable()
+            for role, episodes in by_role.items()
+            for e in episodes[:: max(1, len(episodes) // max(1, most))][:most]
+        ]
+        if lines:
+            self.write_records(f"episodes/step_{step:05d}.jsonl", lines)

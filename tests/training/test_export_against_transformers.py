@@ -1,0 +1,95 @@
+"""Import, train two steps, export; then transformers and PEFT take over."""
+
+import json
+import subprocess
+import sys
+
+import jax
+import pytest
+
+from jaxplay.devices.mesh import make_mesh
+from jaxplay.models import find_model
+from jaxplay.text import Tokenizer
+from tests.models.oracle import FAMILIES, write_family
+from tests.two_steps import train_on
+
+pytestmark = pytest.mark.slow
+
+PROMPT, TOKENS = "the lazy dog", 48
+
+
+@pytest.fixture(autouse=True)
+def two_devices(monkeypatch):
+    """The weights are still sharded, and each further engine would compile for itself."""
+    monkeypatch.setattr("jaxplay.runtime.samplers.make_mesh", lambda tensor: make_mesh(tensor, jax.devices()[:2]))
+
+
+def jaxplay(*words):
+    return subprocess.run([sys.executable, "-m", "jaxplay", *map(str, words)], check=True, capture_output=True).stdout
+
+
+def tokenizer_for(family, tiny_folder):
+    """transformers insists on a byte-level tokenizer for a Qwen2."""
+    byte_level = FAMILIES[family][0] == "qwen2"
+    return Tokenizer.load(find_model("HuggingFaceTB/SmolLM2-135M-Instruct") if byte_level else tiny_folder)
+
+
+def greedy(model, folder):
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    messages = [{"role": "user", "content": PROMPT}]
+    inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+    return model.generate(**inputs, do_sample=False, max_new_tokens=TOKENS)[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("family", "rank"),
+    [
+        ("llama3.1", 4),
+        ("qwen3-tied", 0),
+        ("qwen3-moe", 0),
+        ("qwen3-moe", 4),
+        ("olmo3", 0),
+        ("gemma3-with-vision", 4),
+        ("mimo", 0),
+    ],
+)
+def test_transformers_reproduces_our_greedy_reply(family, rank, tiny_folder, tmp_path):
+    import peft
+    import transformers
+
+    start, out, adapter = (tmp_path / name for name in ("start", "out", "adapter"))
+    tokenizer = tokenizer_for(family, tiny_folder)
+    base = write_family(family, start, vocab_size=tokenizer.vocab_size)
+    tokenizer.save(start)
+    run = train_on(start, tmp_path / "run", lora={"rank": rank}, sampler={"replay_routes": "moe" in family})
+    ours = json.loads(jaxplay("sample", run, "--prompt", PROMPT, "--temperature", 0, "--max-tokens", TOKENS, "--json"))
+    expected = ours["prompt_tokens"] + ours["tokens"]
+
+    jaxplay("export", run, "--out", out)
+    model = transformers.AutoModelForCausalLM.from_pretrained(out)
+    assert greedy(base, out) != expected
+    assert greedy(model, out) == expected
+    assert (model.lm_head.weight is model.model.embed_tokens.weight) == ("tied" in family or "gemma" in family)
+    if rank:
+        jaxplay("export", run, "--out", adapter, "--adapter")
+        base.generation_config = transformers.GenerationConfig.from_pretrained(adapter)
+        assert greedy(peft.PeftModel.from_pretrained(base, adapter), adapter) == expected
+
+
+def test_transformers_stops_where_we_do_although_the_checkpoints_files_disagree(tiny_folder, tmp_path):
+    import transformers
+
+    start, out, tokenizer = tmp_path / "start", tmp_path / "out", tokenizer_for("qwen2.5", tiny_folder)
+    write_family("qwen2.5", start, vocab_size=tokenizer.vocab_size, eos_token_id=5, tie_word_embeddings=False)
+    tokenizer.save(start)
+    run = train_on(start, tmp_path / "run")
+    sample = ("sample", run, "--prompt", PROMPT, "--temperature", 0, "--max-tokens", TOKENS, "--json")
+    config = json.loads((run / "model/config.json").read_text())
+    config["eos_token_id"] = json.loads(jaxplay(*sample))["tokens"][6]
+    (run / "model/config.json").write_text(json.dumps(config))
+    ours = json.loads(jaxplay(*sample))
+    jaxplay("export", run, "--out", out)
+    assert len(ours["tokens"]) <= 7
+    assert greedy(transformers.AutoModelForCausalLM.from_pretrained(out), out) == ours["prompt_tokens"] + ours["tokens"]
