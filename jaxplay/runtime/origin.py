@@ -32,7 +32,7 @@ def record_models(workdir: Workdir, name: str, folder: epath.Path, outside_model
                     f"{outside_models.get(role)}, which plays {role}, has changed since the run in {workdir.path} began. "
                     "Restore it, or use a new workdir."
                 )
-    else:
+    elif Workdir(folder).path != workdir.model:  # Or the weights would go too.
         workdir.remove("model")
     for file, data in files.items():
         workdir.write(f"model/{file}", data)

@@ -84,6 +84,12 @@ def test_a_run_that_has_saved_refuses_a_changed_model_and_keeps_its_files(change
     assert record() != before
 
 
+def test_a_starting_model_in_the_runs_own_model_folder_is_not_deleted(tiny_folder, tmp_path):
+    start = shutil.copytree(tiny_folder, tmp_path / "run/model")
+    record_models(Workdir(tmp_path / "run"), str(start), start, {})
+    assert model_digest(start) == model_digest(tiny_folder)
+
+
 @pytest.mark.parametrize("name", ["weight", "config"])
 def test_an_adapter_is_not_merged_into_a_base_that_has_changed(name, tmp_path, monkeypatch):
     unpack(1, "lora", tmp_path, monkeypatch)
