@@ -16,10 +16,11 @@ def next_batch(run: Run, pool: Sequence[Item], size: int, index: int | None = No
 
     Whatever an evaluation suite has is left out, if an item is a text or has one as its `text`.
     """
-    if pool and not (pool := [item for item in pool if not _is_held_out(run, item)]):
+    kept: Sequence[int] = range(len(pool))  # Places and not items, since a corpus may not fit in memory.
+    if run.settings.eval.suites and pool and not (kept := [i for i in kept if not _is_held_out(run, pool[i])]):
         raise UserError("Every task to train on is in eval.suites too, so nothing is left. Give each its own file.")
     first = size * (run.round if index is None else index)
-    return [pool[place] for place in shuffled(range(first, first + size), len(pool), run.settings.seed)] if pool else []
+    return [pool[kept[i]] for i in shuffled(range(first, first + size), len(kept), run.settings.seed)] if kept else []
 
 
 def _is_held_out(run: Run, item: object) -> bool:

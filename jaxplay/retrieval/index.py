@@ -85,6 +85,7 @@ def _write(folder: Path, documents: Sequence[str], encoder: str, layout: str) ->
 class Index(Retriever):
     """Attributes:
     documents: The corpus that it was built from.
+    build: Tells it from any other build.
     """
 
     def __init__(self, path: epath.PathLike) -> None:
@@ -95,7 +96,7 @@ class Index(Retriever):
         for name, size in manifest.files.items():
             if not (folder / name).exists() or (folder / name).stat().st_size != size:
                 raise UserError(f"{folder / name} is missing or damaged. Build the index again.")
-        self.documents = PassageStore(folder)
+        self.documents, self.build = PassageStore(folder), manifest.build
         terms = words.version_1_terms if manifest.format_version == 1 else words.terms
         self._nearest: Callable[[Sequence[str], int], list[dict[int, Span]]] = (
             dense.Dense(folder, WordEmbedder(terms) if manifest.encoder == WORDS else open_embedder(manifest.encoder))

@@ -4,12 +4,18 @@ import json
 import shutil
 from dataclasses import dataclass
 from datetime import datetime
+from unittest import mock
 
 import pytest
 
 from jaxplay import ChatConfig, Group, Method, UserError, default_config
 from jaxplay.config import METHODS
+from jaxplay.data.checksums import keeping_checksums
+from jaxplay.methods.search import SearchConfig, open_library
 from jaxplay.parts import next_batch, read_questions
+from jaxplay.retrieval import build_index
+from jaxplay.settings import Settings
+from jaxplay.workdir import Workdir
 from tests.methods.searching import write_lines
 from tests.scripted import ScriptedPolicy, train_with
 
@@ -66,6 +72,28 @@ def test_a_resumed_run_names_a_file_that_has_changed(train, tmp_path, caplog, ch
     (tmp_path / changed).write_text((tmp_path / changed).read_text().replace("5+1", "7+1"))
     train(4, data=data)
     assert caplog.text.count("has changed") == caplog.text.count(f"{changed} has changed") == 1
+
+
+def test_an_index_that_was_built_again_has_another_checksum(tmp_path):
+    config, settings = SearchConfig(index=str(tmp_path / "index")), Settings("sesa")
+
+    def checksum():
+        with keeping_checksums() as checksums:
+            open_library(config, settings, Workdir(tmp_path / "run"), "sesa", draws=True)
+        return checksums[config.index]
+
+    build_index(["Owls hunt."], config.index)
+    assert (first := checksum()) == checksum()
+    shutil.rmtree(config.index)
+    build_index(["Bats hunt."], config.index)
+    assert checksum() != first
+
+
+def test_a_batch_reads_only_its_own_items_where_there_is_no_suite():
+    corpus = mock.MagicMock(**{"__len__.return_value": 1000})
+    assert (
+        len(next_batch(mock.Mock(settings=Settings("toy"), round=0), corpus, 2)) == corpus.__getitem__.call_count == 2
+    )
 
 
 def test_a_resumed_run_keeps_its_date(train, tiny_folder, tmp_path):

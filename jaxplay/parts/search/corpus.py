@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from jaxplay.data import open_corpus
+from jaxplay.data.checksums import note_contents
 from jaxplay.endpoints import Server
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.retrieval import Index, Passage, Retriever, ServerRetriever, build_index
@@ -55,7 +56,8 @@ def open_search_corpus(
             raise UserError("A server only searches. Name the documents to draw from with --config.data.corpus=FILE")
         return SearchCorpus(config, ServerRetriever(config.server))
     if config.index:
-        return SearchCorpus(config, Index(config.index))
+        note_contents(config.index, [(index := Index(config.index)).build.encode()])
+        return SearchCorpus(config, index)
     if not settings.data.corpus:
         raise UserError(
             f"There is nothing to search. Name a corpus with --config.data.corpus=FILE, an index with "
