@@ -1,4 +1,4 @@
-"""Times sampling or an update on SmolLM2-135M, through the policy that `jaxplay train` builds. Prints one JSON line.
+"""Times sampling or an update on SmolLM2-135M, opened as `jaxplay train` opens it. Prints one JSON line.
 
 Run: python benchmarks/speed.py uniform|group|multiturn|update
 """
@@ -20,8 +20,10 @@ import workloads
 
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig
-from jaxplay.runtime.samplers import Policy
-from jaxplay.runtime.settings import SHARED, ModelSettings, Settings
+from jaxplay.runtime.opening import open_models
+from jaxplay.runtime.samplers import SamplerPool
+from jaxplay.runtime.settings import SHARED, ModelSettings, Settings, Source
+from jaxplay.runtime.weights import WeightStore
 from jaxplay.sampling import Engine, SamplerConfig, Sampling
 
 Trial = Callable[[int], tuple[int, dict[str, Any]]]  # A seed -> the tokens that count, and values to check.
@@ -37,21 +39,22 @@ async def follow(engine: Engine, script: workloads.Script, temperature: float, s
     return replies
 
 
-def sampling_trial(policy: Policy, name: str, scale: int, temperature: float) -> Trial:
+def sampling_trial(samplers: SamplerPool, name: str, scale: int, temperature: float) -> Trial:
     async def play(seed: int) -> tuple[int, dict[str, Any]]:
         scripts = [script for i in range(scale) for script in workloads.SAMPLING[name](seed * scale + i)]
-        replies = await asyncio.gather(*(follow(policy.engines[0], s, temperature, i) for i, s in enumerate(scripts)))
+        engine = samplers.engines(Source())[0]
+        replies = await asyncio.gather(*(follow(engine, s, temperature, i) for i, s in enumerate(scripts)))
         checks = {} if temperature else {"digest": zlib.crc32(json.dumps(replies).encode())}
         return sum(len(reply) for episode in replies for reply in episode), checks
 
     def trial(seed: int) -> tuple[int, dict[str, Any]]:
-        with policy.sampling(SHARED):
+        with samplers.holding(Source()):
             return asyncio.run(play(seed))
 
     return trial
 
 
-def update_trial(policy: Policy, scale: int) -> Trial:
+def update_trial(weights: WeightStore, scale: int) -> Trial:
     def as_group(rollouts: list[workloads.Rollout]) -> Group:
         episodes = []
         for rollout in rollouts:
@@ -63,8 +66,8 @@ def update_trial(policy: Policy, scale: int) -> Trial:
 
     def step(seed: int) -> tuple[int, dict[str, Any]]:
         groups = [as_group(group) for i in range(scale) for group in workloads.update(seed * scale + i)]
-        figures = policy.update(groups)
-        jax.block_until_ready(policy.roles.model(SHARED))
+        figures = weights.update(groups)
+        jax.block_until_ready(weights.model(SHARED))
         tokens = sum(len(episode.segments[0].tokens) for group in groups for episode in group.episodes)
         return tokens, {"first_loss": figures["loss"], "first_grad_norm": figures["grad_norm"]}
 
@@ -85,11 +88,11 @@ def main() -> None:
     # The rollouts are made up, so there are no sampler log-probs to weight by.
     grpo = GrpoConfig(aggregation="token", importance_cap=0, weight_decay=0.01, adam_b2=0.999)
     sampler = SamplerConfig(max_context=args.max_context, max_sequences=args.max_sequences)
-    policy = Policy(Settings(model=ModelSettings(args.model, "float32"), sampler=sampler, grpo=grpo))
+    weights, samplers = open_models(Settings(model=ModelSettings(args.model, "float32"), sampler=sampler, grpo=grpo))
     if args.workload == "update":
-        trial = update_trial(policy, args.scale)
+        trial = update_trial(weights, args.scale)
     else:
-        trial = sampling_trial(policy, args.workload, args.scale, 0.0 if args.greedy else 1.0)
+        trial = sampling_trial(samplers, args.workload, args.scale, 0.0 if args.greedy else 1.0)
     seconds, results = [], []
     for seed in range(1 + args.repeats):
         started = time.perf_counter()

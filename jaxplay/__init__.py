@@ -1,7 +1,7 @@
 """Self-play reinforcement learning for language models, native to JAX and TPUs.
 
-These names and those of `jaxplay.parts` are the public API; see docs/api.md. They load on first use, so that the
-command line and the sandbox start without JAX.
+These names and those of `jaxplay.parts` are the public API. They load on first use, so that the command line and the
+sandbox start without JAX.
 """
 
 import importlib

@@ -1,10 +1,9 @@
-"""A stand-in for the policy, so that methods and the run loop can be tested without a model."""
+"""Stand-ins for the weight store and the sampler pool, with which methods and the loop run without a model."""
 
 import asyncio
 import contextlib
 import json
 from types import SimpleNamespace
-from unittest import mock
 
 import jax
 import numpy as np
@@ -13,28 +12,64 @@ from jax.experimental.compilation_cache import compilation_cache
 from jaxplay.sampling import Completion
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
-from jaxplay.training import train
+from jaxplay.training import train_on
 
 
-class ScriptedPolicy:
-    """Replies with `script(prompt, seed)`, where the prompt is the conversation's text. It records everything."""
+class CountingStore:
+    """A weight store whose one array counts the updates."""
 
-    def __init__(self, folder, script=lambda prompt, seed: "ok"):
-        self.folder, self.tokenizer, self.script = folder, Tokenizer.load(folder), script
-        self.prompts, self.speakers, self.batches = [], [], []
-        engine = SimpleNamespace(generate=self.generate, lockstep=contextlib.nullcontext, usage=Usage())
-        engine.tokenizer, self.engines, self.unload = self.tokenizer, [engine], lambda: None
-        self.learner = SimpleNamespace(weights=self.arrays(0), optimizer_state=self.arrays(0), updates=0)
-        self.roles = SimpleNamespace(learners={"policy": self.learner}, step=0, origin=0, restart=self.restart)
-        self.roles.version = lambda name: self.roles.step
-
-    def opened(self, settings, now, **_):
-        self.tokenizer = self.engines[0].tokenizer = Tokenizer.load(self.folder, now)
-        return self
+    def __init__(self, folder):
+        self.folder, self.step, self.origin, self.batches = folder, 0, 0, []
+        self.learners = {"policy": SimpleNamespace(weights=self.arrays(0), optimizer_state=self.arrays(0), updates=0)}
 
     @staticmethod
     def arrays(value):
         return {"w": jax.device_put(np.full(3, value, np.float32))}
+
+    @property
+    def count(self):
+        return np.asarray(self.learners["policy"].weights["w"].addressable_data(0))[0]
+
+    def restart(self):
+        self.origin, self.learners["policy"].weights = self.step, self.arrays(0)
+
+    def update(self, groups, loss):
+        self.batches.append(groups)
+        self.step += 1
+        self.learners["policy"].weights = self.arrays(self.count + 1)
+        return {"loss": 0.0, "skipped_steps": 0}
+
+
+class ScriptedPolicy:
+    """A sampler pool that is its own one engine. It replies with `script(prompt, seed)`, and records everything."""
+
+    def __init__(self, folder, script=lambda prompt, seed: "ok", store=CountingStore):
+        self.tokenizer, self.script, self.weights = Tokenizer.load(folder), script, store(folder)
+        self.prompts, self.speakers, self.usage = [], [], Usage()
+
+    def open(self, settings, now=None, **_):
+        self.tokenizer = Tokenizer.load(self.weights.folder, now)
+        return self.weights, self
+
+    @property
+    def batches(self):
+        return self.weights.batches
+
+    def engines(self, source):
+        return [self]
+
+    def holding(self, source, counted):
+        self.speaker, self.version = source.checkpoint or source.weights, self.weights.step
+        return contextlib.nullcontext()
+
+    def unload(self):
+        self.speaker = None
+
+    def take_metrics(self):
+        return {}
+
+    def lockstep(self, client):
+        return contextlib.nullcontext()
 
     async def generate(self, prompt, sampling, seed, client, routes_from):
         await asyncio.sleep(0)
@@ -43,19 +78,6 @@ class ScriptedPolicy:
         tokens = [*self.tokenizer.encode(self.script(text, seed)), *self.tokenizer.stop_ids]
         kept = tokens[: sampling.max_tokens]
         return Completion(kept, [-0.1] * len(kept), "stop" if kept == tokens else "length")
-
-    def sampling(self, weights, counted, checkpoint):
-        self.speaker = checkpoint or weights
-        return contextlib.nullcontext()
-
-    def restart(self):
-        self.roles.origin, self.learner.weights = self.roles.step, self.arrays(0)
-
-    def update(self, groups, loss):
-        self.batches.append(groups)
-        self.roles.step += 1
-        self.learner.weights = self.arrays(np.asarray(self.learner.weights["w"])[0] + 1)
-        return {"loss": 0.0, "skipped_steps": 0}
 
 
 def read_metrics(workdir):
@@ -78,6 +100,6 @@ def restoring_the_compilation_cache():
 def train_with(policy, config, workdir):
     """Runs the real loop, sandbox and checkpoints around `policy`."""
     config.sandbox.update(on_missing_layer="warn", preload=())
-    with restoring_the_compilation_cache(), mock.patch("jaxplay.training.Policy", policy.opened):
-        train(config, workdir)
+    with restoring_the_compilation_cache():
+        train_on(policy.open, config, workdir)
     return policy

@@ -1,6 +1,7 @@
 """A short run of any of the four methods, with scripted replies and the real loop, sandbox and checkpoints."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxplay.devices.backend import Backend
 from jaxplay.episodes import Segment
 from jaxplay.runtime.weights import WeightStore
 from jaxplay.sampling import SamplerConfig
+from jaxplay.text import Tokenizer
 from tests.methods import players, scripts, searching
 from tests.scripted import ScriptedPolicy
 from tests.tiny import one_device
@@ -46,18 +48,17 @@ def small_config(method, corpus, steps, **common):
     return config
 
 
-class LearningPolicy(ScriptedPolicy):
-    """The real learners too, on the end of each episode. In the updates of `poisoned`, the log-probs are NaN."""
+class TailStore(WeightStore):
+    """The real learners, on the end of each episode. In the updates of `poisoned`, the log-probs are NaN."""
 
-    def __init__(self, config, script, poisoned=()):
-        super().__init__(Path(config.model.name), script)
-        settings, self._poisoned = validate(config)[0], poisoned
+    def __init__(self, settings, poisoned, folder):
         grpo = replace(settings.grpo, learning_rate=1e-2, kl_weight=0.0, rows_per_device=4, logit_chunk=TAIL)
         small = replace(settings, sampler=SamplerConfig(TAIL), grpo=replace(grpo, row_tokens=TAIL))
-        self.roles = WeightStore(small, self.folder, one_device(), Backend(), self.tokenizer.vocab_size)
+        super().__init__(small, folder, one_device(), Backend(), Tokenizer.load(folder).vocab_size)
+        self._poisoned = poisoned
 
     def update(self, groups, loss):
-        logprob = np.nan if self.roles.step + 1 in self._poisoned else -5.0
+        logprob = np.nan if self.step + 1 in self._poisoned else -5.0
 
         def tail(episode):
             tokens = episode.segments[-1].tokens[-TAIL:]
@@ -65,4 +66,8 @@ class LearningPolicy(ScriptedPolicy):
                 episode, segments=[Segment(tokens, [i > 0 for i in range(len(tokens))], [logprob] * len(tokens))]
             )
 
-        return self.roles.update([replace(g, episodes=list(map(tail, g.episodes)), kl_weight=None) for g in groups])
+        return super().update([replace(g, episodes=list(map(tail, g.episodes)), kl_weight=None) for g in groups])
+
+
+def learning_policy(config, script, poisoned=()):
+    return ScriptedPolicy(Path(config.model.name), script, partial(TailStore, validate(config)[0], poisoned))

@@ -4,10 +4,12 @@ import argparse
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    """For a command that samples many replies."""
     parser.add_argument("model", metavar="MODEL", help="a Hugging Face name, a folder or a run's workdir")
     parser.add_argument("--role", metavar="R", help="of a run; default: the one that attempts the tasks")
     parser.add_argument("--step", type=int, metavar="N", help="of a run; default: the newest checkpoint")
+
+
+def add_sampler_sizes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch-size", type=int, default=0, metavar="N", help="replies that an engine decodes at once")
     parser.add_argument("--max-context", type=int, default=0, metavar="N", help="tokens in a conversation")
 

@@ -5,7 +5,7 @@ import json
 import logging
 from typing import Any
 
-from jaxplay.cli.common import add_model, add_sandbox_choice, add_skipping, printable
+from jaxplay.cli.common import add_model, add_sampler_sizes, add_sandbox_choice, add_skipping, printable
 
 _logger = logging.getLogger(__name__)
 
@@ -13,6 +13,7 @@ _logger = logging.getLogger(__name__)
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("eval", help="score a model on held-out suites, with confidence intervals")
     add_model(parser)
+    add_sampler_sizes(parser)
     parser.add_argument("--suite", required=True, action="extend", nargs="+", help="NAME, NAME=PATH or PATH")
     parser.add_argument("--out", default="", metavar="DIR", help="where replies are saved and resumed; default: evals/")
     parser.add_argument("--limit", type=int, default=0, metavar="N", help="the first N items of each set")

@@ -3,12 +3,13 @@
 import argparse
 from typing import Any
 
-from jaxplay.cli.common import add_model
+from jaxplay.cli.common import add_model, add_sampler_sizes
 
 
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("serve", help="answer OpenAI's chat and completion requests", allow_abbrev=False)
     add_model(parser)
+    add_sampler_sizes(parser)
     parser.add_argument("--port", type=int, default=8000, metavar="N", help="default: 8000; 0 takes a free one")
     parser.add_argument("--host", default="127.0.0.1", metavar="ADDRESS", help="default: 127.0.0.1")
     parser.add_argument("--key-variable", default="", metavar="NAME", help="a variable that holds the key to require")

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import itertools
 import os
 import pickle
 import time
@@ -21,7 +20,7 @@ Value = TypeVar("Value")
 
 CHUNK = 2**20  # Bytes from each host in one exchange. One size, so that it compiles once.
 
-_meetings = itertools.count()
+_meetings = 0  # So far.
 
 
 def join() -> None:
@@ -58,9 +57,10 @@ def store() -> Any:
 
 def meet() -> None:
     """Waits for every host, however long they take. Unlike a wait on the devices, a signal can end it."""
+    global _meetings
     if jax.process_count() == 1:
         return
-    number, pause = next(_meetings), 0.001
+    number, pause, _meetings = _meetings, 0.001, _meetings + 1
     store().key_value_set(f"jaxplay/meeting/{number}/{jax.process_index()}", "")
     while len(store().key_value_dir_get(f"jaxplay/meeting/{number}/")) < jax.process_count():
         time.sleep(pause := min(2 * pause, 0.1))
@@ -69,12 +69,14 @@ def meet() -> None:
 
 
 def raise_flag(name: str) -> None:
-    store().key_value_set(f"jaxplay/flag/{name}/{jax.process_index()}", "")
+    """It stays up until the next meeting."""
+    if jax.process_count() > 1:
+        store().key_value_set(f"jaxplay/flag/{_meetings}/{name}/{jax.process_index()}", "")
 
 
 def flag_raised(name: str) -> bool:
     """By any host."""
-    return bool(store().key_value_dir_get(f"jaxplay/flag/{name}/"))
+    return jax.process_count() > 1 and bool(store().key_value_dir_get(f"jaxplay/flag/{_meetings}/{name}/"))
 
 
 def require_agreement(what: str, value: Any) -> None:

@@ -120,11 +120,11 @@ def _storage(path: str) -> str:
         values = np.arange(128 * jax.device_count(), dtype=np.int32)
         array = jax.device_put(values, NamedSharding(make_mesh(), PartitionSpec("fsdp")))
         learner = SimpleNamespace(weights={"values": array}, optimizer_state={"values": array + 1}, updates=0)
-        roles: Any = SimpleNamespace(learners={"probe": learner}, step=0, origin=0)
+        store: Any = SimpleNamespace(learners={"probe": learner}, step=0, origin=0)
         with contextlib.closing(Checkpoints(workdir.path / name / "checkpoints", keep=1)) as checkpoints:
-            checkpoints.save(roles, LoopState(0, None))
+            checkpoints.save(store, LoopState(0, None))
         with contextlib.closing(Checkpoints(workdir.path / name / "checkpoints")) as checkpoints:
-            checkpoints.restore(0, roles, type(None))
+            checkpoints.restore(0, store, type(None))
         same = all(np.array_equal(s.data, values[s.index]) for s in learner.weights["values"].addressable_shards)
         if not all(hosts.gather(same)):
             raise UserError(f"a checkpoint in {path} came back changed")

@@ -1,4 +1,4 @@
-"""Two rounds of sampling and updating with random weights, through the policy that training uses."""
+"""Two rounds of sampling and updating with random weights, as training opens them."""
 
 import asyncio
 import random
@@ -19,9 +19,10 @@ from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig
 from jaxplay.models import ModelConfig, Transformer
 from jaxplay.models.transformer import parameter_name
+from jaxplay.runtime.opening import open_models
 from jaxplay.runtime.planning import Plan, fit
-from jaxplay.runtime.samplers import Policy
-from jaxplay.runtime.settings import SHARED, LoraSettings, ModelSettings, Settings
+from jaxplay.runtime.samplers import SamplerPool
+from jaxplay.runtime.settings import LoraSettings, ModelSettings, Settings, Source
 from jaxplay.sampling import Completion, SamplerConfig, Sampling
 
 FLOAT32_GAP = 1e-4  # The most in float32, whatever the model.
@@ -70,25 +71,26 @@ class Trial:
         started = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
             write_random_model(self.model, Path(folder))
-            policy = Policy(self.settings(folder), hardware=hardware)
+            weights, samplers = open_models(self.settings(folder), hardware=hardware)
         rng, gaps, skipped, ends = random.Random(jax.process_index()), [], 0, []
         for _ in range(2):
-            with policy.sampling(SHARED):
-                episodes, speed = asyncio.run(self._play(policy, rng))
-            metrics = policy.update(hosts.gather(Group("agent", episodes)))
+            with samplers.holding(Source()):
+                episodes, speed = asyncio.run(self._play(samplers, rng))
+            samplers.unload()
+            metrics = samplers.take_metrics() | weights.update(hosts.gather(Group("agent", episodes)))
             gaps.append(metrics["logprob_gap"])
             skipped += int(metrics["skipped_steps"])
             ends.append(time.perf_counter())
         for name in ("sampled_tokens_per_s", "sampling_mfu", "trained_tokens_per_s", "update_mfu"):
             speed[name] = metrics[f"time/{name}"]
         speed |= {"start_and_first_round_s": ends[0] - started, "second_round_s": ends[1] - ends[0]}
-        most_gap = FLOAT32_GAP if policy.plan.backend.dtype == "float32" else self.most_gap
+        most_gap = FLOAT32_GAP if samplers.plan.backend.dtype == "float32" else self.most_gap
         return Agreement(float(np.max(gaps)), most_gap, skipped), speed
 
-    async def _play(self, policy: Policy, rng: random.Random) -> tuple[list[Episode], dict[str, float]]:
+    async def _play(self, samplers: SamplerPool, rng: random.Random) -> tuple[list[Episode], dict[str, float]]:
         """A first request for one token leaves each prompt in the prefix cache, so that decoding is timed alone."""
-        plan, usage = policy.plan, policy.engines[0].usage
-        engines = policy.engines * (plan.episodes_at_once // jax.process_count() // len(policy.engines))
+        plan, own = samplers.plan, samplers.engines(Source())
+        engines, usage = own * (plan.episodes_at_once // jax.process_count() // len(own)), own[0].usage
         prompts = [rng.choices(range(engine.vocab_size), k=self.prompt_tokens) for engine in engines]
 
         async def generate(tokens: int) -> tuple[list[Completion], float]:
@@ -100,7 +102,7 @@ class Trial:
         steps_before = usage.decode_steps
         replies, decoding = await generate(self.reply_tokens)
         read = self.bytes_read(usage.decode_steps - steps_before, len(prompts), plan.backend.dtype)
-        episodes = [Episode([Segment([], [], [])], rng.random(), version=policy.roles.step) for _ in prompts]
+        episodes = [Episode([Segment([], [], [])], rng.random(), version=samplers.version) for _ in prompts]
         for episode, prompt, reply in zip(episodes, prompts, replies, strict=True):
             episode.segments[0].extend(prompt, reply.tokens, reply.logprobs)
         return episodes, {

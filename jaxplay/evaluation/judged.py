@@ -15,8 +15,8 @@ from jaxplay.methods.sesa.settings import SesaConfig
 from jaxplay.parts.judging import ask
 from jaxplay.parts.questions import Question
 from jaxplay.parts.search import AnswerJudge, score_answers, search_episode
-from jaxplay.runtime.dispatcher import Dispatcher
 from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 from jaxplay.runtime.settings import EVAL_JUDGE
 from jaxplay.sampling import ChatConfig
 from jaxplay.text import after_reasoning
@@ -39,7 +39,7 @@ VERDICT_DUE = "Write only <verdict>A</verdict>, <verdict>B</verdict> or <verdict
 
 
 class _Searching(RecordKind):
-    async def search(self, run: Dispatcher, job: Job, item: Item, open_ended: bool) -> Attempt:
+    async def search(self, run: Run, job: Job, item: Item, open_ended: bool) -> Attempt:
         """With the prompts of the run's method, or else SCOPE's for an open task and SESA's for a question."""
         assert self.search_corpus
         config: ScopeConfig | SesaConfig
@@ -72,7 +72,7 @@ class ShortAnswers(_Searching):
         config = self.method_config
         return config.eval.judge if isinstance(config, ScopeConfig) else self.own(SesaConfig).judge
 
-    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt:
+    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
         if self.search_corpus:
             attempt = await self.search(run, job, item, open_ended=False)
         else:
@@ -84,7 +84,7 @@ class ShortAnswers(_Searching):
             attempt.score = float(attempt.exact)
         return attempt
 
-    async def judge(self, run: Dispatcher, pairs: Sequence[tuple[Item, Attempt]]) -> None:
+    async def judge(self, run: Run, pairs: Sequence[tuple[Item, Attempt]]) -> None:
         questions = [(Question(item.text, item.answer), attempt.answer) for item, attempt in pairs]
         for (_, attempt), score in zip(
             pairs, await score_answers(run, questions, self._judge, EVAL_JUDGE), strict=True
@@ -97,7 +97,7 @@ class ShortAnswers(_Searching):
 class _OpenEnded(_Searching):
     JUDGE = "required"
 
-    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt:
+    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
         if self.search_corpus:
             return await self.search(run, job, item, open_ended=True)
         chat = job.chat(self.chat)
@@ -127,7 +127,7 @@ class Rubrics(_OpenEnded):
             raise ValueError("'rubric' needs finite weights, and a criterion with one above 0")
         return Item(_as_one(example.turns), criteria, example.source)
 
-    async def judge(self, run: Dispatcher, pairs: Sequence[tuple[Item, Attempt]]) -> None:
+    async def judge(self, run: Run, pairs: Sequence[tuple[Item, Attempt]]) -> None:
         config, pairs = self.own(ScopeConfig), [pair for pair in pairs if pair[1].answer]
         prompts = [scope.grader_prompt(i.text, a.answer or "", text, config) for i, a in pairs for text, _ in i.answer]
         chat, retry = replace(config.grader, temperature=0.0), config.prompts.score_due.format()
@@ -153,7 +153,7 @@ class Pairwise(_OpenEnded):
             return Item(_as_one(turns[:-1]), turns[-1][1], example.source)
         return Item(_as_one(turns), record.text("baseline"), example.source)
 
-    async def judge(self, run: Dispatcher, pairs: Sequence[tuple[Item, Attempt]]) -> None:
+    async def judge(self, run: Run, pairs: Sequence[tuple[Item, Attempt]]) -> None:
         pairs, prompts = [pair for pair in pairs if pair[1].answer], []
         for item, attempt in pairs:
             task, ours, theirs = map(escape_tags, (item.text, attempt.answer or "", item.answer))

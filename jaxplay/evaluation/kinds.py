@@ -8,8 +8,8 @@ from typing import Any, ClassVar, TypeVar
 from jaxplay.data.layouts import Example, read_examples
 from jaxplay.episodes import Episode
 from jaxplay.parts.search import SearchCorpus
-from jaxplay.runtime.dispatcher import Dispatcher
 from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 from jaxplay.sampling import ChatConfig
 from jaxplay.sandbox import SandboxConfig
 
@@ -69,9 +69,9 @@ class Kind(abc.ABC):
         return self.sandbox
 
     @abc.abstractmethod
-    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt: ...
+    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt: ...
 
-    async def judge(self, run: Dispatcher, pairs: Sequence[tuple[Item, Attempt]]) -> None:  # noqa: B027
+    async def judge(self, run: Run, pairs: Sequence[tuple[Item, Attempt]]) -> None:  # noqa: B027
         """Fills in the scores that take a judge."""
 
 

@@ -10,10 +10,9 @@ from jaxplay.episodes import Episode
 from jaxplay.evaluation.kinds import Attempt, Item, Kind
 from jaxplay.methods.fixed.settings import FixedConfig
 from jaxplay.methods.spade.held_out import held_out_seed
-from jaxplay.methods.spade.settings import AgentConfig
-from jaxplay.parts.agent import play
-from jaxplay.runtime.dispatcher import Dispatcher
+from jaxplay.parts.agent import AgentConfig, play
 from jaxplay.runtime.jobs import Job, derive_seed
+from jaxplay.runtime.run import Run
 from jaxplay.sandbox import Sandbox, SandboxConfig
 
 GYM_LEVEL, GYM_QUESTIONS = 2, 8
@@ -31,7 +30,7 @@ class Environments(Kind):
     def read(self, source: str, setting: str) -> list[Item]:
         return [Item(name, code, name.rpartition("/")[0]) for name, code in read_programs(source, setting).items()]
 
-    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt:
+    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
         config = replace(self.own(AgentConfig), agent=self.chat)
         return _success((await play(job, item.answer, held_out_seed(item.text, job.copy), config)).episode)
 
@@ -51,7 +50,7 @@ class ReasoningGym(Kind):
             for task in tasks
         ]
 
-    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt:
+    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
         (level, number), config = item.answer, replace(self.own(FixedConfig), agent=self.chat)
         code, seed = Generator(item.text).program(level, held_out=True), derive_seed("held out", item.text, number)
         return _success((await play(job, code, seed, config, prompt=config.prompts.question, read_action=str)).episode)

@@ -19,7 +19,7 @@ from jaxplay.evaluation.catalogue import KINDS, look_up
 from jaxplay.evaluation.judged import ShortAnswers
 from jaxplay.evaluation.kinds import Item, Kind
 from jaxplay.methods.sesa.settings import SesaConfig
-from jaxplay.methods.spade.settings import AgentConfig
+from jaxplay.parts.agent import AgentConfig
 from jaxplay.parts.search import SearchConfig, SearchCorpus
 from jaxplay.parts.search.corpus import OWN_INDEX
 from jaxplay.parts.skills import Bank

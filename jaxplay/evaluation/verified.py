@@ -12,8 +12,8 @@ from jaxplay.parts.graders import code_score, maths_score
 from jaxplay.parts.graders.choices import chosen_letter
 from jaxplay.parts.graders.code_tests import read_tests, with_contest_limits
 from jaxplay.parts.maths import boxed_answer, gold_answer
-from jaxplay.runtime.dispatcher import Dispatcher
 from jaxplay.runtime.jobs import Job, derive_seed
+from jaxplay.runtime.run import Run
 from jaxplay.sandbox import SandboxConfig
 
 MATHS = "{question}\n\nWork it out step by step, and end with your final answer in \\boxed{{}}."
@@ -33,7 +33,7 @@ class Maths(RecordKind):
     def item(self, example: Example) -> Item:
         return Item(example.question, list(map(gold_answer, example.answers)), example.source)
 
-    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt:
+    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
         chat = job.chat(self.chat)
         answer = boxed_answer(await chat.reply(MATHS.format(question=item.text)))
         score, note = await maths_score(job.sandbox, answer, item.answer)
@@ -43,7 +43,7 @@ class Maths(RecordKind):
 class MathsWithPython(Maths):
     """As UnifiedPlayers' executor works."""
 
-    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt:
+    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
         made = await attempt_with_python(run, replace(self.own(PlayersConfig), executor=self.chat), job, item.text)
         answer = made.trajectory.final_answer
         score, note = await maths_score(job.sandbox, answer, item.answer)
@@ -58,7 +58,7 @@ class Choice(RecordKind):
         assert example.options
         return Item(example.question, astuple(example.options), example.source)
 
-    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt:
+    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
         options, right, shuffled = item.answer
         order = list(range(len(options)))
         if shuffled:  # Anew for each sample, and the same for every model.
@@ -92,7 +92,7 @@ class Code(RecordKind):
             text = FROM_STDIN.format(question=question)
         return Item(text, tests, example.source)
 
-    async def attempt(self, run: Dispatcher, job: Job, item: Item) -> Attempt:
+    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
         chat = job.chat(self.chat)
         score, note = await code_score(job.sandbox, await chat.reply(item.text), item.answer)
         return Attempt.of(chat.episode(), score, note=note)

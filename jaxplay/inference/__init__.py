@@ -1,4 +1,4 @@
-"""A model that is only sampled from, as `jaxplay eval` and `jaxplay serve` name it."""
+"""A model that is only sampled from, as `jaxplay sample`, `eval` and `serve` name it."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -11,11 +11,13 @@ from jaxplay.devices.platforms import on_cpu
 from jaxplay.errors import UserError
 from jaxplay.models import find_model, read_config
 from jaxplay.models.identity import digest_of, fingerprint, model_digest, model_files
+from jaxplay.runtime.opening import open_models
 from jaxplay.runtime.planning import fit, this_hardware
 from jaxplay.runtime.planning.memory import page_bytes
 from jaxplay.runtime.run_weights import RunWeights
-from jaxplay.runtime.samplers import Policy
+from jaxplay.runtime.samplers import SamplerPool
 from jaxplay.runtime.settings import FROZEN, ModelSettings, Settings
+from jaxplay.runtime.weights import WeightStore
 from jaxplay.sampling import SamplerConfig
 from jaxplay.workdir import Workdir
 
@@ -81,5 +83,5 @@ class InferenceModel:
             sampler = replace(sampler, num_pages=min(sampler.pool_pages, max(sampler.pages_per_sequence, pages)))
         return replace(settings, sampler=sampler)
 
-    def policy(self, settings: Settings) -> Policy:
-        return Policy(settings, self.trained)
+    def open(self, settings: Settings) -> tuple[WeightStore, SamplerPool]:
+        return open_models(settings, trained=self.trained)

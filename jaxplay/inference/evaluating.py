@@ -24,7 +24,8 @@ from jaxplay.models.identity import model_digest
 from jaxplay.parts.skills import Bank, read_cards
 from jaxplay.progress import progress
 from jaxplay.retrieval import open_embedder
-from jaxplay.runtime.dispatcher import Dispatcher
+from jaxplay.runtime.metrics import Metrics
+from jaxplay.runtime.run import Run
 from jaxplay.runtime.settings import EVAL_JUDGE, EvalSettings, Outside
 from jaxplay.sandbox import Sandbox, SandboxConfig
 from jaxplay.workdir import Workdir
@@ -84,15 +85,16 @@ def evaluate(request: Request) -> Iterator[dict[str, Any]]:
                 conditions = common | _aids(request, suite) | ({"judge": judge} if judge and suite.judged else {})
                 Results(out, suite.name).claim(manifest_of(suite, conditions))
         _logger.info("The replies go to %s.", out.path)
-        run, done = Dispatcher(settings, subject.policy(settings), sandbox, lambda name, amount: None), 0
+        unwritten = Metrics(Workdir(out.path, writes=False), None)
+        run, done = Run(settings, *subject.open(settings), sandbox, out, unwritten), 0
         for suite in suites:
             results, aids = Results(out, suite.name), _aids(request, suite)
-            with progress("eval", len(suites), lambda: (done, run.task + run.activity)):  # noqa: B023
+            with progress("eval", len(suites), lambda: (done, run.dispatcher.task + run.dispatcher.activity)):  # noqa: B023
                 summary = asyncio.run(score(run, ROLE, suite, results)) | {
                     "judge": aids["judge"],
                     "out": str(results.path),
                 }
-                done, run.activity = done + 1, ""
+                done, run.dispatcher.activity = done + 1, ""
             starts = (request.model, subject.trained.base_name if subject.trained else "")
             summary |= {
                 "self_judged": suite.judged and bool(request.judge.checkpoint) and request.judge.checkpoint in starts

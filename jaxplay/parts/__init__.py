@@ -2,8 +2,7 @@
 
 from jaxplay.environments import read_programs
 from jaxplay.grpo.loss import Tokens
-from jaxplay.methods.spade.settings import AgentConfig
-from jaxplay.parts.agent import play
+from jaxplay.parts.agent import AgentConfig, play
 from jaxplay.parts.draws import next_batch
 from jaxplay.parts.graders import grade
 from jaxplay.parts.judging import ask

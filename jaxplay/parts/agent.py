@@ -2,16 +2,55 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jaxplay.environments import Action, Moves, episode_return
 from jaxplay.environments.probing import act, tool_actions
 from jaxplay.episodes import Episode
-from jaxplay.methods.spade.settings import AgentConfig
+from jaxplay.errors import require_at_least
+from jaxplay.parts.prompting import PromptSet
 from jaxplay.runtime.jobs import Job
-from jaxplay.sampling import Chat
+from jaxplay.sampling import Chat, ChatConfig
 from jaxplay.sandbox import Environment, Step
 from jaxplay.text import ToolCall, after_reasoning, boxed_action
+
+AGENT = """\
+You are playing a text game. Win it, using only the moves that it allows.
+
+{observation}
+
+Think about your move first, then write it inside \\boxed{{}}."""
+
+
+@dataclass(frozen=True)
+class AgentPrompts(PromptSet):
+    VERBATIM = ("system", "bad_call")
+
+    agent: str = AGENT
+    bad_call: str = "A tool call in that reply does not parse, so none was run. Write it again in the required form."
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    programs: str = ""  # A folder of held-out programs.
+    plays: int = 8
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "plays")
+
+
+@dataclass(frozen=True)
+class AgentConfig:
+    """How environments are played, whoever made them."""
+
+    max_turns: int = 25
+    train_unfinished: bool = False  # Tool use: whether to train on an episode that ran out of turns or tokens.
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    agent: ChatConfig = field(default_factory=lambda: ChatConfig(8192, temperature=0.6, top_k=20, top_p=0.95))
+    prompts: AgentPrompts = field(default_factory=AgentPrompts)
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "max_turns")
 
 
 @dataclass

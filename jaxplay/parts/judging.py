@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from jaxplay.endpoints import EndpointError
-from jaxplay.runtime.dispatcher import Dispatcher
 from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 from jaxplay.sampling import ChatConfig
 
 Value = TypeVar("Value")
@@ -20,7 +20,7 @@ class Reply(NamedTuple, Generic[Value]):
 
 
 async def ask(
-    run: Dispatcher,
+    run: Run,
     role: str,
     prompts: Sequence[str],
     config: ChatConfig,

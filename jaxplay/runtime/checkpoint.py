@@ -45,26 +45,26 @@ class LoopState:
     state: Any  # The method's, made of dataclasses and JSON's types.
 
 
-def save_progress(workdir: Workdir, step: int, position: LoopState) -> None:
+def save_progress(workdir: Workdir, step: int, loop_state: LoopState) -> None:
     """For rounds that come after the checkpoint of `step` and change no weights."""
-    progress = {"format_version": FORMAT_VERSION, "step": step, "round": position.round, "state": position.state}
+    progress = {"format_version": FORMAT_VERSION, "step": step, "round": loop_state.round, "state": loop_state.state}
     workdir.write(workdir.progress.name, to_json(progress))
 
 
-def restore_progress(workdir: Workdir, step: int, position: LoopState) -> LoopState:
-    """Goes on from the checkpoint's position, if later rounds were saved. What led up to a lost step is removed."""
+def restore_progress(workdir: Workdir, step: int, loop_state: LoopState) -> LoopState:
+    """Goes on from the checkpoint's loop_state, if later rounds were saved. What led up to a lost step is removed."""
     if not workdir.progress.exists():
-        return position
+        return loop_state
     try:
         progress = json.loads(workdir.progress.read_bytes())
         require_readable(workdir.progress, progress["format_version"], FORMAT_VERSION)
-        if progress["step"] == step and progress["round"] > position.round:
-            return LoopState(progress["round"], from_parsed(progress["state"], type(position.state)))
+        if progress["step"] == step and progress["round"] > loop_state.round:
+            return LoopState(progress["round"], from_parsed(progress["state"], type(loop_state.state)))
     except (json.JSONDecodeError, UnicodeDecodeError, msgspec.ValidationError, KeyError, TypeError) as error:
         raise UserError(f"{workdir.progress} is damaged: {error}. Delete it to go on from the checkpoint.") from error
     if workdir.writes:
         workdir.progress.unlink()
-    return position
+    return loop_state
 
 
 class _Arrays(ocp.StandardCheckpointHandler):
@@ -145,22 +145,22 @@ class Checkpoints:
     def steps(self) -> list[int]:
         return sorted(self._manager.all_steps())
 
-    def save(self, roles: WeightStore, position: LoopState) -> None:
+    def save(self, store: WeightStore, loop_state: LoopState) -> None:
         """Returns once the arrays are on the host. A failure in the background is raised by the next call."""
-        updates = {name: learner.updates for name, learner in roles.learners.items()}
-        run = {"format_version": FORMAT_VERSION, "updates": updates, "origin": roles.origin}
-        run |= json.loads(to_json(position))
-        trees = _trees(roles)
-        run["checksums"] = checksums(roles)
+        updates = {name: learner.updates for name, learner in store.learners.items()}
+        run = {"format_version": FORMAT_VERSION, "updates": updates, "origin": store.origin}
+        run |= json.loads(to_json(loop_state))
+        trees = _trees(store)
+        run["checksums"] = checksums(store)
         run["checksum"] = _text_checksum(run)
         items = {item: ocp.args.StandardSave(arrays) for item, arrays in trees.items()}
         with self._saving():
-            self._manager.save(roles.step, args=ocp.args.Composite(run=ocp.args.JsonSave(run), **items), force=True)
+            self._manager.save(store.step, args=ocp.args.Composite(run=ocp.args.JsonSave(run), **items), force=True)
 
-    def restore(self, step: int, roles: WeightStore, state_type: type) -> LoopState:
+    def restore(self, step: int, store: WeightStore, state_type: type) -> LoopState:
         run = self._read_run(step)
-        roles.step, roles.origin = step, run["origin"]
-        for name, learner in roles.learners.items():
+        store.step, store.origin = step, run["origin"]
+        for name, learner in store.learners.items():
             learner.weights = self._read_arrays(step, f"weights_{name}", learner.weights)
             learner.optimizer_state = self._read_arrays(step, f"optimizer_{name}", learner.optimizer_state)
             learner.updates = run["updates"][name]
@@ -231,13 +231,13 @@ class Checkpoints:
         )
 
 
-def _trees(roles: WeightStore) -> dict[str, dict[str, jax.Array]]:
-    trees = {f"weights_{name}": _by_name(learner.weights) for name, learner in roles.learners.items()}
-    return trees | {f"optimizer_{name}": _by_name(learner.optimizer_state) for name, learner in roles.learners.items()}
+def _trees(store: WeightStore) -> dict[str, dict[str, jax.Array]]:
+    trees = {f"weights_{name}": _by_name(learner.weights) for name, learner in store.learners.items()}
+    return trees | {f"optimizer_{name}": _by_name(learner.optimizer_state) for name, learner in store.learners.items()}
 
 
-def checksums(roles: WeightStore) -> dict[str, int]:
-    return {item: int(_checksum(arrays)) for item, arrays in _trees(roles).items()}
+def checksums(store: WeightStore) -> dict[str, int]:
+    return {item: int(_checksum(arrays)) for item, arrays in _trees(store).items()}
 
 
 def _cause(error: Exception) -> str:

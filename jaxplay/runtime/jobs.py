@@ -9,7 +9,7 @@ from jaxplay.episodes import Episode
 from jaxplay.errors import UserError
 from jaxplay.sampling import Chat, ChatConfig, Completion, Engine
 from jaxplay.sandbox import Sandbox
-from jaxplay.text import Conversation
+from jaxplay.text import Conversation, Tokenizer
 from jaxplay.text.reasoning import first_stop
 
 Tools = Sequence[Mapping[str, Any]]
@@ -26,10 +26,11 @@ class Job:
     seed: Its own seed, derived from the run's seed and its place in the run.
     copy: Which of the item's `n` attempts it is.
     sandbox: Runs model-written programs.
+    tokenizer: The run's, for limits that are given in tokens.
     """
 
-    def __init__(self, new_chat: ChatMaker, sandbox: Sandbox, seed: int, copy: int) -> None:
-        self.seed, self.copy, self.sandbox = seed, copy, sandbox
+    def __init__(self, new_chat: ChatMaker, sandbox: Sandbox, tokenizer: Tokenizer, seed: int, copy: int) -> None:
+        self.seed, self.copy, self.sandbox, self.tokenizer = seed, copy, sandbox, tokenizer
         self._new_chat, self._chats = new_chat, 0
 
     def chat(self, config: ChatConfig, system: str | None = None, tools: Tools = ()) -> Chat:
@@ -38,10 +39,10 @@ class Job:
         return self._new_chat(config, system or None, tools, (self.seed, self._chats - 1))
 
 
-def engine_chats(engine: Engine, version: int, rank: int) -> ChatMaker:
+def engine_chats(engine: Engine, version: int, client: tuple[int, ...]) -> ChatMaker:
     def new_chat(config: ChatConfig, system: str | None, tools: Tools, place: tuple[int, int]) -> Chat:
         def generate(prompt: list[int], turn: int, routes_from: int) -> Awaitable[Completion]:
-            return engine.generate(prompt, config, derive_seed(*place, turn), rank, routes_from)
+            return engine.generate(prompt, config, derive_seed(*place, turn), client, routes_from)
 
         conversation = Conversation(
             engine.tokenizer, system=system, tools=tools, thinking=config.thinking, keep_reasoning=config.keep_reasoning

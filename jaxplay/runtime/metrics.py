@@ -1,4 +1,4 @@
-"""Writes one row of figures for each update, to `metrics.jsonl` and the boards."""
+"""Writes one row of metrics for each update, to `metrics.jsonl` and the metric writers."""
 
 import contextlib
 import json
@@ -37,43 +37,43 @@ def as_number(value: Any) -> float | None:
 
 
 def role_metrics(groups: Sequence[Group]) -> dict[str, float]:
-    figures: dict[str, float] = {}
+    metrics: dict[str, float] = {}
     for role in dict.fromkeys(group.role for group in groups):
         own = [group for group in groups if group.role == role]
         episodes = [episode for group in own for episode in group.episodes]
         rewards = [episode.reward for episode in episodes if episode.reward is not None]
         flat = list(map(is_flat, own))
-        figures |= {f"{role}/episodes": len(episodes), f"{role}/failed": len(episodes) - len(rewards)}
+        metrics |= {f"{role}/episodes": len(episodes), f"{role}/failed": len(episodes) - len(rewards)}
         if rewards:
-            figures |= {
+            metrics |= {
                 f"{role}/reward": sum(rewards) / len(rewards),
                 f"{role}/flat_groups": sum(flat) / len(flat),
                 f"{role}/cut_off": sum(episode.cut_off for episode in episodes) / len(episodes),
                 f"{role}/tokens": sum(episode.sampled_tokens for episode in episodes) / len(episodes),
             }
-    return figures
+    return metrics
 
 
 class Metrics:
-    """A figure goes to the row of the next update or, if the round ends first, to that of the round's last."""
+    """A metric goes to the row of the next update or, if the round ends first, to that of the round's last."""
 
     def __init__(self, workdir: Workdir, resumed_at: int | None, wandb: str = "") -> None:
         """Drops the rows past the checkpoint, since those steps are about to be played again."""
         kept = [] if resumed_at is None else [row for row in workdir.read_metrics() if row["step"] <= resumed_at]
         self._workdir, self._lines = workdir, [json.dumps(row) + "\n" for row in kept]
         workdir.write(workdir.metrics.name, "".join(self._lines))
-        self.board = TensorBoard(workdir, 0 if resumed_at is None else resumed_at + 1)
-        self._boards: list[TensorBoard | WeightsAndBiases] = [
-            self.board,
+        self.tensorboard = TensorBoard(workdir, 0 if resumed_at is None else resumed_at + 1)
+        self._writers: list[TensorBoard | WeightsAndBiases] = [
+            self.tensorboard,
             *([WeightsAndBiases(workdir, wandb)] if wandb and workdir.writes else []),
         ]
         self._next: dict[str, Any] = {}
         self._open: dict[str, Any] | None = None
-        self.latest: dict[str, Any] = {}  # The newest value of every figure, for the progress display.
+        self.latest: dict[str, Any] = {}  # The newest value of every metric, for the progress display.
         self._reported: set[str] = set()
 
-    def log(self, figures: Mapping[str, float | None]) -> None:
-        plain = {str(name): self._plain(name, value) for name, value in figures.items() if name != "step"}
+    def log(self, metrics: Mapping[str, float | None]) -> None:
+        plain = {str(name): self._plain(name, value) for name, value in metrics.items() if name != "step"}
         self._next |= plain
         self.latest = self.latest | plain
 
@@ -81,12 +81,12 @@ class Metrics:
         self._next[name] = self._next.get(name, 0) + self._plain(name, amount)
 
     def _plain(self, name: str, value: Any) -> float:
-        """What is no number becomes NaN, since a figure must not cost the run its updates."""
+        """What is no number becomes NaN, since a metric must not cost the run its updates."""
         if (number := as_number(value)) is not None:
             return value if isinstance(value, int) else number
         if value is not None and name not in self._reported:
             self._reported.add(name)
-            _logger.warning("The figure %r is no number, so it is written as null: %.100r", name, value)
+            _logger.warning("The metric %r is no number, so it is written as null: %.100r", name, value)
         return math.nan
 
     @contextlib.contextmanager
@@ -110,14 +110,14 @@ class Metrics:
 
     def close(self) -> None:
         with contextlib.ExitStack() as stack:
-            for board in self._boards:
-                stack.callback(board.close)
+            for writer in self._writers:
+                stack.callback(writer.close)
             self._write()
             self._publish()
 
     def _publish(self) -> None:
         self._workdir.write(self._workdir.metrics.name, "".join(self._lines))
-        self.board.publish()
+        self.tensorboard.publish()
 
     def _write(self) -> None:
         row, self._open = self._open, None
@@ -125,5 +125,5 @@ class Metrics:
             return
         finite = {name: value if math.isfinite(value) else None for name, value in row.items()}  # JSON has no NaN.
         self._lines.append(json.dumps(finite) + "\n")
-        for board in self._boards:
-            board.log(row)
+        for writer in self._writers:
+            writer.log(row)

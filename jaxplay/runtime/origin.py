@@ -9,19 +9,20 @@ from etils import epath
 from jaxplay.errors import UserError
 from jaxplay.models.huggingface import find_model, read_config
 from jaxplay.models.identity import fingerprint, model_digest, model_files, weights_digest
+from jaxplay.runtime.settings import EVAL_JUDGE, Settings
 from jaxplay.workdir import Workdir
 
 
-def record_models(workdir: Workdir, name: str, folder: epath.Path, outside_models: Mapping[str, str]) -> None:
+def record_models(workdir: Workdir, settings: Settings, folder: epath.Path) -> None:
     """Fills the run's model/, and refuses a model that has changed since the run first saved anything.
 
-    `outside_models` are the checkpoints of outside roles, by role. A starting model inside the workdir is named relative to
-    it, so that the workdir can move.
+    A starting model inside the workdir is named relative to it, so that the workdir can move.
     """
+    name, roles = settings.model.name, [role for role in settings.outside if role != EVAL_JUDGE]
     files, weights, outside = model_files(folder), _weights(folder), {}
-    for role, checkpoint in outside_models.items():
-        with contextlib.suppress(UserError):  # Whether it can be opened at all is for the policy to say.
-            outside[role] = model_digest(find_model(checkpoint))
+    for role in filter(settings.checkpoint_of, roles):
+        with contextlib.suppress(UserError):  # Whether it can be opened at all is for loading to say.
+            outside[role] = model_digest(find_model(settings.checkpoint_of(role)))
     saved = workdir.progress.exists() or any(step.name.isdecimal() for step in workdir.checkpoints.glob("*"))
     if saved and workdir.origin.exists():
         _check_weights(workdir, name, weights)
@@ -29,8 +30,8 @@ def record_models(workdir: Workdir, name: str, folder: epath.Path, outside_model
         for role, digest in workdir.read_origin().get("outside", {}).items():
             if outside.get(role) != digest:
                 raise UserError(
-                    f"{outside_models.get(role)}, which plays {role}, has changed since the run in {workdir.path} began. "
-                    "Restore it, or use a new workdir."
+                    f"{settings.checkpoint_of(role)}, which plays {role}, has changed since the run in {workdir.path} "
+                    "began. Restore it, or use a new workdir."
                 )
     elif Workdir(folder).path != workdir.model:  # Or the weights would go too.
         workdir.remove("model")

@@ -2,25 +2,31 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import random
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar, overload
 
 from etils import epath
 
 from jaxplay.devices import hosts
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
-from jaxplay.grpo.advantages import advantages
 from jaxplay.grpo.loss import TokenLoss
+from jaxplay.runtime.advantage_watch import AdvantageWatch
 from jaxplay.runtime.dispatcher import Dispatcher
+from jaxplay.runtime.jobs import Job
 from jaxplay.runtime.metrics import Metrics, as_number, role_metrics
-from jaxplay.runtime.samplers import Policy
+from jaxplay.runtime.samplers import SamplerPool
 from jaxplay.runtime.settings import Settings
+from jaxplay.runtime.weights import WeightStore
 from jaxplay.sandbox import Sandbox
 from jaxplay.text.answers import task_key
 from jaxplay.workdir import Workdir
 from jaxplay.workdir.batches import encode_batch, read_batch
 
-FLAT_UPDATES = 5  # In a row, before a warning.
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Play = Callable[[Job, Item], Awaitable[Result]]
 
 _logger = logging.getLogger(__name__)
 
@@ -29,43 +35,80 @@ class OutOfSteps(BaseException):
     """Ends a round that goes on past the last update. It is no Exception, so that a method cannot swallow it."""
 
 
-class Run(Dispatcher):
-    """`corpus` has the documents of `data.corpus`, and is empty without one."""
+class Run:
+    """What a method is given. `weights`, `samplers` and `dispatcher` are for the loop around it.
+
+    Attributes:
+        corpus: The documents of `data.corpus`, if there is one.
+        tokenizer: The model's, for limits that are given in tokens.
+    """
 
     def __init__(
         self,
         settings: Settings,
-        policy: Policy,
+        weights: WeightStore,
+        samplers: SamplerPool,
         sandbox: Sandbox,
-        corpus: Sequence[str],
         workdir: Workdir,
         metrics: Metrics,
+        corpus: Sequence[str] = (),
         held_out: Iterable[str] = (),
     ) -> None:
-        super().__init__(settings, policy, sandbox, metrics.add)
-        self.corpus, self.workdir, self._metrics = corpus, workdir, metrics
-        self._held_out = frozenset(map(task_key, held_out))
-        self._skipped_in_a_row, self._flat_in_a_row, self._warned = 0, 0, set[str]()
+        self.settings, self.workdir, self.corpus, self.tokenizer = settings, workdir, corpus, samplers.tokenizer
+        self.weights, self.samplers, self._metrics = weights, samplers, metrics
+        self.dispatcher = Dispatcher(settings, samplers, sandbox, metrics.add)
+        self._held_out, self.kept = frozenset(map(task_key, held_out)), False
+        self._skipped_in_a_row, self._advantages = 0, AdvantageWatch()
+
+    @property
+    def round(self) -> int:
+        """Counted from 0."""
+        return self.dispatcher.round
+
+    @property
+    def rng(self) -> random.Random:
+        """The round's random generator. Draw from it outside jobs only, where the order of draws is fixed."""
+        return self.dispatcher.rng
 
     @property
     def step(self) -> int:
         """Updates so far."""
-        return self._policy.roles.step
+        return self.weights.step
 
     @property
     def steps_left(self) -> int:
         return self.settings.steps - self.step
 
-    def begin(self, round: int, evaluation: bool = False) -> None:
-        super().begin(round, evaluation)
-        self.kept = False
+    @overload
+    async def map(self, role: str | None, play: Play[Item, Result], items: Sequence[Item]) -> list[Result]: ...
+
+    @overload
+    async def map(
+        self, role: str | None, play: Play[Item, Result], items: Sequence[Item], n: int
+    ) -> list[list[Result]]: ...
+
+    async def map(self, role: str | None, play: Play[Any, Any], items: Sequence[Any], n: int | None = None) -> Any:
+        """Awaits `play(job, item)` for all items at once, and returns the results in their order.
+
+        With `n`, each item is attempted `n` times and its result is a list. The jobs are spread over the hosts, so a
+        result must be picklable. An exception cancels the map's other jobs, and is raised on every host.
+
+        Maps may overlap. Without a `role`, jobs have no model, and may start maps of their own.
+        """
+        if self.steps_left <= 0 and not self.dispatcher.evaluating:
+            raise OutOfSteps
+        return await self.dispatcher.map(role, play, items, n)
+
+    def count(self, name: str, amount: int) -> None:
+        """Adds to a metric of the next update or, under `eval/`, of this evaluation. A job may count too."""
+        self.dispatcher.count(name, amount)
 
     def is_held_out(self, task: str) -> bool:
         """Whether an evaluation suite has this question, task or program."""
         return bool(self._held_out) and task_key(task) in self._held_out
 
     def log(self, figures: Mapping[str, float | None]) -> None:
-        """Adds figures to `metrics.jsonl`."""
+        """Adds to `metrics.jsonl`."""
         self._metrics.log(figures)
 
     def keep_round(self) -> None:
@@ -74,12 +117,9 @@ class Run(Dispatcher):
 
     def restart_weights(self) -> None:
         """Puts every trained role back to the starting model, with a new optimiser. The count of steps goes on."""
-        self._policy.unload()
-        self._policy.roles.restart()
-
-    def _check_may_sample(self) -> None:
-        if self.steps_left <= 0 and not self._evaluation:
-            raise OutOfSteps
+        self.dispatcher.require_idle("The weights cannot start over")
+        self.samplers.unload()
+        self.weights.restart()
 
     def load_batch(self, path: epath.PathLike) -> list[Group]:
         """The groups of an update that a run kept under `batches/`."""
@@ -92,21 +132,22 @@ class Run(Dispatcher):
         """
         if self.steps_left <= 0:
             raise OutOfSteps
+        self.dispatcher.require_idle("run.update cannot be called")
         self._settle_rewards(groups)
         if not any(episode.reward is not None for group in groups for episode in group.episodes):
             return
-        self._warn_of_lone_episodes(groups)
-        self._warn_of_flat_updates(groups)
-        self.activity = "update"
+        self._advantages.check(self.step + 1, groups)
+        self.dispatcher.activity = "update"
         outline = [
             (g.role, g.weight, [(e.reward, [len(s.tokens) for s in e.segments]) for e in g.episodes]) for g in groups
         ]
         hosts.require_agreement(f"the episodes of update {self.step + 1}", repr(outline))
-        figures = self._policy.update(groups, loss)
-        self._skipped_in_a_row = (self._skipped_in_a_row + 1) * bool(figures["skipped_steps"])
-        if figures["skipped_steps"]:
+        self.samplers.unload()
+        metrics = self.samplers.take_metrics() | self.weights.update(groups, loss)
+        self._skipped_in_a_row = (self._skipped_in_a_row + 1) * bool(metrics["skipped_steps"])
+        if metrics["skipped_steps"]:
             _logger.warning("Step %d: the gradient was not finite, so the weights were left as they were.", self.step)
-        self.log(figures | role_metrics(groups))
+        self.log(metrics | role_metrics(groups))
         self._metrics.open_row(self.step)
         self.workdir.write_episodes(self.step, groups, self.settings.log.episodes)
         if self.workdir.writes and (every := self.settings.log.batches) and (self.step - 1) % every == 0:
@@ -114,7 +155,7 @@ class Run(Dispatcher):
         if self._skipped_in_a_row == self.settings.max_idle_rounds:
             raise UserError(
                 f"{self._skipped_in_a_row} updates in a row had a gradient that was not finite, so the run has stopped "
-                "learning. Its checkpoints are sound. Try model.dtype=float32 or a lower grpo.learning_rate."
+                "learning. Its checkpoints are unharmed. Try model.dtype=float32 or a lower grpo.learning_rate."
             )
 
     def _settle_rewards(self, groups: Sequence[Group]) -> None:
@@ -129,25 +170,3 @@ class Run(Dispatcher):
         for role, given in bad.items():
             message = "Step %d: episodes of the role %r are left out, since a reward is no finite number: %.100r"
             _logger.warning(message, self.step + 1, role, given)
-
-    def _warn_of_flat_updates(self, groups: Sequence[Group]) -> None:
-        flat = not any(group.weight * advantage for group in groups for _, advantage in advantages(group))
-        self._flat_in_a_row = (self._flat_in_a_row + 1) * flat
-        if self._flat_in_a_row == FLAT_UPDATES:
-            _logger.warning(
-                "Step %d: nothing is being learned. In %d updates in a row, all episodes of a group had the same "
-                "reward, so every advantage was 0. Read some under episodes/, then change the tasks or the reward.",
-                *(self.step + 1, FLAT_UPDATES),
-            )
-
-    def _warn_of_lone_episodes(self, groups: Sequence[Group]) -> None:
-        """Once for each role that has no group to learn from."""
-        able = {group.role for group in groups if group.baseline == "none" or len(group.episodes) > 1}
-        for group in groups:
-            if group.episodes and group.role not in able | self._warned:
-                self._warned.add(group.role)
-                _logger.warning(
-                    "Step %d: every group of the role %r has one episode, so every advantage is 0. The baseline %r "
-                    "needs two episodes or more in a group. Play each item several times, or use the baseline 'none'.",
-                    *(self.step + 1, group.role, group.baseline),
-                )

@@ -4,8 +4,11 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
+import jax
+import numpy as np
 from etils import epath
 from jax.sharding import Mesh
+from jax.typing import DTypeLike
 
 from jaxplay.devices.mesh import placed
 from jaxplay.errors import UserError
@@ -64,18 +67,11 @@ class RunWeights:
         with contextlib.closing(Checkpoints(self.workdir.checkpoints)) as checkpoints:
             return checkpoints.restore_weights(self.step, self.name, placed(abstract, mesh))
 
-    def model(self, mesh: Mesh) -> Transformer:
+    def model(self, mesh: Mesh, dtype: DTypeLike = np.float32) -> Transformer:
         if self.name != FROZEN and not self.is_adapter:
-            return self.weights(mesh)
-        base = load_model(folder := find_model(self.base_name), mesh)
-        check_base(self.workdir, self.base_name, folder)
-        return adapted(base, self.weights(mesh)) if self.is_adapter else base
-
-
-def open_model(name: str, mesh: Mesh, role: str | None = None) -> tuple[Transformer, epath.Path]:
-    """A Hugging Face name, a folder or a run's workdir: its weights, and the folder of its config and tokenizer."""
-    folder = find_model(name)
-    if role is None and not Workdir(folder).checkpoints.exists():
-        return load_model(folder, mesh), folder
-    trained = RunWeights.find(folder, role)
-    return trained.model(mesh), trained.workdir.model
+            model = self.weights(mesh)
+        else:
+            model = load_model(folder := find_model(self.base_name), mesh)
+            check_base(self.workdir, self.base_name, folder)
+            model = adapted(model, self.weights(mesh)) if self.is_adapter else model
+        return jax.tree.map(lambda array: array.astype(dtype), model)

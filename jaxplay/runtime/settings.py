@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from etils import epath
@@ -16,6 +16,13 @@ from jaxplay.sandbox import SandboxConfig
 
 SHARED, FROZEN = "policy", "base"  # Names of weights: the default, and the starting model, which is never trained.
 EVAL_JUDGE = "eval_judge"  # An outside role of every method.
+
+
+class Source(NamedTuple):
+    """What an engine samples from: a set of the run's weights, or else an outside checkpoint."""
+
+    weights: str = SHARED
+    checkpoint: str = ""
 
 
 @dataclass(frozen=True)
@@ -177,6 +184,10 @@ class Settings:
         if self.roles and role not in self.roles:
             raise UserError(f"There is no role {role!r}. The roles are {', '.join(self.roles)}.")
         return self.roles.get(role, SHARED)
+
+    def source_of(self, role: str | None) -> Source | None:
+        """None for jobs that need no engine."""
+        return Source(self.weights_of(role), self.checkpoint_of(role)) if role and not self.endpoint(role) else None
 
     def is_adapter(self, name: str) -> bool:
         return self.lora.rank > 0 and name in (self.lora.only or self.trained_weights)

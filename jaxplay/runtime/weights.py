@@ -1,15 +1,20 @@
-"""The table from roles to weights: shared, separate, an adapter on the starting model, or that model itself."""
+"""Every set of weights that a run holds: those that learn, the starting model, and outside checkpoints."""
 
 import statistics
+import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 
+import jax
 from etils import epath
 from jax.sharding import Mesh
+from jax.typing import DTypeLike
 
 from jaxplay.devices.backend import Backend
+from jaxplay.devices.platforms import peak_flops
 from jaxplay.episodes import Group
+from jaxplay.errors import UserError
 from jaxplay.grpo import Learner
 from jaxplay.grpo.loss import TokenLoss
 from jaxplay.grpo.step_functions import Weights
@@ -23,13 +28,27 @@ UNTRAINED = dict.fromkeys(("loss", "kl", "logprob_gap", *SUMMED), 0.0)
 
 class WeightStore:
     """Attributes:
+    folder: Of the starting model's config and tokenizer.
     learners: One for each trained set of weights, by its name.
     step: Updates so far. A learner counts only those in which it had episodes.
     origin: The step at which the weights last started over, and the schedule of rates with them.
     """
 
-    def __init__(self, settings: Settings, folder: epath.Path, mesh: Mesh, backend: Backend, vocab_size: int) -> None:
-        self._settings, self._folder, self._mesh, self._dtype = settings, folder, mesh, backend.dtype
+    def __init__(
+        self,
+        settings: Settings,
+        folder: epath.Path,
+        mesh: Mesh,
+        backend: Backend,
+        vocab_size: int,
+        *,
+        load_base: Callable[[Mesh, DTypeLike], Transformer] | None = None,
+        outside: Mapping[str, Transformer] | None = None,
+        room_for_base: bool = True,
+    ) -> None:
+        self._settings, self.folder, self._mesh, self._dtype = settings, folder, mesh, backend.dtype
+        self._load_base, self._outside = load_base or partial(load_model, folder), outside or {}
+        self._room_for_base = room_for_base
         self.step = self.origin = 0
         self.learners = {
             name: Learner(
@@ -47,8 +66,8 @@ class WeightStore:
 
     def _start(self, name: str) -> Weights:
         if not self._settings.is_adapter(name):
-            return load_model(self._folder, self._mesh)
-        abstract = abstract_adapter(read_config(self._folder), self._settings.lora.rank, self._settings.lora.alpha)
+            return load_model(self.folder, self._mesh)
+        abstract = abstract_adapter(read_config(self.folder), self._settings.lora.rank, self._settings.lora.alpha)
         return initialize_adapter(abstract, self._settings.seed << 32 | zlib.crc32(name.encode()), self._mesh)
 
     def restart(self) -> None:
@@ -59,9 +78,11 @@ class WeightStore:
     @cached_property
     def base(self) -> Transformer:
         """The starting model. One copy serves every adapter, frozen role and KL term, and other runs hold none."""
-        return load_model(self._folder, self._mesh, self._dtype)
+        return self._load_base(self._mesh, self._dtype)
 
-    def model(self, name: str) -> Transformer:
+    def model(self, name: str, checkpoint: str = "") -> Transformer:
+        if checkpoint:
+            return self._outside[checkpoint]
         return self.base if name == FROZEN else self.learners[name].model
 
     def version(self, name: str) -> int:
@@ -69,6 +90,12 @@ class WeightStore:
 
     def update(self, groups: Sequence[Group], loss: TokenLoss | None = None) -> dict[str, float]:
         """Trains each set of weights on the groups of its roles. Those of a frozen role train nothing."""
+        if not self._room_for_base and any(group.kl_weight for group in groups):
+            raise UserError(
+                "A group has a kl_weight, but the memory plan has no room for the starting model. Tell it with "
+                'Method(..., holds=lambda settings, config: ["base"]).'
+            )
+        started = time.perf_counter()
         scored, metrics = [group for group in groups if any(e.reward is not None for e in group.episodes)], {}
         for name, learner in self.learners.items():
             if own := [group for group in scored if self._settings.weights_of(group.role) == name]:
@@ -80,4 +107,9 @@ class WeightStore:
             overall[key] = (sum if key in SUMMED else statistics.fmean)([own[key] for own in metrics.values()])
         if len(self.learners) > 1:
             overall |= {f"weights/{name}/{key}": value for name, own in metrics.items() for key, value in own.items()}
-        return overall
+        seconds = time.perf_counter() - started
+        return overall | {
+            "time/update": seconds,
+            "time/trained_tokens_per_s": overall["learner/tokens"] / seconds,
+            "time/update_mfu": overall["learner/flops"] / seconds / (peak_flops() * jax.device_count()),
+        }

@@ -28,6 +28,8 @@ from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
 from jaxplay.text.reasoning import OPEN, first_stop
 
+Client = tuple[int, ...]  # Who asks, such as a job by its place in the round.
+
 
 def _at_work(in_flight: deque[tuple[Decode, Any, bool]]) -> bool:
     """Whether the device has yet to finish the newest dispatch."""
@@ -50,11 +52,11 @@ class Engine:
         self._device = Device(model, config, self.vocab_size, mesh, backend)
         self._mesh, self._transfer = mesh, Transfer(model, backend.dtype, mesh, mesh.shape["tensor"])
         self._batcher, self._scheduler = self._device.batcher, Scheduler(config)
-        self._requests: dict[Sequence, tuple[asyncio.Future[Completion], int]] = {}  # With the client that asked.
+        self._requests: dict[Sequence, tuple[asyncio.Future[Completion], Client]] = {}
         self._arrivals: list[Sequence] = []
         self._cancelled: list[Sequence] = []
-        self._lockstep: set[int] = set()
-        self._waiting_clients: Counter[int] = Counter()
+        self._lockstep: set[Client] = set()
+        self._waiting_clients: Counter[Client] = Counter()
         self._changed = asyncio.Event()
         self._driver: asyncio.Task[None] | None = None
 
@@ -91,7 +93,7 @@ class Engine:
             jax.block_until_ready(self._device.decode(self._batcher.decode([], 0, table, size)))
 
     @contextlib.contextmanager
-    def lockstep(self, client: int) -> Iterator[None]:
+    def lockstep(self, client: Client) -> Iterator[None]:
         """While inside, nothing is dispatched unless `client` is waiting for the engine.
 
         With every caller in lockstep, batches no longer depend on timing, and so a run repeats bit for bit.
@@ -108,7 +110,7 @@ class Engine:
         prompt: list[int],
         sampling: Sampling,
         seed: int = 0,
-        client: int = 0,
+        client: Client = (),
         routes_from: int = 0,
         listener: Callable[[list[int]], None] | None = None,
     ) -> Completion:

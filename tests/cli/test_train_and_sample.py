@@ -13,7 +13,7 @@ import orbax.checkpoint as ocp
 import pytest
 
 from jaxplay.devices.mesh import make_mesh
-from jaxplay.runtime.run_weights import open_model
+from jaxplay.runtime.run_weights import RunWeights
 from jaxplay.text import Tokenizer
 from tests.scripted import read_metrics
 
@@ -126,7 +126,7 @@ def test_compiling_stops_and_a_restart_reads_the_cache(unbroken, resumed):
 
 
 def test_a_workdir_opens_with_its_newest_weights_on_another_mesh(unbroken):
-    model, _ = open_model(str(unbroken), make_mesh(devices=jax.devices()[:4]))
+    model = RunWeights.find(unbroken).model(make_mesh(devices=jax.devices()[:4]))
     assert len(model.head.devices()) == 4
     np.testing.assert_array_equal(
         model.embed_tokens.weight[...], read_arrays(unbroken, "weights_policy")["embed_tokens.weight"]

@@ -11,7 +11,7 @@ def evaluate(jaxplay, tiny_folder, tmp_path):
 
     def evaluate(script, *words, out="out"):
         policy = ScriptedPolicy(tiny_folder, script)
-        with mock.patch("jaxplay.inference.Policy", lambda settings, trained: policy):
+        with mock.patch("jaxplay.inference.open_models", policy.open):
             words = [*words, "--out", tmp_path / out, "--json", "--config.sandbox.on_missing_layer=warn"]
             result = jaxplay("eval", tiny_folder, *words)
         result.prompts = policy.prompts

@@ -113,7 +113,7 @@ def test_a_run_scores_its_suites_every_few_steps(tiny_folder, sums, tmp_path):
     config.update(steps=4, eval={"every": 2, "suites": (sums,), "samples": 2, "temperature": 1.0})
     config.grpo_qa.questions = sums
     policy = ScriptedPolicy(tiny_folder)
-    policy.script = lambda prompt, seed: doubling(prompt, int(policy.roles.step < 3))
+    policy.script = lambda prompt, seed: doubling(prompt, int(policy.weights.step < 3))
     train_with(policy, config, tmp_path / "run")
     rows = [row for row in read_metrics(tmp_path / "run") if "eval/score" in row]
     assert [(row["step"], round(7 * row["eval/sums/score"])) for row in rows] == [(0, 4), (2, 4), (4, 7)]

@@ -23,7 +23,7 @@ from tests.endpoint import completion, serving
 from tests.faults.outcomes import finished_steps, outcome
 from tests.methods.searching import write_lines
 from tests.scripted import ScriptedPolicy, read_metrics, train_with
-from tests.small_runs import METHODS, LearningPolicy, script_of, small_config, write_corpus
+from tests.small_runs import METHODS, learning_policy, script_of, small_config, write_corpus
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("method", METHODS)]
 
@@ -103,7 +103,7 @@ def test_servers_that_go_down_and_come_back(run, method, tmp_path):
         return 200, {"result": [[{"document": {"contents": "The weather."}}] for _ in request["queries"]]}
 
     def outage(policy):
-        state["up"] = policy.roles.step < 2 or state.get("mended", False)
+        state["up"] = policy.weights.step < 2 or state.get("mended", False)
         return "<answer>Fine</answer>" * ("HELD OUT" in policy.prompts[-1])
 
     suite = write_lines(tmp_path / "tasks.jsonl", [{"task": "HELD OUT", "rubric": ["HELD OUT"]}])
@@ -129,7 +129,7 @@ def test_servers_that_go_down_and_come_back(run, method, tmp_path):
 def test_a_gradient_that_is_not_finite_is_skipped_and_many_end_the_run(method, tiny_folder, tmp_path):
     config = small_config(method, write_corpus(tmp_path), 9, model={"name": str(tiny_folder)}, max_idle_rounds=2)
     config.roles.update({role: "policy" for role, name in config.roles.items() if name != "base"})  # One to compile.
-    policy = LearningPolicy(config, script_of(method), poisoned={3, 5, 6, 7})
+    policy = learning_policy(config, script_of(method), poisoned={3, 5, 6, 7})
     with pytest.raises(UserError, match="2 updates in a row had a gradient that was not finite"):
         train_with(policy, config, tmp_path / "run")
     assert [bool(row["skipped_steps"]) for row in read_metrics(tmp_path / "run")][:5] == [
@@ -139,7 +139,7 @@ def test_a_gradient_that_is_not_finite_is_skipped_and_many_end_the_run(method, t
         False,
         True,
     ]
-    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(policy.roles.model("policy")))
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(policy.weights.model("policy")))
     assert finished_steps(tmp_path / "run")[-1] >= 4
 
 
@@ -147,7 +147,7 @@ def test_a_second_trainer_and_a_changed_config_are_refused_and_change_nothing(ru
     refusals = []
 
     def intrude(policy):
-        if policy.roles.step == 2 and not refusals:
+        if policy.weights.step == 2 and not refusals:
             with ThreadPoolExecutor(1) as pool:
                 refusals.append(str(pool.submit(run, 4, seed=5).exception()))
 
@@ -163,7 +163,7 @@ def test_a_long_run_holds_no_more_at_its_end_than_early_on(run, method, tmp_path
     seen = {}
 
     def measure(policy):
-        if (step := policy.roles.step) in (20, 60) and step not in seen:
+        if (step := policy.weights.step) in (20, 60) and step not in seen:
             for kept in (policy.prompts, policy.speakers, policy.batches):
                 kept.clear()
             for bounded in (spelling._cached_ids, spelling._encode):  # Still filling, this early.

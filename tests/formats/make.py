@@ -17,7 +17,7 @@ from jaxplay.workdir import FORMAT_VERSION
 from tests.methods.scripts import GAME
 from tests.methods.searching import write_lines
 from tests.scripted import ScriptedPolicy, train_with
-from tests.small_runs import LearningPolicy, script_of, small_config, write_corpus
+from tests.small_runs import learning_policy, script_of, small_config, write_corpus
 from tests.tiny import write_checkpoint
 
 SHAPE = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "head_dim": 2, "tie_word_embeddings": True}
@@ -49,7 +49,7 @@ def config_of(kind):
 
 
 def policy_of(config):
-    return LearningPolicy(config, script_of("spade" if config.method == "fixed" else config.method))
+    return learning_policy(config, script_of("spade" if config.method == "fixed" else config.method))
 
 
 def make_run(kind, target):
@@ -68,7 +68,7 @@ def make_run(kind, target):
 def evaluate(limit):
     """Returns the exit status, and the prompts that the model was given. It is right about the first item alone."""
     policy = ScriptedPolicy(Path("start"), lambda prompt, seed: "\\boxed{0}")
-    with mock.patch("jaxplay.inference.Policy", lambda settings, trained: policy):
+    with mock.patch("jaxplay.inference.open_models", policy.open):
         words = f"eval start --suite sums.jsonl --limit {limit} --config.sandbox.on_missing_layer=warn"
         return main(words.split()), policy.prompts
 

@@ -52,7 +52,7 @@ def includes(new, old):
 @pytest.mark.parametrize("method", ROLES)
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_stored_run_exports_and_resumes_whole(version, method, tmp_path, monkeypatch):
-    config, states, loop = unpack(version, method, tmp_path, monkeypatch), [], training._Loop.play
+    config, states, loop = unpack(version, method, tmp_path, monkeypatch), [], training.Loop.play
     export("run", "now", role=ROLES[method])
     now, then = load_file("now/model.safetensors"), load_file("exported/model.safetensors")
     chex.assert_trees_all_close(now, then, rtol=0, atol=1e-7 * (method == "lora"))  # Merging rounds by the machine.
@@ -63,13 +63,13 @@ def test_a_stored_run_exports_and_resumes_whole(version, method, tmp_path, monke
         read_metrics(Path("run")),
     )
     monkeypatch.setattr(
-        training._Loop, "play", lambda self: states.append(msgspec.to_builtins(self.position)) or loop(self)
+        training.Loop, "play", lambda self: states.append(msgspec.to_builtins(self.loop_state)) or loop(self)
     )
     config.steps += 1
     policy = train_with(policy_of(config), config, "run")
     assert includes(states[0], {"round": stored["round"], "state": stored["state"]})
-    assert read_metrics(Path("run"))[:-1] == rows and policy.roles.step == config.steps
-    assert sum(learner.updates for learner in policy.roles.learners.values()) > sum(stored["updates"].values())
+    assert read_metrics(Path("run"))[:-1] == rows and policy.weights.step == config.steps
+    assert sum(learner.updates for learner in policy.weights.learners.values()) > sum(stored["updates"].values())
     assert read_batch("run/batches/step_00001.json", policy.tokenizer.vocab_size)
     assert {"spade": lambda: read_programs("run"), "sesa": lambda: read_cards("run/skill_bank.jsonl", "")}.get(
         method, lambda: stored["state"]["pool_size" if config.method == "fixed" else "pool"]

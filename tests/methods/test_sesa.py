@@ -181,9 +181,9 @@ def test_priming_keeps_the_bootstraps_cards_and_starts_the_weights_over(sesa, tm
     policy = sesa(4, **settings)
     assert [each["meta"]["origin"] for each in bank_of(tmp_path)] == ["starter"] * 15 + ["bootstrap"] * 2
     assert not any(each["meta"]["retrieved"] for each in bank_of(tmp_path)) and not prompts_of(policy, "distiller")
-    assert policy.learner.weights["w"][0] == 2
+    assert policy.weights.count == 2
     policy = sesa(5, **settings)
-    assert (policy.roles.origin, policy.learner.weights["w"][0]) == (2, 3)
+    assert (policy.weights.origin, policy.weights.count) == (2, 3)
 
     other = sesa(1, workdir="other", bank={"file": str(tmp_path / "run/skill_bank.jsonl")})
     assert len(bank_of(tmp_path, "other")) == 17 and all(p.count("Lesson:") == 3 for p in prompts_of(other, "solver"))

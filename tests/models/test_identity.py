@@ -3,7 +3,6 @@
 import json
 import shutil
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import safetensors.numpy
@@ -102,7 +101,7 @@ def test_an_adapter_is_not_merged_into_a_base_that_has_changed(name, tmp_path, m
 @pytest.mark.parametrize(("changed", "name"), [("model", "template"), ("judge", "weight"), ("run", "template")])
 def test_saved_replies_are_refused_after_a_change(changed, name, jaxplay, tiny_folder, model, tmp_path, monkeypatch):
     unpack(1, "fixed", tmp_path, monkeypatch)
-    monkeypatch.setattr("jaxplay.inference.Policy", mock.Mock(return_value=ScriptedPolicy(tiny_folder)))
+    monkeypatch.setattr("jaxplay.inference.open_models", ScriptedPolicy(tiny_folder).open)
     suite = write_lines(tmp_path / "qa.jsonl", [{"question": "Who?", "golden_answers": ["ok"]}])
     subject = {"model": [model], "judge": [tiny_folder, "--judge", model], "run": ["run"]}[changed]
     words = ["eval", *subject, "--suite", suite, "--out", "out", "--config.sandbox.on_missing_layer=warn"]

@@ -1,6 +1,7 @@
 """A scripted policy whose arrays span all hosts, as a checkpoint needs."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -9,7 +10,7 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxplay.devices.mesh import make_mesh
-from tests.scripted import ScriptedPolicy
+from tests.scripted import CountingStore, ScriptedPolicy
 from tests.tiny import write_checkpoint
 
 _scratch = tempfile.TemporaryDirectory()
@@ -20,12 +21,11 @@ def local_checkpoint():
         return write_checkpoint(Path(_scratch.name))
 
 
-class HostPolicy(ScriptedPolicy):
+class SpanningStore(CountingStore):
     @staticmethod
     def arrays(value):
         spread = NamedSharding(make_mesh(), PartitionSpec("fsdp"))
         return {"w": jax.device_put(np.full(4, value, np.float32), spread)}
 
-    def update(self, groups, loss):
-        self.roles.step += 1
-        return {"skipped_steps": 0}
+
+HostPolicy = partial(ScriptedPolicy, store=SpanningStore)

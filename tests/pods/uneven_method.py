@@ -12,7 +12,7 @@ from jaxplay.config import METHODS, default_config
 from jaxplay.devices import hosts
 from jaxplay.episodes import Episode, Group
 from jaxplay.runtime.method import Method
-from jaxplay.training import train
+from jaxplay.training import train_on
 from tests.pods.scripted_host import HostPolicy, local_checkpoint
 from tests.two_steps import evaluate
 
@@ -45,14 +45,20 @@ async def play_round(run, config, state):
     assert await run.map("role", where, [1, 2, large]) == [(0, b"\7"), (0, b"\7\7"), (1, b"\7" * large)]
     with pytest.raises(KeyError):
         await run.map("role", fail_on_host_1, range(4))
+
+    async def design_and_play(job, item):
+        run.count("chains", 1)
+        return [host for role in ("role", "other")[item:] for host, _ in await run.map(role, where, [0, 0])]
+
+    maps = run.map(None, design_and_play, [0, 1]), run.map("other", where, [1]), run.map("role", where, [0, 0])
+    assert await asyncio.gather(*maps) == [[[0] * 4, [1] * 2], [(0, b"\7")], [(0, b""), (1, b"")]]
     print("The first round went well.", flush=True)
     return state
 
 
 hosts.join()
-METHODS["toy"] = Method("toy", play_round, state=State, evaluate=evaluate)
+METHODS["toy"] = Method("toy", play_round, state=State, evaluate=evaluate, roles={"role": "policy", "other": "base"})
 config = default_config("toy")
 config.checkpoint.every = 1
 config.sandbox.update(on_missing_layer="warn", preload=())
-with mock.patch("jaxplay.training.Policy", lambda settings, **_: HostPolicy(local_checkpoint())):
-    train(config, workdir)
+train_on(HostPolicy(local_checkpoint()).open, config, workdir)

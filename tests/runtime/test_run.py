@@ -120,14 +120,6 @@ def test_an_exception_in_a_job_cancels_the_others_and_is_raised(in_a_round):
     assert ended == [0, 600]
 
 
-def test_maps_may_not_overlap(in_a_round):
-    async def play(job, item):
-        await asyncio.sleep(0.01)
-
-    with pytest.raises(UserError, match="must end before the next"):
-        in_a_round(lambda run: asyncio.gather(run.map("one", play, [0]), run.map("other", play, [0])))
-
-
 def test_a_failure_of_the_pool_replays_the_job_with_its_seed(in_a_round, tmp_path):
     seeds = []
 
@@ -200,7 +192,7 @@ def test_a_resumed_run_ignores_a_half_written_checkpoint_and_logs_each_step_once
         file.write('{"step": 1, "lo')
 
     policy = loop(**settings)
-    assert (len(policy.batches), policy.learner.weights["w"][0]) == (4, 8)
+    assert (len(policy.batches), policy.weights.count) == (4, 8)
     assert saved_state(tmp_path, 8) == expected
     assert saved_steps(tmp_path) == ["2", "4", "6", "8"]
     assert [row["step"] for row in read_metrics(tmp_path)] == list(range(9))

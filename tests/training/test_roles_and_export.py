@@ -19,9 +19,9 @@ from jaxplay.grpo import GrpoConfig
 from jaxplay.models import load_model, tensor_files
 from jaxplay.models.lora import abstract_adapter, adapted, initialize_adapter
 from jaxplay.runtime.checkpoint import Checkpoints
-from jaxplay.runtime.run_weights import RunWeights, open_model
-from jaxplay.runtime.samplers import Policy
-from jaxplay.runtime.settings import LoraSettings, ModelSettings, Outside, Settings
+from jaxplay.runtime.opening import open_models
+from jaxplay.runtime.run_weights import RunWeights
+from jaxplay.runtime.settings import LoraSettings, ModelSettings, Outside, Settings, Source
 from jaxplay.runtime.weights import WeightStore
 from jaxplay.sampling import SamplerConfig, Sampling
 from jaxplay.text import Tokenizer
@@ -56,7 +56,7 @@ def test_each_role_samples_from_and_trains_its_own_weights(run):
     assert all(0 < third[f"weights/{name}/logprob_gap"] < 1e-5 for name in ("small", "whole"))
     assert second["weights/small/kl"] == pytest.approx(0, abs=1e-9) and third["weights/small/kl"] > 1e-6
     assert second["weights/small/learning_rate"] == second["weights/whole/learning_rate"] == pytest.approx(5e-3)
-    designer, agent, judge = (logits(open_model(str(run), one_device(), role)[0]) for role in MIXED["roles"])
+    designer, agent, judge = (logits(RunWeights.find(run, role).model(one_device())) for role in MIXED["roles"])
     np.testing.assert_array_equal(judge, logits(tiny_model()))
     assert min(np.abs(a - b).max() for a, b in ((designer, judge), (agent, judge), (designer, agent))) > 1e-2
 
@@ -105,11 +105,11 @@ def test_another_checkpoint_speaks_with_its_own_weights_and_shape(tiny_folder, t
     checkpoint = str(write_checkpoint(tmp_path, seed=1, layers=1))
     sampler = SamplerConfig(max_context=32, max_sequences=1, prefill_tokens=8)
     outside = {"judge": Outside(checkpoint=checkpoint)}
-    policy = Policy(Settings(model=ModelSettings(str(tiny_folder)), sampler=sampler, outside=outside))
+    _, samplers = open_models(Settings(model=ModelSettings(str(tiny_folder)), sampler=sampler, outside=outside))
     for name, model in ((checkpoint, tiny_model(1, layers=1)), ("", tiny_model())):
-        with policy.sampling("policy", checkpoint=name):
-            reply = asyncio.run(policy.engines[0].generate([5, 6, 7], Sampling(1), 0))
-        expected = jax.nn.log_softmax(row_logits(model, [5, 6, 7])[-1, : policy.engines[0].vocab_size])
+        with samplers.holding(Source(checkpoint=name)) as engines:
+            reply = asyncio.run(engines[0].generate([5, 6, 7], Sampling(1), 0))
+        expected = jax.nn.log_softmax(row_logits(model, [5, 6, 7])[-1, : engines[0].vocab_size])
         assert reply.logprobs[0] == pytest.approx(float(expected[reply.tokens[0]]), abs=1e-4)
 
 

@@ -20,7 +20,7 @@ from tests.endpoint import completion, serving
 from tests.methods.searching import write_lines
 from tests.report.test_page import contents
 from tests.scripted import ScriptedPolicy, train_with
-from tests.small_runs import LearningPolicy, script_of, small_config, write_corpus
+from tests.small_runs import learning_policy, script_of, small_config, write_corpus
 
 KEY, PASSWORD, TOKEN, QUERY = 'sk-Zq7/xW+9"Lp4Vb2Nm8Kd5', "Tr0ub4dor3xq", "ghp9Xw2Lk7Qm4Zr8", "Qy6Hs1Fd9Jc3Wn5"
 PLANTED = ("Lp4Vb2Nm", "Zq7/xW", PASSWORD, TOKEN, QUERY)
@@ -93,7 +93,7 @@ def test_a_secret_planted_in_every_setting_and_reply_is_in_no_file_or_log(
         with pytest.raises(UserError, match="is not set") as refusal:
             train_with(ScriptedPolicy(tiny_folder), config, out / "run")
         config.outside.checker.key_variable = ""
-        train_with(LearningPolicy(config, script_of("sesa")), config, out / "run")
+        train_with(learning_policy(config, script_of("sesa")), config, out / "run")
         assert {f"Bearer {KEY}", f"Basic {b64(TOKEN + ':')}"} <= set(model.keys)
         assert set(search_corpus.keys) == {f"Basic {b64('me:' + PASSWORD)}"}
 
@@ -102,7 +102,7 @@ def test_a_secret_planted_in_every_setting_and_reply_is_in_no_file_or_log(
         policy = ScriptedPolicy(
             tiny_folder, lambda prompt, seed: "<answer>Bob</answer>" if "Title" in prompt else "<search>a</search>"
         )
-        with mock.patch("jaxplay.inference.Policy", lambda *_, **__: policy):
+        with mock.patch("jaxplay.inference.open_models", policy.open):
             results = [jaxplay("eval", out / "run", *words, "--search", searched)]
             assert "does not store the secret" in jaxplay("eval", out / "run", *words).err
     results += [jaxplay("report", out / "run"), jaxplay("export", out / "run", "--role=solver", "--out", out / "model")]

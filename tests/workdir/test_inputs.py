@@ -7,14 +7,14 @@ from datetime import datetime
 from unittest import mock
 
 import pytest
+from jaxplay.settings import Settings
 
 from jaxplay import ChatConfig, Group, Method, UserError, default_config
 from jaxplay.config import METHODS
 from jaxplay.data.checksums import keeping_checksums
-from jaxplay.methods.search import SearchConfig, open_library
 from jaxplay.parts import next_batch, read_questions
+from jaxplay.parts.search import SearchConfig, open_search_corpus
 from jaxplay.retrieval import build_index
-from jaxplay.settings import Settings
 from jaxplay.workdir import Workdir
 from tests.methods.searching import write_lines
 from tests.scripted import ScriptedPolicy, train_with
@@ -79,7 +79,7 @@ def test_an_index_that_was_built_again_has_another_checksum(tmp_path):
 
     def checksum():
         with keeping_checksums() as checksums:
-            open_library(config, settings, Workdir(tmp_path / "run"), "sesa", draws=True)
+            open_search_corpus(config, settings, Workdir(tmp_path / "run"), "sesa", draws=True)
         return checksums[config.index]
 
     build_index(["Owls hunt."], config.index)

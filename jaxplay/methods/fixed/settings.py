@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from jaxplay.environments.generators import Generator
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.methods.spade.prompts import AgentPrompts
-from jaxplay.methods.spade.settings import AgentConfig, EvalConfig
+from jaxplay.parts.agent import AgentConfig, AgentPrompts, EvalConfig
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from jaxplay.environments import read_programs
 from jaxplay.episodes import Episode
-from jaxplay.methods.spade.settings import AgentConfig
-from jaxplay.parts.agent import play
+from jaxplay.parts.agent import AgentConfig, play
 from jaxplay.parts.scores import mean, returns
 from jaxplay.runtime.jobs import Job, derive_seed
 from jaxplay.runtime.run import Run

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxplay.parts.prompting import PromptSet
+from jaxplay.parts.agent import AgentPrompts
 
 DESIGNER = """\
 Read this document. You will turn one of its ideas into a game.
@@ -139,21 +139,6 @@ This is the source of a text game:
 Write a tip for someone who will play it without seeing the code. In one to three sentences and under 100 words, give
 the strategy that matters most in this particular game and the form that a move must take. Speak only of what a player
 can see: no variable names, and never the solution itself. Reply with the tip alone."""
-
-AGENT = """\
-You are playing a text game. Win it, using only the moves that it allows.
-
-{observation}
-
-Think about your move first, then write it inside \\boxed{{}}."""
-
-
-@dataclass(frozen=True)
-class AgentPrompts(PromptSet):
-    VERBATIM = ("system", "bad_call")
-
-    agent: str = AGENT
-    bad_call: str = "A tool call in that reply does not parse, so none was run. Write it again in the required form."
 
 
 @dataclass(frozen=True)

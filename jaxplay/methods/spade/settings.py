@@ -5,8 +5,9 @@ from typing import Literal
 
 from jaxplay.environments import GuardConfig
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.methods.spade.prompts import AgentPrompts, Prompts
+from jaxplay.methods.spade.prompts import Prompts
 from jaxplay.methods.spade.topics import GAME_SKILLS
+from jaxplay.parts.agent import AgentConfig
 from jaxplay.sampling import ChatConfig
 
 
@@ -34,29 +35,6 @@ class MemoryConfig:
     def __post_init__(self) -> None:
         require_at_least(1, self, "size")
         require_at_least(0, self, "good_examples", "bad_examples")
-
-
-@dataclass(frozen=True)
-class EvalConfig:
-    programs: str = ""  # A folder of held-out programs.
-    plays: int = 8
-
-    def __post_init__(self) -> None:
-        require_at_least(1, self, "plays")
-
-
-@dataclass(frozen=True)
-class AgentConfig:
-    """How environments are played, whoever made them."""
-
-    max_turns: int = 25
-    train_unfinished: bool = False  # Tool use: whether to train on an episode that ran out of turns or tokens.
-    eval: EvalConfig = field(default_factory=EvalConfig)
-    agent: ChatConfig = field(default_factory=lambda: ChatConfig(8192, temperature=0.6, top_k=20, top_p=0.95))
-    prompts: AgentPrompts = field(default_factory=AgentPrompts)
-
-    def __post_init__(self) -> None:
-        require_at_least(1, self, "max_turns")
 
 
 @dataclass(frozen=True)

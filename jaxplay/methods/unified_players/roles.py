@@ -10,8 +10,8 @@ from jaxplay.episodes import Episode
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.trajectories import Python, Runs, Step, Trajectory
 from jaxplay.parts.maths import boxed_answer
-from jaxplay.runtime.dispatcher import Dispatcher
 from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 from jaxplay.text import after_reasoning
 from jaxplay.text.replies import last_python_block
 from jaxplay.text.tags import last_tagged
@@ -40,11 +40,11 @@ class Verifier:
     code: str | None
 
 
-def python_of(run: Dispatcher, job: Job, config: PlayersConfig) -> Python:
+def python_of(run: Run, job: Job, config: PlayersConfig) -> Python:
     return Python(job.sandbox, lambda output: run.tokenizer.cut(output, config.output_tokens))
 
 
-async def plan(run: Dispatcher, config: PlayersConfig, prompts: int, n: int) -> list[list[Proposal]]:
+async def plan(run: Run, config: PlayersConfig, prompts: int, n: int) -> list[list[Proposal]]:
     async def write(job: Job, topic: str) -> Proposal:
         chat = job.chat(config.planner)
         reply = await chat.reply(config.prompts.planner.format(topic=topic))
@@ -66,14 +66,14 @@ def output_prompt(output: str, config: PlayersConfig) -> str:
 
 
 async def execute(
-    run: Dispatcher, config: PlayersConfig, tasks: Sequence[str], n: int, greedy: bool = False
+    run: Run, config: PlayersConfig, tasks: Sequence[str], n: int, greedy: bool = False
 ) -> list[list[Attempt]]:
     """A job is given the task's text and nothing else."""
     config = replace(config, executor=replace(config.executor, temperature=0.0)) if greedy else config
     return await run.map("executor", partial(attempt_with_python, run, config), tasks, n)
 
 
-async def attempt_with_python(run: Dispatcher, config: PlayersConfig, job: Job, task: str) -> Attempt:
+async def attempt_with_python(run: Run, config: PlayersConfig, job: Job, task: str) -> Attempt:
     chat = job.chat(replace(config.executor, stop=config.executor.stop + STOPS * bool(config.tool_turns)))
     python, text, steps = python_of(run, job, config), executor_prompt(task, config), list[Step]()
     while True:
@@ -94,7 +94,7 @@ def evaluator_prompt(task: str, sample: Trajectory | None, seconds: float, confi
 
 
 async def write_verifiers(
-    run: Dispatcher, config: PlayersConfig, tasks: Sequence[str], samples: Sequence[Trajectory | None], n: int
+    run: Run, config: PlayersConfig, tasks: Sequence[str], samples: Sequence[Trajectory | None], n: int
 ) -> list[list[Verifier]]:
     """A sample is a trajectory that will not be judged."""
 

@@ -9,7 +9,7 @@ from jaxplay.errors import require_at_least
 from jaxplay.parts.judging import ask
 from jaxplay.parts.prompting import PromptSet
 from jaxplay.parts.questions import Question
-from jaxplay.runtime.dispatcher import Dispatcher
+from jaxplay.runtime.run import Run
 from jaxplay.sampling import ChatConfig
 from jaxplay.text import after_reasoning
 from jaxplay.text.answers import exact_match
@@ -40,7 +40,7 @@ class AnswerJudge:
     def __post_init__(self) -> None:
         require_at_least(1, self, "max_answer_tokens")
 
-    def accepts(self, run: Dispatcher, prediction: str | None) -> bool:
+    def accepts(self, run: Run, prediction: str | None) -> bool:
         """Whether there is an answer to score."""
         return bool(prediction) and len(run.tokenizer.encode(prediction or "")) <= self.max_answer_tokens
 
@@ -63,7 +63,7 @@ def judge_prompt(question: Question, prediction: str, judge: AnswerJudge) -> str
 
 
 async def score_answers(
-    run: Dispatcher, pairs: Sequence[tuple[Question, str | None]], judge: AnswerJudge, role: str | None = "judge"
+    run: Run, pairs: Sequence[tuple[Question, str | None]], judge: AnswerJudge, role: str | None = "judge"
 ) -> list[Score]:
     """Without a `role`, only an exact match is correct."""
     scores, doubtful = [], {}

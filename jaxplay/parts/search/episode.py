@@ -9,8 +9,8 @@ from jaxplay.episodes import Episode
 from jaxplay.parts.search.corpus import SearchCorpus
 from jaxplay.parts.search.results import show_passages, within_budget
 from jaxplay.retrieval import Passage
-from jaxplay.runtime.dispatcher import Dispatcher
 from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.run import Run
 from jaxplay.sampling import ChatConfig
 from jaxplay.text import Tokenizer, after_reasoning
 from jaxplay.text.tags import last_tagged
@@ -82,7 +82,7 @@ def information(passages: Sequence[Passage]) -> str:
     return f"<information>{show_passages(passages)}</information>"
 
 
-def report_failures(run: Dispatcher, transcripts: Iterable[Transcript]) -> None:
+def report_failures(run: Run, transcripts: Iterable[Transcript]) -> None:
     failures = [transcript.failure for transcript in transcripts if transcript.failure]
     run.count("search/failed", len(failures))
     if failures:

@@ -7,7 +7,7 @@ from jaxplay.parts.questions import Question, by_set
 from jaxplay.parts.scores import mean
 from jaxplay.parts.search.answers import AnswerJudge, judge_is_silent, score_answers
 from jaxplay.parts.search.episode import Transcript, report_failures
-from jaxplay.runtime.dispatcher import Dispatcher
+from jaxplay.runtime.run import Run
 from jaxplay.runtime.settings import EVAL_JUDGE
 
 
@@ -18,7 +18,7 @@ class HeldOutConfig:
 
 
 async def answer_metrics(
-    run: Dispatcher,
+    run: Run,
     questions: Sequence[Question],
     transcripts: Sequence[Transcript],
     judge: AnswerJudge,
@@ -42,5 +42,5 @@ async def answer_metrics(
     )
 
 
-def self_judged(run: Dispatcher) -> bool:
+def self_judged(run: Run) -> bool:
     return not run.settings.is_outside(run.settings.outside_or(EVAL_JUDGE, "judge"))

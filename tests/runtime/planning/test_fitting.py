@@ -13,14 +13,14 @@ from jaxplay.devices.mesh import host_by_host, make_mesh
 from jaxplay.devices.tpus import Hardware, Slice
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
-from jaxplay.grpo import Learner
+from jaxplay.grpo import GrpoConfig, Learner
 from jaxplay.models import Transformer
 from jaxplay.models.shapes import SHAPES
 from jaxplay.retrieval import embedders, open_embedder
 from jaxplay.retrieval.encoder import encoder_bytes
+from jaxplay.runtime.opening import open_models
 from jaxplay.runtime.planning import Extras, fit, smallest_slice
-from jaxplay.runtime.samplers import Policy
-from jaxplay.runtime.settings import SHARED, MeshSettings, ModelSettings, Settings
+from jaxplay.runtime.settings import SHARED, MeshSettings, ModelSettings, Settings, Source
 from jaxplay.sampling import SamplerConfig
 from tests.retrieval.bert import write_bert
 from tests.tiny import tiny_model
@@ -74,12 +74,11 @@ def test_a_shipped_shape_has_the_published_number_of_weights(name, billions):
 def test_the_estimate_counts_the_arrays_that_a_run_holds_on_a_device(tiny_folder):
     sampler = SamplerConfig(max_context=32, max_sequences=1, prefill_tokens=8)
     settings = Settings(model=ModelSettings(str(tiny_folder)), mesh=MeshSettings(2), sampler=sampler)
-    policy, parts = Policy(settings), fit(settings, tiny_model().config, Hardware(8, 8)).phases["sampling"]
-    learner, policy._samplers[""]._warm = policy.roles.learners[SHARED], True
-    with policy.sampling(SHARED):
-        assert len(policy.engines) == 4
-        assert parts["sampler_weights"] == on_one_device(policy.engines[3]._device._weights)
-        assert parts["kv_pool"] == on_one_device(policy.engines[3]._device._cache) * 128 // 8  # A TPU pads each head.
+    (weights, samplers), plan = open_models(settings), fit(settings, tiny_model().config, Hardware(8, 8))
+    parts, learner, engines = plan.phases["sampling"], weights.learners[SHARED], samplers.load(Source())
+    assert len(engines) == 4
+    assert parts["sampler_weights"] == on_one_device(engines[3]._device._weights)
+    assert parts["kv_pool"] == on_one_device(engines[3]._device._cache) * 128 // 8  # A TPU pads each head.
     assert parts["weights"] == on_one_device(learner.weights)
     assert parts["optimizer"] == on_one_device(learner.optimizer_state) - 4  # Less the step count.
 
@@ -91,15 +90,17 @@ def test_an_open_encoder_is_held_once_and_counted_though_no_method_names_it(tiny
     planned, embedder = Extras.of([name, "bert", "words"]).encoders, open_embedder(name)
     assert open_embedder("bert") is embedder
     assert planned > encoder_bytes(embedder.config, 0) == on_one_device(embedder._encoder._weights)
-    policy = Policy(Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(32)), held=["base"])
-    assert all(parts["encoders"] == planned and parts["reference"] for parts in policy.plan.phases.values())
+    _, samplers = open_models(Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(32)), held=["base"])
+    assert all(parts["encoders"] == planned and parts["reference"] for parts in samplers.plan.phases.values())
 
 
 def test_a_kl_term_that_was_not_announced_is_refused_if_it_has_no_room(tiny_folder):
-    policy = Policy(Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(32)))
-    policy.plan = dataclasses.replace(policy.plan, hardware=Hardware(8, 8, policy.plan.peak))
+    grpo, sampler = GrpoConfig(row_tokens=128, rows_per_device=1, remat="always"), SamplerConfig(32, 1, num_pages=32)
+    settings = Settings(model=ModelSettings(str(tiny_folder)), mesh=MeshSettings(1, 1), grpo=grpo, sampler=sampler)
+    needed = fit(settings, tiny_model().config, Hardware(8, 8, 2**40, platform="cpu")).peak
+    weights, _ = open_models(settings, hardware=Hardware(8, 8, needed, platform="cpu"))
     with pytest.raises(UserError, match=r"no room for the starting model.*holds="):
-        policy.update([Group("agent", [], kl_weight=0.1)])
+        weights.update([Group("agent", [], kl_weight=0.1)])
 
 
 def test_optimizer_state_is_sharded_like_the_weights():
@@ -143,16 +144,16 @@ def test_a_bad_mesh_or_context_is_refused(overrides, message):
 
 
 def test_training_refuses_devices_that_are_too_small_before_it_loads_weights(tiny_folder, monkeypatch):
-    monkeypatch.setattr("jaxplay.runtime.samplers.Roles", None)
+    monkeypatch.setattr("jaxplay.runtime.opening.WeightStore", None)
     with pytest.raises(UserError, match=r"does not fit.*lower sampler\.max_context"):
         settings = Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(2048))
-        Policy(settings, hardware=Hardware(8, 8, memory=2**20))
+        open_models(settings, hardware=Hardware(8, 8, memory=2**20))
 
 
 def test_an_emulation_that_this_machine_cannot_hold_is_refused(tiny_folder):
     settings = Settings(model=ModelSettings(str(tiny_folder)), sampler=SamplerConfig(2048, 2**16))
     with pytest.raises(UserError, match=r"Emulating these 256 chips takes about \d+ GiB"):
-        Policy(settings, hardware=dataclasses.replace(Slice.parse("v6e-256").hardware, emulated=True))
+        open_models(settings, hardware=dataclasses.replace(Slice.parse("v6e-256").hardware, emulated=True))
 
 
 def test_the_plan_names_each_use_that_drops_to_xla():

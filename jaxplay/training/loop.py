@@ -1,0 +1,120 @@
+"""The loop that every method shares: rounds, evaluations and saves."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxplay.devices import hosts
+from jaxplay.devices.stopping import Stopper
+from jaxplay.errors import UserError
+from jaxplay.progress import headline
+from jaxplay.runtime.checkpoint import Checkpoints, LoopState, save_progress
+from jaxplay.runtime.method import Method
+from jaxplay.runtime.metrics import Metrics
+from jaxplay.runtime.run import OutOfSteps, Run
+from jaxplay.storing import to_json
+from jaxplay.training.evaluating import RunSuites
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Loop:
+    run: Run
+    method: Method
+    config: Any
+    loop_state: LoopState
+    suites: RunSuites
+    checkpoints: Checkpoints
+    metrics: Metrics
+    stopper: Stopper
+    take_stock: Callable[[], None]
+
+    def status(self) -> tuple[int, str]:
+        return (
+            self.run.step,
+            f"{headline(self.metrics.latest)}  {self.run.dispatcher.task}{self.run.dispatcher.activity}",
+        )
+
+    async def play(self) -> None:
+        run, metrics, idle_rounds = self.run, self.metrics, 0
+        self._saved = run.step
+        if self.checkpoints.latest is None:
+            await self._evaluate()
+            metrics.end_round()
+        while run.steps_left > 0:
+            first_step = run.step
+            await self._round()
+            if run.step > first_step:
+                idle_rounds = 0
+                if self._due(run.settings.eval.every, first_step):
+                    await self._evaluate()
+                metrics.end_round()  # First, since a resumed run drops later rows but cannot make up missing ones.
+                if self._due(run.settings.checkpoint.every, first_step):
+                    self._save()
+            elif run.kept:
+                self._save()
+            else:
+                metrics.add("idle_rounds")
+                if (idle_rounds := idle_rounds + 1) == run.settings.max_idle_rounds:
+                    self._save()  # Nothing is wrong with the steps so far.
+                    raise UserError(
+                        f"{idle_rounds} rounds in a row gave nothing to train on. See the warnings above, and what the "
+                        f"model wrote under {run.workdir.path}. Then bring back any server that is down, raise "
+                        "max_idle_rounds, or change the model or the prompts."
+                    )
+
+    async def _round(self) -> None:
+        run, loop_state = self.run, self.loop_state
+        run.dispatcher.begin(loop_state.round)
+        run.kept = False
+        traced = loop_state.round == run.settings.log.profile_round
+        with (
+            contextlib.suppress(OutOfSteps),
+            _trace(self.metrics.tensorboard.folder) if traced else contextlib.nullcontext(),
+        ):
+            state = await self.method.play_round(run, self.config, loop_state.state)
+            loop_state.state = loop_state.state if state is None else state
+        run.dispatcher.require_idle("A round cannot end")
+        self.method.check(loop_state.state)  # A round that was cut short may have changed it in place.
+        loop_state.round += 1
+        hosts.require_agreement(f"the method's state after round {run.round}", to_json((run.step, loop_state.state)))
+        self.checkpoints.check()
+        self.take_stock()
+
+    async def _evaluate(self) -> None:
+        """The method's own `eval/score` comes before that of the suites."""
+        run, state = self.run, self.loop_state.state
+        run.dispatcher.begin(self.loop_state.round, evaluation=True)
+        with self.metrics.timed("eval"):
+            own = dict(await self.method.evaluate(run, self.config, state) or {})
+            scores = await self.suites.metrics(run, self.config, state) | own
+        if run.step:  # A save may come next.
+            self.method.check(state)
+        self.metrics.log(scores)
+        if scores and not run.step:
+            self.metrics.open_row(0)
+        if "eval/score" in scores:
+            _logger.info("Step %d: the held-out score is %.3f.", run.step, self.metrics.latest["eval/score"])
+
+    def _due(self, every: int, since: int) -> bool:
+        return self.run.steps_left <= 0 or (every > 0 and self.run.step // every > since // every)
+
+    def _save(self) -> None:
+        with self.metrics.timed("checkpoint"), self.stopper.uninterrupted():
+            if self.run.step == self._saved:
+                save_progress(self.run.workdir, self.run.step, self.loop_state)
+            else:
+                self.checkpoints.save(self.run.weights, self.loop_state)
+        self._saved = self.run.step
+
+
+def _trace(folder: Path) -> contextlib.AbstractContextManager[object]:
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # Thousands of coroutines would swamp the trace.
+    return jax.profiler.trace(str(folder), profiler_options=options)

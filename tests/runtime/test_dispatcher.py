@@ -1,0 +1,164 @@
+"""Maps that overlap, and jobs that start maps, on a scripted sampler pool."""
+
+import asyncio
+import random
+from collections import Counter
+
+import pytest
+
+from jaxplay import ChatConfig, Episode, Group, Method, UserError, default_config
+from jaxplay.config import METHODS
+from jaxplay.parts import ask
+from tests.scripted import ScriptedPolicy, read_metrics, train_with
+
+GROUPS = [Group("a", [Episode([], 0.0), Episode([], 1.0)])]
+ROLES = {"a": "policy", "b": "policy", "judge": "base"}
+
+
+@pytest.fixture
+def in_a_round(monkeypatch, tiny_folder, tmp_path):
+    """Returns what `body(run)` returns. `in_a_round.policy` is the last run's."""
+
+    def in_a_round(body, **changes):
+        results = []
+
+        async def play_round(run, config, state):
+            async with asyncio.timeout(60):
+                results.append(await body(run))
+            run.update(GROUPS)
+
+        monkeypatch.setitem(METHODS, "toy", Method("toy", play_round, roles=ROLES))
+        (config := default_config("toy")).update(steps=1, **changes)
+        in_a_round.policy = ScriptedPolicy(tiny_folder, lambda prompt, seed: str(seed % 1000))
+        in_a_round.workdir = tmp_path / str(len(list(tmp_path.iterdir())))
+        train_with(in_a_round.policy, config, in_a_round.workdir)
+        return results[0]
+
+    return in_a_round
+
+
+async def speak(job, item):
+    await asyncio.sleep(random.random() / 200)
+    return job.seed, await job.chat(ChatConfig(8)).reply(str(item))
+
+
+async def note_seed(job, item):
+    return job.seed
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_gathered_maps_give_what_they_give_one_after_another(in_a_round, deterministic):
+    calls = [
+        ("a", speak, "xyz", 2),
+        ("judge", speak, "uv"),
+        (None, note_seed, "s"),
+        ("a", speak, ""),
+        ("b", speak, "w"),
+    ]
+
+    async def in_turn(run):
+        return [await run.map(*call) for call in (*calls, calls[0])]
+
+    async def together(run):
+        return [*await asyncio.gather(*(run.map(*call) for call in calls)), await run.map(*calls[0])]
+
+    options = {"deterministic": deterministic, "sandbox": {"max_live": 3}}
+    assert in_a_round(in_turn, **options) == in_a_round(together, **options)
+    assert in_a_round.policy.speakers == ["policy"] * 7 + ["base"] * 2 + ["policy"] * 6
+
+
+def test_maps_on_the_same_weights_or_none_run_side_by_side(in_a_round):
+    async def body(run):
+        barrier = asyncio.Barrier(3)
+        return await asyncio.gather(*(run.map(role, lambda job, _: barrier.wait(), [0]) for role in ("a", "b", None)))
+
+    assert sorted(in_a_round(body)) == [[0], [1], [2]]
+
+
+def test_one_item_goes_on_while_another_still_runs(in_a_round):
+    async def body(run):
+        played = asyncio.Event()
+
+        async def design(job, slow):
+            await (played.wait() if slow else speak(job, slow))
+
+        async def design_and_play(job, slow):
+            await run.map("a", design, [slow])
+            plays = await run.map("b", speak, [slow], n=2)
+            played.set()
+            return len(plays[0])
+
+        return await run.map(None, design_and_play, [True, False])
+
+    assert in_a_round(body) == [2, 2]
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_jobs_that_start_maps_share_each_change_of_weights_and_repeat(in_a_round, deterministic):
+    async def body(run):
+        async def play_and_judge(job, item):
+            ((_, reply),) = await run.map("a", speak, [item])
+            await run.map(None, note_seed, [item])
+            return reply, await ask(run, "judge", [reply], ChatConfig(8), int)
+
+        return await run.map(None, play_and_judge, range(6))
+
+    first = in_a_round(body, deterministic=deterministic)
+    assert in_a_round.policy.speakers == ["policy"] * 6 + ["base"] * 6
+    assert read_metrics(in_a_round.workdir)[-1]["judge/calls"] == 6
+    assert len({reply for reply, _ in first}) == 6
+    assert in_a_round(body, deterministic=deterministic, sandbox={"max_live": 1}) == first
+
+
+def test_overlapping_maps_share_the_limit_on_live_jobs(in_a_round):
+    live = Counter()
+
+    async def play(job, item):
+        live.update(now=1)
+        live["most"] = max(live["most"], live["now"])
+        await asyncio.sleep(0.001)
+        live.subtract(now=1)
+
+    in_a_round(lambda run: asyncio.gather(*(run.map(role, play, range(5)) for role in "ab")), sandbox={"max_live": 3})
+    assert live["most"] == 3
+
+
+def test_a_failure_deep_down_cancels_its_own_map_and_spares_the_others(in_a_round):
+    async def body(run):
+        async def fail(job, seconds):
+            await asyncio.sleep(seconds)
+            raise KeyError(seconds)
+
+        failing = run.map(
+            None, lambda job, item: run.map(item[0], fail, item[1:]), [("a", 600), ("judge", 0), ("b", 0)]
+        )
+        return await asyncio.gather(failing, run.map("judge", speak, "x"), return_exceptions=True)
+
+    failure, spared = in_a_round(body)
+    assert isinstance(failure, KeyError) and len(spared) == 1
+
+
+def test_a_cancelled_map_leaves_the_others_and_the_next_to_run(in_a_round):
+    async def body(run):
+        stuck = asyncio.create_task(run.map("a", lambda job, _: asyncio.sleep(600), [0]))
+        waiting = asyncio.create_task(run.map("judge", speak, "xy"))
+        await asyncio.sleep(0.02)
+        stuck.cancel()
+        return len(await waiting), len(await run.map("a", speak, "z"))
+
+    assert in_a_round(body) == (2, 1)
+
+
+def test_a_job_with_a_role_is_told_how_to_start_a_map(in_a_round):
+    with pytest.raises(UserError, match="from a job that has no role"):
+        in_a_round(lambda run: run.map("a", lambda job, item: run.map("judge", speak, [item]), [0]))
+
+
+def test_an_update_must_wait_for_every_map(in_a_round):
+    async def body(run):
+        task = asyncio.create_task(run.map("a", lambda job, _: asyncio.sleep(600), [0]))
+        await asyncio.sleep(0)
+        return task
+
+    with pytest.raises(UserError, match="Await every map first"):
+        in_a_round(body)
