@@ -23,6 +23,8 @@ def require_plain_numbers(name: str, answers: Sequence[tuple[str, str]], is_tabl
     """`2,5` is two numbers in a file that has more answers in LaTeX or with lists. A table needs ten times as many,
     since a spreadsheet writes decimal commas unasked. Each answer comes after its place.
     """
+    if 2 * sum(not re.search(r"[\d\\]", answer) for _, answer in answers) > len(answers):
+        return  # Among words, `2,4-D` is a name and `1952-` a span of years.
     doubtful, formulas = [], 0
     for place, answer in answers:
         if is_table and _ACCOUNTED.fullmatch(answer):

@@ -15,6 +15,7 @@ from jaxplay.errors import UserError
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab inside a string can mean only one thing.
 _BLOCK, _MAX_DEPTH = 2**20, 500
 _OBJECT = re.compile(r'(\{\s*(?:"|$))')  # The parser frees its buffer only when a piece ends outside a string.
+_CONSTANTS = {"NaN": "null", "Infinity": '"Infinity"', "-Infinity": '"-Infinity"'}
 _TOO_DEEP = "the record is nested too deeply"
 
 
@@ -45,17 +46,32 @@ def parse_line(line: str) -> Any:
         return error
 
 
+class _AsPythonWrites:
+    """Lets NaN, Infinity and a raw tab through to the parser. The lexer cuts those words at each capital letter."""
+
+    def __init__(self, parser: Any) -> None:
+        self._parser, self._held = parser, ""
+
+    def send(self, found: tuple[int, str | None]) -> None:
+        place, lexeme = found
+        lexeme, self._held = lexeme and self._held + lexeme.replace("\t", r"\t"), ""
+        if lexeme in ("N", "Na", "I", "-", "-I"):
+            self._held = lexeme
+        else:
+            self._parser.send((place, lexeme and _CONSTANTS.get(lexeme, lexeme)))
+
+
 def json_values(stream: Stream) -> Iterator[Row]:
     """Objects one after another, or in arrays. A record's line is its last."""
     events, builder = ijson.sendable_list(), ijson.ObjectBuilder()
-    parser = backend.basic_parse_coro(events, multiple_values=True, use_float=True)
+    parser = backend.Lexer(_AsPythonWrites(backend.parse_value(events, multivalue=True, use_float=True)))
     number, held, in_array, spoilt = 0, 0, False, False  # `held` counts the characters since the last record.
     try:
         for line, piece in _pieces(stream):
             if (held := held + len(piece)) > MAX_RECORD_CHARS:
                 raise UserError(f"{stream.name}, line {line}: a record may have {MAX_RECORD_CHARS:,} characters.")
             spoilt |= undecoded(piece) is not None
-            parser.send(piece.encode(errors="replace"))
+            parser.send(piece)
             for event, value in events:
                 if not builder.containers and event == ("end_array" if in_array else "start_array"):
                     in_array = not in_array
@@ -73,7 +89,7 @@ def json_values(stream: Stream) -> Iterator[Row]:
         cause = re.sub(r" at(:.*| \d+)$", "", str(error))[:80]  # Its offsets are not the file's.
         raise UserError(
             f"{stream.name}, line {line}: not valid JSON ({cause}) in {piece.strip()[:40]!r}. The file may be cut "
-            "short, or hold NaN, a comment or a comma too many."
+            "short, or hold a comment or a comma too many."
         ) from error
     finally:
         with contextlib.suppress(ijson.JSONError):  # Or it would print that the rest is missing.

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from jaxplay.data import options
@@ -63,9 +63,10 @@ _MATERIAL = re.compile(
     r"(.*_)?(context|passage|article|paragraph|story|document|ctx|background|premise|scenario|table|image)s?(_text)?"
     r"|body|text|input|support|evidence|hint|options|choices"
 )
+_BARE_BOX = re.compile(r"\\boxed +([^\s{$][^$\n]*?)\.?\s*(?=\$|\\[])]|\n|$)")  # It runs to the formula's end.
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
-_logger = logging.getLogger(__name__)
+_warn_once = cache(logging.getLogger(__name__).warning)  # A method may read its questions in every round.
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Example:
 
 class _File:
     def __init__(self, source: Source, name: str, rows: Iterator[Row], kind: str | None) -> None:
-        self.name, self._stated, self._rows = name, source.stated, list(rows)
+        self.name, self._path, self._stated, self._rows = name, source.path, source.stated, list(rows)
         self._valid = [row for row in self._rows if isinstance(row.fields, Record)]
         self._records: list[Record] = [row.fields for row in self._valid]
         self._names = list(dict.fromkeys(name for record in self._records for name in record.names))
@@ -145,7 +146,7 @@ class _File:
     def _answers(self, record: Record) -> list[str]:
         field = next((name for name in self._answer if record.get(name) is not None), self._answer[0])
         if field == "solution":
-            solution = re.sub(r"\\boxed (\w+)", r"\\boxed{\1}", record.text(field).replace(r"\fbox", r"\boxed"))
+            solution = _BARE_BOX.sub(r"\\boxed{\1}", record.text(field).replace(r"\fbox", r"\boxed"))
             if not (boxed := (last_boxed(solution) or "").strip()):
                 raise ValueError("there is no 'answer', and no box in 'solution'. Name its field with :answer=FIELD")
             return [boxed]
@@ -173,8 +174,8 @@ class _File:
             is_table = any(isinstance(record.get(*self._answer), Cell) for record in self._records)
             require_plain_numbers(self.name, answers, is_table)
 
-    def _passages(self, searching: bool, told: set[str]) -> list[str]:
-        """The fields that go before the question. Others like them get a warning, unless `told` has them."""
+    def _passages(self, searching: bool) -> list[str]:
+        """The fields that go before the question. Others like them get a warning."""
         if "context" in self._stated:
             return ["context"]
         shown = [
@@ -190,12 +191,11 @@ class _File:
             *self._lists * (self._layout.kind == "choice"),
         }
         for name in self._names:
-            if _MATERIAL.fullmatch(name) and name not in used and name not in told and self._has(name):
-                told.add(name)
-                _logger.warning(
+            if _MATERIAL.fullmatch(name) and name not in used and self._has(name):
+                _warn_once(
                     "%s: the model is not shown %r. To put it before the question, add :context=%s to the path. "
                     "An empty :context= leaves it out.",
-                    *(self.name, name, name),
+                    *(self._path, name, name),
                 )
         return shown
 
@@ -216,19 +216,19 @@ class _File:
             record = record.without(set(_TESTS.split()) - {"tests"})
         return Example(record, turns, source, tuple(self._answers(record)) if self._layout.answer else ())
 
-    def read(self, convert: Callable[[Example], Value], searching: bool, meaning: str, told: set[str]) -> list[Value]:
+    def read(self, convert: Callable[[Example], Value], searching: bool, meaning: str) -> list[Value]:
         if self._layout.kind == "choice":
             meaning = self._stated.get("keys") or meaning or key_meaning(self.name, self.keyed())
         elif self._layout.kind in _SHORT:
             self._check_answers()
         unnamed = [row.place for row in self._valid if row.fields.get("data_source") is None]
         if 0 < len(unnamed) < len(self._records):
-            _logger.warning(
+            _warn_once(
                 "%s, %s: this record names no set under 'data_source', but others do. The %d without one form a set "
                 "that counts as much as any other. Name their set, or delete them.",
                 *(self.name, unnamed[0], len(unnamed)),
             )
-        passages = self._passages(searching, told)
+        passages = self._passages(searching)
         rows = converted(self.name, self._rows, lambda record: convert(self._example(record, passages, meaning)))
         return [value for _, value in rows]
 
@@ -276,13 +276,13 @@ def read_examples(
 ) -> list[Value]:
     """`setting` names `source` in messages. A model that is `searching` is not given the passage to find."""
     with reading(source, setting):
-        files, meaning, told = _files(source, kind), "", set[str]()
+        files, meaning = _files(source, kind), ""
         if kind == "choice":  # A file of few questions may not tell what its keys mean, where all of them together do.
             held = list(files)
             files, keyed = iter(held), [each for file in held for each in file.keyed()]
             with contextlib.suppress(UserError):
                 meaning = key_meaning(source, keyed)
             meaning *= all(row.fits(meaning) for _, row in keyed)
-        if not (values := [value for file in files for value in file.read(convert, searching, meaning, told)]):
+        if not (values := [value for file in files for value in file.read(convert, searching, meaning)]):
             raise UserError(f"{source} holds no records.")
         return values

@@ -46,7 +46,8 @@ class Record:
     def get(self, *keys: str) -> Any:
         """The first that is there, or None. A key with dots leads into nested objects, and `a+b` lists both."""
         for key in keys:
-            if (value := self._find(self._called.get(key, key))) not in (None, "", []):
+            value = self._find(self._called.get(key, key))
+            if value not in (None, "", []) and value == value:  # pandas writes NaN for an empty cell.
                 return value
         return None
 

@@ -12,7 +12,7 @@ from jaxplay.sampling.paged_attention import LayerCache, Runs, copy_pages
 
 ROWS_AT_ONCE = 8  # In decode.
 TILES_AT_ONCE = 4  # In prefill.
-KEY_BLOCK = 64  # Tokens, unless a whole context would then take more than MOST_BLOCKS.
+KEY_BLOCK = 64  # Tokens, unless a whole context would then take more than MAX_BLOCKS.
 MAX_BLOCKS = 64
 
 

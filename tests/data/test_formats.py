@@ -203,7 +203,7 @@ def test_answers_are_read_as_they_were_meant(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table({"question": [b"?"], "answer": pyarrow.array([0.1], "float32")}), file)
     assert read_questions(str(file)) == [Question("?", ("0.1",))]
     for text, message in (
-        ('{"question": "?", "answer": NaN}', "must be text"),
+        ('{"question": "?", "answer": NaN}', "missing or empty"),
         ("question,answers\n?,['a' 'b']", "without commas"),
     ):
         file.write_text(text)
@@ -265,6 +265,17 @@ def test_a_document_has_its_title_once(read, name):
     data = {"a.json": json.dumps(records), "a.tsv": tsv.getvalue(), "a.parquet": out.getvalue()}
     documents = read(name, data.get(name) or "\n".join(map(json.dumps, records)))
     assert documents == [*(f'"{title}"\n{text}' for title, text in titled.items()), *unchanged.values()]
+
+
+@pytest.mark.parametrize("block", [7, 8, 9, 2**20])
+def test_an_array_may_hold_what_python_writes(read, monkeypatch, block):
+    monkeypatch.setattr(json_rows, "_BLOCK", block)
+    record = {"text": '"a": NaN,\tI', "title": float("nan"), "scores": [float("inf"), -float("inf"), -1]}
+    for indent in (None, 1):
+        assert read("a.json", json.dumps([record] * 2, indent=indent).replace("\\t", "\t")) == [record["text"]] * 2
+    for word in ("N", "Nan", "-", "Inf"):
+        with pytest.raises(UserError, match="not valid JSON"):
+            read("a.json", f'[{{"text": "a", "score": {word}}}]')
 
 
 def test_a_title_may_be_a_number_or_nan(read):

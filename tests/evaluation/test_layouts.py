@@ -201,8 +201,9 @@ def test_no_passage_or_missing_set_goes_unmentioned(write, caplog):
     assert read_questions(write(record), searching=True)[0].text == "Q" and "not shown 'context'" in caplog.text
     assert read_questions(write(record | {"context": None, "passage": {"title": ["T"]}}))[0].text == "Q"
     assert "not shown 'passage'" in caplog.text
-    read_questions(write(record | {"data_source": "s"}, record))
-    assert "names no set" in caplog.text
+    for _ in range(2):
+        read_questions(write(record | {"data_source": "s"}, record), searching=True)
+    assert caplog.text.count("names no set") == caplog.text.count("not shown 'context'") == 1
 
 
 def test_decimal_commas_are_never_guessed(write):
@@ -220,3 +221,21 @@ def test_decimal_commas_are_never_guessed(write):
     assert answers(["2,5"], ":decimal=point") == ["2,5"]
     for plain in (["1,250", "(2,5)"], ["2,5", *["\\pi"] * 11]):
         assert answers(plain) == plain
+
+
+def test_a_name_among_words_has_no_decimal_comma(write):
+    answers = ["Paris", "Rome", "Oslo", "2,4-D", "1952-"]
+    questions = read_questions(write(*({"question": "Q", "answer": each} for each in answers)))
+    assert [question.answers[0] for question in questions] == answers
+
+
+def test_a_box_without_braces_is_read_whole(write):
+    boxes = {r"$\boxed 2.5$.": "2.5", r"\boxed{1}, so \[\boxed -3.\]": "-3", r"$\boxed {7}$": "7", r"\boxed 9": "9"}
+    questions = read_questions(write(*({"problem": "Q", "solution": each} for each in boxes)))
+    assert [question.answers[0] for question in questions] == list(boxes.values())
+
+
+def test_nan_is_an_empty_field(tmp_path):
+    records = [{"question": "Q", "answer": "1", "context": each} for each in ("P", float("nan"))]
+    (file := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert [question.text for question in read_questions(str(file))] == ["P\n\nQ", "Q"]

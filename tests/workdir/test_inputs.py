@@ -7,7 +7,6 @@ from datetime import datetime
 from unittest import mock
 
 import pytest
-from jaxplay.settings import Settings
 
 from jaxplay import ChatConfig, Group, Method, UserError, default_config
 from jaxplay.config import METHODS
@@ -15,6 +14,7 @@ from jaxplay.data.checksums import keeping_checksums
 from jaxplay.parts import next_batch, read_questions
 from jaxplay.parts.search import SearchConfig, open_search_corpus
 from jaxplay.retrieval import build_index
+from jaxplay.runtime.settings import Settings
 from jaxplay.workdir import Workdir
 from tests.methods.searching import write_lines
 from tests.scripted import ScriptedPolicy, train_with
