@@ -1,7 +1,7 @@
 """Self-play reinforcement learning for language models, native to JAX and TPUs.
 
-These names and those of `jaxplay.parts` are the public API. They load on first use, so that the command line and the
-sandbox start without JAX.
+docs/api.md describes the public API. These names load on first use, so that the command line and the sandbox start
+without JAX.
 """
 
 import importlib
@@ -9,44 +9,54 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxplay.config import default_config, load_config
+    from jaxplay.endpoints import EndpointError
     from jaxplay.episodes import Episode, Group
     from jaxplay.errors import UserError
     from jaxplay.runtime.jobs import Job
     from jaxplay.runtime.method import Method
     from jaxplay.runtime.run import Run
+    from jaxplay.runtime.settings import Settings
     from jaxplay.sampling import ChatConfig
     from jaxplay.training import train
     from jaxplay.training.exporting import export
+    from jaxplay.workdir import Workdir
 
 __all__ = [
     "ChatConfig",
+    "EndpointError",
     "Episode",
     "Group",
     "Job",
     "Method",
     "Run",
+    "Settings",
     "UserError",
+    "Workdir",
     "default_config",
     "export",
     "load_config",
     "train",
 ]
 
-_MODULES = (
-    "errors",
-    "episodes",
-    "sampling",
-    "runtime.jobs",
-    "runtime.run",
-    "runtime.method",
-    "config",
-    "training.exporting",
-    "training",
-)
+_MODULES = {
+    "ChatConfig": "sampling",
+    "EndpointError": "endpoints",
+    "Episode": "episodes",
+    "Group": "episodes",
+    "Job": "runtime.jobs",
+    "Method": "runtime.method",
+    "Run": "runtime.run",
+    "Settings": "runtime.settings",
+    "UserError": "errors",
+    "Workdir": "workdir",
+    "default_config": "config",
+    "export": "training.exporting",
+    "load_config": "config",
+    "train": "training",
+}
 
 
 def __getattr__(name: str) -> Any:
-    for module in _MODULES if name in __all__ else ():
-        if found := getattr(importlib.import_module(f"jaxplay.{module}"), name, None):
-            return found
-    raise AttributeError(f"module 'jaxplay' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'jaxplay' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxplay.{_MODULES[name]}"), name)

@@ -1,34 +1,74 @@
 """The parts of the published methods that a method of your own may use. docs/api.md describes each."""
 
 from jaxplay.environments import read_programs
+from jaxplay.errors import require_at_least
 from jaxplay.grpo.loss import Tokens
-from jaxplay.parts.agent import AgentConfig, play
+from jaxplay.parts.agent import AgentConfig, AgentPrompts, EvalConfig, Play, play
 from jaxplay.parts.draws import next_batch
 from jaxplay.parts.graders import grade
 from jaxplay.parts.judging import ask
-from jaxplay.parts.maths import same_answer
-from jaxplay.parts.questions import Question, read_questions
-from jaxplay.parts.skills import Bank, Card, parse_card
+from jaxplay.parts.maths import any_same, boxed_answer, canonical, gold_answer, same_answer
+from jaxplay.parts.prompting import PromptSet
+from jaxplay.parts.questions import Question, read_questions, without_held_out
+from jaxplay.parts.scores import curriculum, mean, returns, success
+from jaxplay.parts.search.answers import AnswerJudge, judge_is_silent, score_answers
+from jaxplay.parts.search.corpus import FREE_ON_RESUME, SearchConfig, SearchCorpus, open_search_corpus
+from jaxplay.parts.search.episode import Transcript, report_failures, search_episode
+from jaxplay.parts.search.results import show_passages
+from jaxplay.parts.skills import Bank, BankConfig, Card, parse_card, read_cards, starter_cards
+from jaxplay.parts.stages import TrainingStage, ending_after
 from jaxplay.retrieval import open_embedder
+from jaxplay.runtime.jobs import derive_seed
 from jaxplay.text import last_boxed
 from jaxplay.text.tags import escape_tags, last_tagged
 
 __all__ = [
+    "FREE_ON_RESUME",
     "AgentConfig",
+    "AgentPrompts",
+    "AnswerJudge",
     "Bank",
+    "BankConfig",
     "Card",
+    "EvalConfig",
+    "Play",
+    "PromptSet",
     "Question",
+    "SearchConfig",
+    "SearchCorpus",
     "Tokens",
+    "TrainingStage",
+    "Transcript",
+    "any_same",
     "ask",
+    "boxed_answer",
+    "canonical",
+    "curriculum",
+    "derive_seed",
+    "ending_after",
     "escape_tags",
+    "gold_answer",
     "grade",
+    "judge_is_silent",
     "last_boxed",
     "last_tagged",
+    "mean",
     "next_batch",
     "open_embedder",
+    "open_search_corpus",
     "parse_card",
     "play",
+    "read_cards",
     "read_programs",
     "read_questions",
+    "report_failures",
+    "require_at_least",
+    "returns",
     "same_answer",
+    "score_answers",
+    "search_episode",
+    "show_passages",
+    "starter_cards",
+    "success",
+    "without_held_out",
 ]

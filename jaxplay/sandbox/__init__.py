@@ -8,9 +8,10 @@ from .config import SandboxConfig
 from .environment import Environment
 from .pool import Sandbox
 from .results import Fault, Result, SandboxError, StalledError, Step
-from .wire import FaultKind
+from .wire import NOT_FINITE, FaultKind
 
 __all__ = [
+    "NOT_FINITE",
     "Environment",
     "Fault",
     "FaultKind",
