@@ -61,7 +61,9 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
     run: Run | None = None
     folder, stopper = Workdir(workdir, writes=hosts.leads()), Stopper()
     with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
-        # Data comes first: a mistake in it should not wait for a warm start or an index.
+        # The sandbox and the data come first: a mistake in them should not wait for a warm start or an index.
+        open_sandbox = cache(lambda limits: stack.enter_context(Sandbox(limits)))
+        open_sandbox(settings.sandbox)
         skipped = stack.enter_context(skipping_bad_records(settings.data.skip_bad_records))
         data_files = stack.enter_context(keeping_checksums(folder.writes))
         corpus = cache(lambda source: stack.enter_context(open_corpus(source)) if source else ())
@@ -77,7 +79,7 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
             inputs = Inputs.of(folder)
             settings, prepared = _prepare(method, settings, section, folder)
 
-        sandbox = stack.enter_context(Sandbox(settings.sandbox))
+        sandbox = open_sandbox(settings.sandbox)
         suites = RunSuites(settings, method, section, folder, stack)
         held = method.held_models(settings, section)
         weights, samplers = opener(settings, hardware=hardware, held=held, now=inputs.started)
