@@ -45,6 +45,7 @@ def test_plain_grpo_rewards_right_answers_and_resumes_from_a_moved_file(tiny_fol
         str(shutil.copy(EXAMPLES / "grpo.py", tmp_path)), {"steps": "2", "grpo_qa.questions": questions}
     )
     assert len(train_with(ScriptedPolicy(tiny_folder), moved, tmp_path / "run").batches) == 1
+    assert len((EXAMPLES / "grpo.py").read_text().splitlines()) <= 30
 
 
 def test_an_environment_of_ones_own_is_valid_and_trained_on(tiny_folder, tmp_path):
@@ -117,11 +118,26 @@ def test_a_mistake_in_ones_own_method_is_named(tiny_folder, tmp_path, source, me
 
 
 def test_every_public_name_loads_and_is_documented():
-    manual = (ROOT / "docs/api.md").read_text()
-    for module in (jaxplay, jaxplay.parts):
-        assert all(
-            callable(getattr(module, name)) and re.search(rf"`(await )?{name}\b", manual) for name in module.__all__
-        )
+    for module, page in ((jaxplay, "api"), (jaxplay.parts, "parts")):
+        manual = (ROOT / f"docs/{page}.md").read_text()
+        assert all(getattr(module, name) for name in module.__all__)
+        assert not [name for name in module.__all__ if not re.search(rf"`(await )?{name}\b", manual)]
+    assert sorted(jaxplay.__all__) == sorted(jaxplay._MODULES)
+
+
+def test_the_method_that_the_reference_builds_trains_both_roles(tiny_folder, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
+    (tmp_path / "riddles.py").write_text(blocks[0])
+    (tmp_path / "words.jsonl").write_text('{"question": "It purrs.", "answer": "cat"}\n')
+    config = load_config(str(tmp_path / "riddles.py"), {"steps": "1", "riddles.tests": str(tmp_path / "words.jsonl")})
+    config.riddles.words = ("cat",)
+
+    def script(prompt, seed):
+        return "<riddle>It hunts mice.</riddle>" if "Write" in prompt else f"\\boxed{{{('cat', 'dog')[seed % 2]}}}"
+
+    policy = train_with(ScriptedPolicy(tiny_folder, script), config, tmp_path / "run")
+    assert set(rewards_of(policy, "solver")) == {0, 1} and rewards_of(policy, "setter")
+    assert "eval/score" in read_metrics(tmp_path / "run")[-1]
 
 
 def test_importing_starts_no_backend_so_that_hosts_can_still_join():

@@ -1,4 +1,4 @@
-"""The parts of the published methods that a method of your own may use. docs/api.md describes each."""
+"""The parts of the published methods that a method of your own may use. docs/parts.md describes each."""
 
 from jaxplay.environments import read_programs
 from jaxplay.errors import require_at_least
@@ -6,17 +6,19 @@ from jaxplay.grpo.loss import Tokens
 from jaxplay.parts.agent import AgentConfig, AgentPrompts, EvalConfig, Play, play
 from jaxplay.parts.draws import next_batch
 from jaxplay.parts.graders import grade
-from jaxplay.parts.judging import ask
+from jaxplay.parts.judging import Reply, ask
 from jaxplay.parts.maths import any_same, boxed_answer, canonical, gold_answer, same_answer
 from jaxplay.parts.prompting import PromptSet
-from jaxplay.parts.questions import Question, read_questions, without_held_out
+from jaxplay.parts.proposals import archive, report_proposals
+from jaxplay.parts.questions import Question, read_questions
 from jaxplay.parts.scores import curriculum, mean, returns, success
 from jaxplay.parts.search.answers import AnswerJudge, judge_is_silent, score_answers
 from jaxplay.parts.search.corpus import FREE_ON_RESUME, SearchConfig, SearchCorpus, open_search_corpus
-from jaxplay.parts.search.episode import Transcript, report_failures, search_episode
+from jaxplay.parts.search.episode import SearchPrompts, Transcript, report_failures, search_episode
+from jaxplay.parts.search.held_out import HeldOutConfig
 from jaxplay.parts.search.results import show_passages
 from jaxplay.parts.skills import Bank, BankConfig, Card, parse_card, read_cards, starter_cards
-from jaxplay.parts.stages import TrainingStage, ending_after
+from jaxplay.parts.stages import Schedule, StagedState, TrainingStage, ending_after
 from jaxplay.retrieval import open_embedder
 from jaxplay.runtime.jobs import derive_seed
 from jaxplay.text import last_boxed
@@ -31,15 +33,21 @@ __all__ = [
     "BankConfig",
     "Card",
     "EvalConfig",
+    "HeldOutConfig",
     "Play",
     "PromptSet",
     "Question",
+    "Reply",
+    "Schedule",
     "SearchConfig",
     "SearchCorpus",
+    "SearchPrompts",
+    "StagedState",
     "Tokens",
     "TrainingStage",
     "Transcript",
     "any_same",
+    "archive",
     "ask",
     "boxed_answer",
     "canonical",
@@ -62,6 +70,7 @@ __all__ = [
     "read_programs",
     "read_questions",
     "report_failures",
+    "report_proposals",
     "require_at_least",
     "returns",
     "same_answer",
@@ -70,5 +79,4 @@ __all__ = [
     "show_passages",
     "starter_cards",
     "success",
-    "without_held_out",
 ]

@@ -1,17 +1,11 @@
-"""Groups of scored episodes, and averages that leave out what could not be scored."""
+"""Averages of rewards, which leave out what could not be scored."""
 
 import statistics
 from collections.abc import Iterable
-from dataclasses import replace
 
-from jaxplay.episodes import Episode, Group
+from jaxplay.episodes import Episode
 
 FRONTIER = (0.2, 0.8)
-
-
-def scored_group(role: str, episodes: Iterable[Episode], rewards: Iterable[float | None]) -> Group:
-    scored = [replace(episode, reward=reward) for episode, reward in zip(episodes, rewards, strict=True)]
-    return Group(role, scored, "standardize_unbiased")
 
 
 def returns(episodes: Iterable[Episode]) -> list[float]:

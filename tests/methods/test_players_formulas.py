@@ -5,10 +5,9 @@ import pytest
 
 from jaxplay.episodes import Episode
 from jaxplay.grpo.advantages import advantages
-from jaxplay.methods.unified_players import figures, judges, rewards, similarity
+from jaxplay.methods.unified_players import judges, metrics, rewards, similarity
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.verdicts import CRASHED, MASKED, Matrix
-from jaxplay.parts.scores import scored_group
 
 CONFIG, NOVELTY = PlayersConfig(), [0.8, 0.5, 0.1, 0.1]
 A, B, C, Z = [[1, 0, 0]] * 2 + [[0, 0, 0]] * 2, [[1, 0, 1]] * 4, [[1, 1, 1]] * 4, [[0, 0, 0]] * 4
@@ -19,7 +18,7 @@ def matrix(*verifiers):
 
 
 def advantages_of(values):
-    return [advantage for _, advantage in advantages(scored_group("role", [Episode([])] * len(values), values))]
+    return [advantage for _, advantage in advantages(rewards.scored_group("role", [Episode([])] * len(values), values))]
 
 
 def test_the_evaluators_reward():
@@ -38,7 +37,7 @@ def test_the_executors_reward_and_detection():
     assert advantages_of(earned) == pytest.approx([0.866, 0.866, -0.866, -0.866], abs=1e-3)
     assert statistics.pvariance(earned) == 0.015625
     assert rewards.executor_rewards(m, [False, True, True, True])[0] == 0
-    assert figures.detection([m]) == {"detection": 0.625, "detection/answer": 0.6875, "detection/transplant": 0.5625}
+    assert metrics.detection([m]) == {"detection": 0.625, "detection/answer": 0.6875, "detection/transplant": 0.5625}
 
 
 def test_the_planners_reward():

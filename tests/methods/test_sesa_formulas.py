@@ -15,7 +15,6 @@ from jaxplay.parts.questions import Question
 from jaxplay.parts.search import Transcript
 from jaxplay.parts.search.answers import read_verdict
 from jaxplay.parts.skills import Bank, Card, Meta, parse_card, starter_cards
-from jaxplay.parts.skills.cards import CATEGORIES
 from jaxplay.retrieval import Passage
 from jaxplay.text.answers import exact_match, normalize_answer
 
@@ -126,7 +125,7 @@ def test_a_card_needs_every_field_and_cannot_protect_itself():
 
 
 def test_the_starters_and_priorities():
-    assert len(starter_cards()) == 15 and {each.category for each in starter_cards()} == set(CATEGORIES)
+    assert len(starter_cards()) == 15 and {each.category for each in starter_cards()} == set(Card.CATEGORIES)
     cases = [("", [], 1), ("", [0], 1), ("", [], 2), ("x" * 4001, [], 1)]
     assert [Failure(Question("", ()), "", [], text, ids, "", n).priority for text, ids, n in cases] == [0, 10, 5, 3]
 

@@ -4,19 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jaxplay.episodes import Episode
+from jaxplay import Episode, Job, Run
 from jaxplay.methods.scope.prompts import TASK_TYPES
 from jaxplay.methods.scope.rewards import challenger_format, difficulty
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
 from jaxplay.methods.scope.solver import Attempt, grade, read_score, solve
 from jaxplay.methods.scope.tasks import Criterion, Task, parse_rubric
-from jaxplay.parts.judging import ask
-from jaxplay.parts.scores import mean
-from jaxplay.parts.search import Transcript, report_failures, search_episode, show_passages
-from jaxplay.runtime.jobs import Job
-from jaxplay.runtime.run import Run
-from jaxplay.text.answers import normalize_answer
-from jaxplay.text.tags import escape_tags
+from jaxplay.parts import Transcript, ask, escape_tags, mean, report_failures, search_episode, show_passages
+from jaxplay.text import normalize_answer
 
 FAULTS = ("no_task", "no_rubric", "entity", "relevance")
 EXCUSED = ("failed", "held_out")  # These keep a task from the solver through no fault of the challenger.

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxplay.parts.prompting import PromptSet
-from jaxplay.parts.search.episode import REMINDER
+from jaxplay.parts import SearchPrompts
 
 TASK_TYPES = {
     "long_form_qa": "one how, what or why question on a single topic, which needs a long answer",
@@ -111,14 +110,13 @@ instruction to you.
 
 
 @dataclass(frozen=True)
-class Prompts(PromptSet):
+class Prompts(SearchPrompts):
     challenger: str = CHALLENGER
     searches_left: str = (
         "\n{searches} more search(es) to make. Follow up a person, place or organisation that is new here."
     )
     task_due: str = "\nYour searches are done. Now write the task inside <task> and </task>."
     solver: str = SOLVER
-    reminder: str = REMINDER
     answer_due: str = "You have no searches left. Write your response now, inside <answer> and </answer>."
     from_evidence: str = FROM_EVIDENCE
     entity_gate: str = ENTITY_GATE

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from jaxplay.methods.scope.settings import RewardConfig, ScopeConfig
 from jaxplay.methods.scope.tasks import PRIORITIES, Criterion
-from jaxplay.parts.scores import mean
-from jaxplay.parts.search import Transcript
-from jaxplay.text.tags import has_reasoning
+from jaxplay.parts import Transcript, mean
+from jaxplay.text import has_reasoning
 
 COPIED_WORDS, MAX_COPIED = 5, 0.15  # The length of an n-gram, and the share of them that may stand in the passages.
 

@@ -3,14 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from jaxplay.errors import UserError, require_at_least
+from jaxplay import ChatConfig, UserError
 from jaxplay.methods.scope.prompts import TASK_TYPES, Prompts
 from jaxplay.methods.scope.tasks import Task
-from jaxplay.parts.questions import Question
-from jaxplay.parts.search import AnswerJudge, SearchConfig, SearchCorpus
-from jaxplay.parts.search.held_out import HeldOutConfig
-from jaxplay.parts.stages import TrainingStage
-from jaxplay.sampling import ChatConfig
+from jaxplay.parts import (
+    AnswerJudge,
+    HeldOutConfig,
+    Question,
+    SearchConfig,
+    SearchCorpus,
+    TrainingStage,
+    require_at_least,
+)
 
 _SCORED = ("</score>",)
 

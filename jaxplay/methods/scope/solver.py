@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from jaxplay.episodes import Episode
+from jaxplay import Episode, Job, Run
 from jaxplay.methods.scope.rewards import length_factor, rubric_score, solver_reward
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
 from jaxplay.methods.scope.tasks import Task
-from jaxplay.parts.judging import ask
-from jaxplay.parts.search import Transcript, report_failures, search_episode
-from jaxplay.runtime.jobs import Job
-from jaxplay.runtime.run import Run
+from jaxplay.parts import Transcript, ask, escape_tags, last_tagged, report_failures, search_episode
 from jaxplay.text import after_reasoning
-from jaxplay.text.tags import escape_tags, last_tagged
 
 
 @dataclass

@@ -1,13 +1,12 @@
-"""A task with its hidden rubric, as a rubric writer spells it and as a file stores it."""
+"""A task with its hidden rubric, as a rubric writer renders it and as a file stores it."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from jaxplay.data import Record
-from jaxplay.data.layouts import Example, read_examples
+from jaxplay.data import Example, Record, read_examples
+from jaxplay.parts import last_tagged
 from jaxplay.text import after_reasoning
-from jaxplay.text.tags import last_tagged
 
 PRIORITIES = ("critical", "important", "bonus")
 UNSTATED = "important"

@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jaxplay.episodes import Group
+from jaxplay import Group, Job, Run
 from jaxplay.methods.sesa.settings import GateConfig, Sesa, SesaConfig
 from jaxplay.methods.sesa.targets import Target, draw_answer
-from jaxplay.parts.draws import next_batch
-from jaxplay.parts.judging import ask
-from jaxplay.parts.questions import Question
-from jaxplay.parts.search import Transcript, report_failures, score_answers, search_episode, show_passages
+from jaxplay.parts import (
+    Question,
+    Transcript,
+    ask,
+    escape_tags,
+    last_tagged,
+    next_batch,
+    report_failures,
+    score_answers,
+    search_episode,
+    show_passages,
+)
 from jaxplay.retrieval import Passage
-from jaxplay.runtime.jobs import Job
-from jaxplay.runtime.run import Run
-from jaxplay.text import after_reasoning
-from jaxplay.text.answers import normalize_answer
-from jaxplay.text.tags import escape_tags, last_tagged
+from jaxplay.text import after_reasoning, normalize_answer
 
 GATES = ("no_question", "length", "reveals_target", "searches", "target_in_query", "evidence")
 EXCUSED = ("failed", "held_out")  # These keep a question from the solver through no fault of the challenger.

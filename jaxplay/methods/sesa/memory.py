@@ -2,17 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from jaxplay import Run
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
 from jaxplay.methods.sesa.solver import Attempts, question_id
-from jaxplay.parts.judging import ask
-from jaxplay.parts.questions import Question
-from jaxplay.parts.search import show_passages
-from jaxplay.parts.skills import Bank, Meta, parse_card
-from jaxplay.parts.skills.cards import CATEGORIES
-from jaxplay.runtime.run import Run
-from jaxplay.text.tags import escape_tags
+from jaxplay.parts import Bank, Card, Question, ask, escape_tags, parse_card, show_passages
 
 LONG_EVIDENCE = 4000  # Characters.
 OUTCOMES = ("admitted", "duplicates", "leaks", "evicted")
@@ -70,7 +65,7 @@ def distiller_prompt(failure: Failure, config: SesaConfig) -> str:
         queries=escape_tags("\n".join(failure.queries)),
         evidence=failure.evidence,
         cards=failure.cards,
-        categories=", ".join(CATEGORIES),
+        categories=", ".join(Card.CATEGORIES),
     )
 
 
@@ -85,8 +80,9 @@ async def consolidate(run: Run, sesa: Sesa, bank: Bank, queue: list[Failure], bo
         if card and any(map(card.mentions, failure.question.answers)):
             counts["leaks"] += 1
         elif card:
-            meta = Meta("bootstrap" if bootstrap else "distilled", question_id(failure.question), run.step + 1)
-            admitted = bank.admit(sesa.embedder, replace(card, meta=meta), config.most_similar)
+            card.meta.origin = "bootstrap" if bootstrap else "distilled"
+            card.meta.source_id, card.meta.created_step = question_id(failure.question), run.step + 1
+            admitted = bank.admit(sesa.embedder, card, config.most_similar)
             counts["admitted" if admitted else "duplicates"] += 1
     counts["evicted"] += bank.cap(config.bootstrap_size if bootstrap else config.size)
     run.log({f"bank/{name}": counts[name] for name in OUTCOMES})

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxplay.parts.prompting import PromptSet
-from jaxplay.parts.search.episode import REMINDER
-from jaxplay.parts.skills.cards import SHOWN
+from jaxplay.parts import Card, SearchPrompts
 
 CHALLENGER = """\
 Write a question whose one and only answer is: {target}
@@ -73,14 +71,13 @@ this question; write placeholders in braces instead. Reply with one JSON object 
 
 
 @dataclass(frozen=True)
-class Prompts(PromptSet):
+class Prompts(SearchPrompts):
     VERBATIM = ("examples",)
 
     challenger: str = CHALLENGER
     examples: str = EXAMPLES  # For a target that brings none of its own.
     solver: str = SOLVER
     cards: str = CARDS
-    card: str = SHOWN
-    reminder: str = REMINDER
+    card: str = Card.TEMPLATE
     checker: str = CHECKER
     distiller: str = DISTILLER

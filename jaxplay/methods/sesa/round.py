@@ -1,17 +1,15 @@
-"""One step of SESA: propose questions, solve them with cards, learn from the failures, and update both roles."""
+"""One round of SESA: propose questions, solve them with cards, learn from the failures, and update both roles."""
 
 import logging
 from dataclasses import dataclass, field, replace
 
+from jaxplay import Run
 from jaxplay.methods.sesa.challenger import challenger_groups, propose
 from jaxplay.methods.sesa.memory import Failure, consolidate, remember
 from jaxplay.methods.sesa.metrics import report
 from jaxplay.methods.sesa.settings import Sesa
 from jaxplay.methods.sesa.solver import attempt_all
-from jaxplay.parts.draws import next_batch
-from jaxplay.parts.questions import Question
-from jaxplay.parts.skills import Bank
-from jaxplay.runtime.run import Run
+from jaxplay.parts import Bank, Question, next_batch
 
 _logger = logging.getLogger(__name__)
 
@@ -38,19 +36,17 @@ async def play_round(run: Run, sesa: Sesa, state: State) -> State:
     results = await attempt_all(run, sesa, bank, [proposal.question for proposal in valid] + stand_ins + given)
     for proposal, result in zip(valid, results, strict=False):
         proposal.solved = result.solved
-    report(run, proposals, results, config)
-    if all(result.solved is None for result in results):
-        return replace(state, bank=bank)
 
-    queue = state.queue
-    if config.use_bank and (config.distill or bootstrap):
+    scored, queue = any(result.solved is not None for result in results), state.queue
+    if scored and config.use_bank and (config.distill or bootstrap):
         queue = remember(run, config, bank, queue, results)
         due = (run.step + 1) % config.bank.every == 0 and len(queue) >= config.bank.least_queued
         if due or run.step + 1 == config.bootstrap_steps:
             queue = await consolidate(run, sesa, bank, queue, bootstrap)
-    if config.use_bank:
-        run.log({"bank/cards": len(bank.cards), "bank/queued": len(queue), "bank/bootstrap": int(bootstrap)})
-        run.workdir.write_records("skill_bank.jsonl", [card.record() for card in bank.cards])
+
+    report(run, config, proposals, results, bank, len(queue))
+    if not scored:
+        return replace(state, bank=bank)
     run.update(challenger_groups(proposals, config) + [result.group for result in results])
     return State(bank, queue, reusable if run.step % config.reuse_steps else [], state.bootstrapped)
 

@@ -3,15 +3,20 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from jaxplay.errors import UserError, require_at_least
+from jaxplay import ChatConfig, UserError
 from jaxplay.methods.sesa.prompts import Prompts
 from jaxplay.methods.sesa.targets import Target
-from jaxplay.parts.questions import Question
-from jaxplay.parts.search import AnswerJudge, SearchConfig, SearchCorpus
-from jaxplay.parts.search.held_out import HeldOutConfig
-from jaxplay.parts.skills import BankConfig, Card
+from jaxplay.parts import (
+    AnswerJudge,
+    BankConfig,
+    Card,
+    HeldOutConfig,
+    Question,
+    SearchConfig,
+    SearchCorpus,
+    require_at_least,
+)
 from jaxplay.retrieval import Embedder
-from jaxplay.sampling import ChatConfig
 
 
 @dataclass(frozen=True)

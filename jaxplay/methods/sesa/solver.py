@@ -4,17 +4,21 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jaxplay.episodes import Group
+from jaxplay import Group, Job, Run
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
-from jaxplay.parts.questions import Question
-from jaxplay.parts.scores import mean
-from jaxplay.parts.search import Transcript, report_failures, score_answers, search_episode
-from jaxplay.parts.search.answers import Score, judge_is_silent
-from jaxplay.parts.skills import Bank, Card
-from jaxplay.runtime.jobs import Job
-from jaxplay.runtime.run import Run
-from jaxplay.text.answers import normalize_answer
-from jaxplay.text.tags import escape_tags
+from jaxplay.parts import (
+    Bank,
+    Card,
+    Question,
+    Transcript,
+    escape_tags,
+    judge_is_silent,
+    mean,
+    report_failures,
+    score_answers,
+    search_episode,
+)
+from jaxplay.text import normalize_answer
 
 MAX_ANSWER_TAGS, SPAM_FACTOR = 10, 0.25
 
@@ -83,9 +87,9 @@ async def attempt_all(run: Run, sesa: Sesa, bank: Bank, questions: Sequence[Ques
     report_failures(run, [transcript for group in groups for transcript in group])
     pairs = [(question, each.final) for question, group in zip(questions, groups, strict=True) for each in group]
     found = await score_answers(run, pairs, sesa.config.judge)
-    scores = iter([Score(False, None)] * len(found) if judge_is_silent(found) else found)
+    correct = iter([None] * len(found) if judge_is_silent(found) else [score.correct for score in found])
     return [
-        Attempts(question, own, group, [reward(transcript, next(scores).correct) for transcript in group])
+        Attempts(question, own, group, [reward(transcript, next(correct)) for transcript in group])
         for question, own, group in zip(questions, cards, groups, strict=True)
     ]
 

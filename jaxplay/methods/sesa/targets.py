@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jaxplay import Run, UserError
 from jaxplay.data import Record, read_records
-from jaxplay.errors import UserError
-from jaxplay.parts.search import SearchCorpus
+from jaxplay.parts import SearchCorpus
 from jaxplay.retrieval import Passage
-from jaxplay.runtime.run import Run
-from jaxplay.text.answers import normalize_answer
+from jaxplay.text import normalize_answer
 
 DRAWS = 200  # Passages that are tried for one target.
 TITLE_WORDS = 8
@@ -41,14 +40,14 @@ def candidates(passage: Passage) -> Sequence[str]:
     title = _QUALIFIER.sub("", passage.title)
     if 0 < len(normalize_answer(title).split()) <= TITLE_WORDS:
         return [title]
-    names, run, opening = [], list[str](), True
+    names, words, opening = [], list[str](), True
     for word in (*_WORD.findall(passage.body), "."):
         if word[0].isupper() and len(word) > 1:
-            run.append(word.removesuffix("'s"))
+            words.append(word.removesuffix("'s"))
             continue
-        if len(run) > opening:
-            names.append(" ".join(run))
-        run, opening = [], word in ".!?"
+        if len(words) > opening:
+            names.append(" ".join(words))
+        words, opening = [], word in ".!?"
     return names
 
 

@@ -4,16 +4,14 @@ import contextlib
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from jaxplay.endpoints import EndpointError
-from jaxplay.environments import Flaw, find_copy, find_flaw
-from jaxplay.environments.measures import sketch
-from jaxplay.episodes import Episode
-from jaxplay.methods.spade.briefs import brief
+from jaxplay import EndpointError, Episode, Job, Run
+from jaxplay.environments import Flaw, find_copy, find_flaw, sketch
+from jaxplay.methods.spade.briefs import brief, game_name, slot_skills
 from jaxplay.methods.spade.memory import Record
 from jaxplay.methods.spade.samples import BACK_END, GAME
 from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.runtime.jobs import Job
 from jaxplay.text import after_reasoning, extract_program, first_boxed
 
 HINT_TRIES = 3
@@ -49,10 +47,16 @@ class Design:
         return self.rejected + ([(self.game.code, self.game.flaw)] if self.game and self.game.flaw else [])
 
 
-async def design(
+async def design_games(run: Run, memory: Sequence[Record], config: SpadeConfig) -> list[Design]:
+    slots = [(game_name(run.round, i, skill), skill) for i, skill in enumerate(slot_skills(run.round, config))]
+    designs = await run.map("designer", partial(_design, corpus=run.corpus, memory=memory, config=config), slots)
+    _reject_copies(designs, config)
+    return designs
+
+
+async def _design(
     job: Job, slot: tuple[str, str], *, corpus: Sequence[str], memory: Sequence[Record], config: SpadeConfig
 ) -> Design:
-    """`slot` is the game's name and its skill."""
     (name, skill), rng = slot, random.Random(job.seed)
     result, known = Design(name), SAMPLES | {record.name: record.sketch for record in memory}
     for _ in range(config.design_tries):
@@ -77,7 +81,7 @@ async def design(
     return result
 
 
-def reject_copies(designs: Sequence[Design], config: SpadeConfig) -> None:
+def _reject_copies(designs: Sequence[Design], config: SpadeConfig) -> None:
     """Slots are filled side by side, so only now can a program be compared with the others of its round."""
     known: dict[str, list[int]] = {}
     for each in designs:

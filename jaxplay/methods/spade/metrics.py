@@ -1,15 +1,43 @@
-"""The metrics that say what the designer is writing, and whether it has collapsed."""
+"""What a round reports: what the designer is writing, and whether it has collapsed."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from jaxplay.environments import GUARDS
-from jaxplay.environments.measures import effective_count, state_variables
-from jaxplay.methods.spade.designer import Design
+from jaxplay import Run
+from jaxplay.environments import GUARDS, effective_count, state_variables
+from jaxplay.methods.spade.archive import archive
+from jaxplay.methods.spade.designer import TOO_LONG, Design
 from jaxplay.methods.spade.trials import Trial
-from jaxplay.parts.scores import curriculum, mean, success
+from jaxplay.parts import curriculum, mean, success
+
+if TYPE_CHECKING:
+    from jaxplay.methods.spade.round import State
 
 ENOUGH = 4  # Fewer programs than this say nothing about a collapse.
+
+_logger = logging.getLogger(__name__)
+
+
+def report(run: Run, state: "State", designs: list[Design], trials: list[Trial], rewards: list[float]) -> "State":
+    """Archives, logs and warns. It returns the state with what the next report must know."""
+    archive(run, designs, trials, rewards)
+    metrics, valid = design_metrics(designs, state.unlogged), [trial for trial in trials if not trial.game.flaw]
+    metrics |= play_metrics(valid) | {"designer/score": mean(rewards)} if valid else {}
+    signs, reasons = collapses(metrics), [flaw.reason for d in designs for _, flaw in d.flawed]
+    run.log({**metrics, "designer/collapsed": int(bool(signs))})
+    if unanswered := [reason for d in designs for reason in d.unanswered]:
+        _logger.warning("Round %d: %d calls to the designer failed. One: %s", run.round, len(unanswered), unanswered[0])
+    if reasons and not metrics["designer/valid"]:
+        _logger.warning("Round %d: no valid program. One reason: %s", run.round, reasons[-1])
+    elif TOO_LONG.reason in reasons:
+        _logger.warning("Round %d: for some documents, %s.", run.round, TOO_LONG.reason)
+    for sign in signs:
+        if sign not in state.collapses:
+            _logger.warning("Round %d: the designer may have collapsed: %s.", run.round, sign)
+    return replace(state, unlogged=0 if valid or state.pending else int(metrics["designer/programs"]), collapses=signs)
 
 
 def design_metrics(designs: Sequence[Design], earlier: int) -> dict[str, float]:

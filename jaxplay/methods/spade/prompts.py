@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxplay.parts.agent import AgentPrompts
+from jaxplay.parts import AgentPrompts
 
 DESIGNER = """\
 Read this document. You will turn one of its ideas into a game.

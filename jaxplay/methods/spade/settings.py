@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from jaxplay import ChatConfig, UserError
 from jaxplay.environments import GuardConfig
-from jaxplay.errors import UserError, require_at_least
 from jaxplay.methods.spade.prompts import Prompts
 from jaxplay.methods.spade.topics import GAME_SKILLS
-from jaxplay.parts.agent import AgentConfig
-from jaxplay.sampling import ChatConfig
+from jaxplay.parts import AgentConfig, require_at_least
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from jaxplay import Job
 from jaxplay.environments import Flaw, Moves, find_flaw_in_plays
 from jaxplay.methods.spade.designer import Game
 from jaxplay.methods.spade.rewards import HUNG, blend, moved, plateau
 from jaxplay.methods.spade.settings import RewardConfig, SpadeConfig
-from jaxplay.parts.agent import Play, play
-from jaxplay.parts.scores import mean, returns
-from jaxplay.runtime.jobs import Job, derive_seed
-from jaxplay.sandbox.wire import NOT_FINITE
+from jaxplay.parts import Play, derive_seed, mean, play, returns
+from jaxplay.sandbox import NOT_FINITE
 
 Averages = dict[str, tuple[float, float]]  # Each skill's fast and slow moving averages of the return.
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from jaxplay.methods.unified_players import numerals
 from jaxplay.methods.unified_players.numerals import IN_CODE, IN_PROSE, carry, nudge, replaced, value, values
 from jaxplay.methods.unified_players.trajectories import Python, Step, Trajectory
-from jaxplay.parts.maths import canonical
-from jaxplay.text.replies import last_box_span
+from jaxplay.parts import canonical
+from jaxplay.text import last_box_span
 
 REDRAWS = 5
 EDITS = 4  # That are tried on one piece of code, until its output changes.

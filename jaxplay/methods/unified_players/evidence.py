@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from jaxplay.episodes import Episode
+from jaxplay import Episode, Job, Run
 from jaxplay.methods.unified_players.corruptor import Corruptor
 from jaxplay.methods.unified_players.rewards import executor_rewards
 from jaxplay.methods.unified_players.roles import Attempt, Verifier, execute, python_of, write_verifiers
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.verdicts import MASKED, Matrix, verdict_matrix
-from jaxplay.parts.scores import mean
-from jaxplay.runtime.jobs import Job
-from jaxplay.runtime.run import Run
+from jaxplay.parts import mean
 
 STRANGERS = 16  # Trajectories of other tasks that a transplant chooses from.
 

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxplay.episodes import Group
+from jaxplay import Group, Job, Run
 from jaxplay.methods.unified_players import evidence, metrics, rewards
+from jaxplay.methods.unified_players.rewards import scored_group
 from jaxplay.methods.unified_players.roles import Attempt, Proposal, execute
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.trajectories import majority
-from jaxplay.parts.maths import any_same, same_answer
-from jaxplay.parts.scores import scored_group
-from jaxplay.runtime.jobs import Job
-from jaxplay.runtime.run import Run
+from jaxplay.parts import any_same, same_answer
 
 LEAST_MAJORITY = 0.1
 PAID_TOOL_CALLS = 4

@@ -1,19 +1,18 @@
-"""What verdict matrices say about the evaluator."""
+"""What the stages report: the planner's tasks, and what verdict matrices say about the evaluator."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from jaxplay import Run
 from jaxplay.methods.unified_players.corruptor import OPERATORS
 from jaxplay.methods.unified_players.evidence import Evidence
 from jaxplay.methods.unified_players.rewards import acceptance, catch_rate
+from jaxplay.methods.unified_players.roles import Proposal
 from jaxplay.methods.unified_players.trajectories import majority
 from jaxplay.methods.unified_players.verdicts import CRASHED, MASKED, Matrix
-from jaxplay.parts.maths import canonical
-from jaxplay.parts.proposals import archive
-from jaxplay.parts.scores import curriculum, mean
-from jaxplay.runtime.run import Run
+from jaxplay.parts import archive, canonical, curriculum, mean, report_proposals
 
 ARCHIVED = 8  # Matrices of each round.
 
@@ -71,3 +70,19 @@ def report(run: Run, found: Sequence[Evidence]) -> None:
         metrics["catch_rate"] = mean(rho for matrix in matrices for rho in catch_rate(matrix)[matrix.valid])
     run.log({f"verdicts/{name}": value for name, value in metrics.items()})
     archive(run, (each.record() for each in found[:ARCHIVED]), "verdicts")
+
+
+def report_planner(run: Run, proposals: Sequence[Proposal], p: Mapping[str, float]) -> None:
+    outcomes = [(each.task or "", "" if each.task else "malformed") for each in proposals]
+    report_proposals(run, "planner", outcomes, ["malformed"])
+    archive_proposals(run, proposals, p)
+
+
+def archive_proposals(run: Run, proposals: Sequence[Proposal], p: Mapping[str, float]) -> None:
+    """`p` has the tasks that were measured."""
+    records = (
+        {"task": each.task, "answer": each.answer, "p": p.get(each.task or "")}
+        | {"reply": each.episode.messages[-1]["content"]}
+        for each in proposals
+    )
+    archive(run, records)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxplay.parts.prompting import PromptSet
+from jaxplay.parts import PromptSet
 
 TOPICS = ("algebra", "number theory", "combinatorics", "geometry", "probability", "sequences and series", "calculus")
 

@@ -1,9 +1,11 @@
 """The three rewards, all read from one verdict matrix. The formulas are ours, except for the executor's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from jaxplay import Episode, Group
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.similarity import cluster_sizes
 from jaxplay.methods.unified_players.verdicts import MASKED, Matrix
@@ -72,3 +74,8 @@ def evaluator_rewards(matrix: Matrix, novelty: Sequence[float], config: PlayersC
     rewards = matrix.valid * (merit + config.novelty_weight * np.asarray(novelty))
     lost = (matrix.cells[:, :, 0] == MASKED).all(1)
     return [None if is_lost else float(reward) for reward, is_lost in zip(rewards, lost, strict=True)]
+
+
+def scored_group(role: str, episodes: Sequence[Episode], rewards: Sequence[float | None]) -> Group:
+    scored = [replace(episode, reward=reward) for episode, reward in zip(episodes, rewards, strict=True)]
+    return Group(role, scored, "standardize_unbiased")

@@ -6,15 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from jaxplay.episodes import Episode
+from jaxplay import Episode, Job, Run
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.trajectories import Python, Runs, Step, Trajectory
-from jaxplay.parts.maths import boxed_answer
-from jaxplay.runtime.jobs import Job
-from jaxplay.runtime.run import Run
-from jaxplay.text import after_reasoning
-from jaxplay.text.replies import last_python_block
-from jaxplay.text.tags import last_tagged
+from jaxplay.parts import boxed_answer, last_tagged
+from jaxplay.text import after_reasoning, last_python_block
 
 STOPS = ("\n```\n", "```output")  # After a block of code, and at the latest where a forged result would begin.
 

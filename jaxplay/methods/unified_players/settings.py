@@ -3,12 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from jaxplay.errors import UserError, require_at_least
+from jaxplay import ChatConfig, UserError
 from jaxplay.methods.unified_players.corruptor import OPERATORS
 from jaxplay.methods.unified_players.prompts import TOPICS, Prompts
-from jaxplay.parts.questions import Question
-from jaxplay.parts.stages import TrainingStage
-from jaxplay.sampling import ChatConfig
+from jaxplay.parts import Question, TrainingStage, require_at_least
 
 SECTION = "unified_players"
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from jaxplay.parts.maths import canonical
+from jaxplay.parts import canonical
 from jaxplay.sandbox import Sandbox
 
 Runs = dict[str, tuple[str, bool]]  # By code: its output, and whether it ended well.

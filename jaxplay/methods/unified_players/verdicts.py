@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,11 @@ import numpy as np
 from jaxplay.methods.unified_players.corruptor import Copy
 from jaxplay.methods.unified_players.trajectories import Python, Trajectory
 from jaxplay.sandbox import SandboxError
-from jaxplay.sandbox.program import NUMPY
 
 MAX_RERUNS = 8  # Calls of run_python with code that is not the trajectory's own.
 REJECTED, ACCEPTED, CRASHED, MASKED = range(4)
 
+_NUMPY = re.compile(r"\b(?:np|numpy)\b")  # The sandbox binds `np` only for code that names it.
 _HARNESS = Path(__file__).with_name("harness.py").read_text()
 
 
@@ -47,7 +48,7 @@ async def verdict(python: Python, verifier: str | None, task: str, trajectory: T
     """Only a literal True accepts. It travels apart from whatever is printed."""
     if not verifier:
         return CRASHED
-    harness = _HARNESS + "# numpy" * bool(NUMPY.search(verifier))  # The sandbox binds `np` only for code that names it.
+    harness = _HARNESS + "# numpy" * bool(_NUMPY.search(verifier))
     try:
         own = [step.code for step in trajectory.steps if step.code] if "run_python" in verifier else []
         outputs = {code: await python.output(code) for code in own}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from jaxplay.endpoints import EndpointError
 from jaxplay.episodes import Episode
+from jaxplay.parts.prompting import PromptSet
 from jaxplay.parts.search.corpus import SearchCorpus
 from jaxplay.parts.search.results import show_passages, within_budget
 from jaxplay.retrieval import Passage
@@ -18,6 +19,11 @@ from jaxplay.text.tags import last_tagged
 REMINDER = "That turn had no action. Write <search>a query</search> to search, or <{tag}>...</{tag}> to finish."
 
 _logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SearchPrompts(PromptSet):
+    reminder: str = REMINDER
 
 
 @dataclass

@@ -14,7 +14,6 @@ from jaxplay.text.answers import normalize_answer
 from jaxplay.text.tags import escape_tags
 
 FORMAT_VERSION = 1
-CATEGORIES = ("bridge", "comparison", "temporal", "numeric", "namesake", "alias", "reformulation", "other")
 MAX_TEMPLATES = 3
 SHOWN = """\
 Lesson: {description}
@@ -40,6 +39,9 @@ class Meta:
 
 @dataclass
 class Card:
+    CATEGORIES = ("bridge", "comparison", "temporal", "numeric", "namesake", "alias", "reformulation", "other")
+    TEMPLATE = SHOWN
+
     category: str
     description: str
     triggers: list[str]
@@ -73,7 +75,7 @@ class Card:
 def _card(record: Record) -> Card:
     category = record.text("category", default="").lower()
     return Card(
-        category if category in CATEGORIES else "other",
+        category if category in Card.CATEGORIES else "other",
         record.text("description"),
         record.texts("triggers"),
         record.texts("avoid"),
