@@ -14,7 +14,8 @@ def add_commands(commands: Any) -> None:
     parser = commands.add_parser("eval", help="score a model on held-out suites, with confidence intervals")
     add_model(parser)
     add_sampler_sizes(parser)
-    parser.add_argument("--suite", required=True, action="extend", nargs="+", help="NAME, NAME=PATH or PATH")
+    parser.add_argument("--suite", action="extend", nargs="+", help="NAME, NAME=PATH or PATH; default: the run's own")
+    parser.add_argument("--method", default="", metavar="FILE", help="the run's method, if it is in a file of yours")
     parser.add_argument("--out", default="", metavar="DIR", help="where replies are saved and resumed; default: evals/")
     parser.add_argument("--limit", type=int, default=0, metavar="N", help="the first N items of each set")
     parser.add_argument("--samples", type=int, default=0, metavar="K", help="of each item; default: the suite's")
@@ -64,19 +65,26 @@ def _eval(args: argparse.Namespace) -> None:
         key_variable=args.judge_key_variable,
         send_sampling=not args.judge_no_sampling,
     )
-    names = ("out", "role", "step", "seed", "bank", "embedder", "batch_size", "max_context", "skip_bad_records")
-    options, sandbox = EvalSettings(suites=tuple(args.suite), **own), SandboxConfig(args.on_missing_layer)
+    names = (
+        "out",
+        "role",
+        "step",
+        "method",
+        "seed",
+        "bank",
+        "embedder",
+        "batch_size",
+        "max_context",
+        "skip_bad_records",
+    )
+    options, sandbox = EvalSettings(suites=tuple(args.suite or ()), **own), SandboxConfig(args.on_missing_layer)
     for summary in evaluate(
         Request(args.model, options, judge=judge, sandbox=sandbox, **{n: getattr(args, n) for n in names})
     ):
         if hosts.leads():
             print(json.dumps(summary) if args.json else printable(_described(summary)), flush=True)
         if summary["unscored"]:
-            _logger.warning(
-                "%d attempts have no score; the same command tries them again. One: %s",
-                summary["unscored"],
-                summary["one_failure"],
-            )
+            _logger.info("The same command tries the attempts without a score again.")
 
 
 def _described(summary: dict[str, Any]) -> str:
@@ -114,18 +122,14 @@ def _grade(args: argparse.Namespace) -> None:
     import asyncio
     import contextlib
 
-    from jaxplay.data import Record, read_records
-    from jaxplay.parts.graders import grade_against, reference
+    from jaxplay.parts.graders import grade_against, read_replies
     from jaxplay.parts.graders.code_tests import with_contest_limits
     from jaxplay.sandbox import Sandbox, SandboxConfig
-
-    def convert(record: Record) -> tuple[str, Any]:
-        return record.verbatim("response"), reference(args.kind, record)
 
     async def grade_all(sandbox: Sandbox) -> list[float | None]:
         return await asyncio.gather(*(grade_against(sandbox, args.kind, *pair) for pair in pairs))
 
-    pairs, config = read_records(args.file, convert, "grade", ["response"]), SandboxConfig(args.on_missing_layer)
+    pairs, config = read_replies(args.file, args.kind), SandboxConfig(args.on_missing_layer)
     with contextlib.closing(Sandbox(with_contest_limits(config) if args.kind == "code" else config)) as sandbox:
         scores = asyncio.run(grade_all(sandbox))
     for score in scores:

@@ -17,7 +17,11 @@ from jaxplay.configs import list_presets
 from jaxplay.demo.known import knowing_programs
 from jaxplay.demo.methods import METHODS as DEMOS
 from jaxplay.errors import UserError
+from jaxplay.evaluation.kinds import Kind
+from jaxplay.evaluation.played import Environments
+from jaxplay.evaluation.verified import Choice, Code, Maths
 from jaxplay.methods import fixed, scope, sesa, spade, unified_players
+from jaxplay.parts.agent import AgentConfig
 from jaxplay.runtime.method import Method
 from jaxplay.runtime.settings import EVAL_JUDGE, FROZEN, Outside, Settings
 from jaxplay.workdir import Workdir
@@ -80,12 +84,22 @@ def validate(config: ConfigDict) -> tuple[Settings, Method, Any]:
     return knowing_programs(settings, own) if name in DEMOS else settings, method, own
 
 
-def published_method(workdir: Workdir) -> tuple[Method, Any] | None:
-    """A run's method with its settings. None for a method in a user's file, which only `train` may run."""
+def stored_method(workdir: Workdir, file: str = "") -> tuple[Method, Any] | None:
+    """A run's method with its settings. None for one in a user's file, which is run only if `file` names it."""
     values = json.loads(workdir.config.read_text())
-    if method := METHODS.get(values["method"]):
-        return method, _convert(values.get(method.section, {}), method.config, f"{workdir.config}: {method.section}")
-    return None
+    if not (method := load_method(file) if file else METHODS.get(values["method"])):
+        return None
+    if file and method.section not in values:
+        raise UserError(f"{file} defines the method {method.section}, but this run's method is {values['method']}.")
+    return method, _convert(values.get(method.section, {}), method.config, f"{workdir.config}: {method.section}")
+
+
+def kinds_of(method: Method | None = None, config: Any = None) -> dict[str, Kind]:
+    """Each kind of suite, as the method attempts it, or else as the published method that brought it does."""
+    kinds = [Maths(), Choice(), Code(), Environments(agent=config if isinstance(config, AgentConfig) else None)]
+    for each in (fixed, unified_players, scope, sesa):  # So `qa` is SESA's.
+        kinds += each.METHOD.kinds(each.METHOD.config())
+    return {kind.NAME: kind for kind in (*kinds, *(method.kinds(config) if method else ()))}
 
 
 def _method(name: str) -> Method:

@@ -101,7 +101,7 @@ def prepare_spade(settings: Settings, config: SpadeDemo, workdir: Workdir) -> tu
 
 
 async def play_spade(run: Run, config: SpadeDemo, state: spade.State) -> spade.State:
-    """SPADE's round, and then the figures that only a known world allows."""
+    """SPADE's round, and then the metrics that only a known world allows."""
     state = await spade.play_round(run, config, state)
     written = [corridors.recognize(record.code) for record in state.memory if record.round == run.round]
     if written and not config.tool_use:

@@ -11,24 +11,10 @@ from jaxplay.data.layouts import kind_of
 from jaxplay.data.records import Source
 from jaxplay.environments import read_programs
 from jaxplay.errors import UserError
-from jaxplay.evaluation.judged import Pairwise, Rubrics, ShortAnswers
-from jaxplay.evaluation.kinds import Kind
-from jaxplay.evaluation.played import Environments, ReasoningGym
-from jaxplay.evaluation.verified import Choice, Code, Maths, MathsWithPython
+from jaxplay.evaluation.kinds import GREEDY
 from jaxplay.sampling import ChatConfig
 
-KINDS: dict[str, type[Kind]] = {
-    "math": Maths,
-    "math_python": MathsWithPython,
-    "choice": Choice,
-    "code": Code,
-    "qa": ShortAnswers,
-    "rubric": Rubrics,
-    "pairwise": Pairwise,
-    "environments": Environments,
-    "reasoning_gym": ReasoningGym,
-}
-GREEDY = ChatConfig(4096, temperature=0.0)
+KINDS = ("math", "math_python", "choice", "code", "qa", "rubric", "pairwise", "environments", "reasoning_gym")
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,28 @@
 """The kinds that may search and may need a judge: short answers, rubrics, and comparison with a baseline's reply."""
 
+import abc
+import hashlib
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import msgspec
 
 from jaxplay.data import Record
 from jaxplay.data.layouts import Example
-from jaxplay.evaluation.kinds import Attempt, Item, RecordKind
-from jaxplay.methods.scope import solver as scope
-from jaxplay.methods.scope.settings import ScopeConfig
-from jaxplay.methods.sesa import solver as sesa
-from jaxplay.methods.sesa.settings import SesaConfig
-from jaxplay.parts.judging import ask
+from jaxplay.evaluation.kinds import RecordKind
+from jaxplay.evaluation.suites import Attempt, Item, Suite
+from jaxplay.parts.judging import Reply, ask
 from jaxplay.parts.questions import Question
-from jaxplay.parts.search import AnswerJudge, score_answers, search_episode
+from jaxplay.parts.search import AnswerJudge, SearchConfig, SearchCorpus, Transcript, report_failures, score_answers
+from jaxplay.parts.skills import Bank, BankConfig
+from jaxplay.retrieval import Embedder
 from jaxplay.runtime.jobs import Job
 from jaxplay.runtime.run import Run
 from jaxplay.runtime.settings import EVAL_JUDGE
 from jaxplay.sampling import ChatConfig
 from jaxplay.text import after_reasoning
-from jaxplay.text.answers import exact_match
 from jaxplay.text.tags import escape_tags, last_tagged
 
 CLOSED_BOOK = "{question}\n\nWrite the answer inside <answer> and </answer>, in a few words and with no explanation."
@@ -38,71 +40,74 @@ Compare them briefly. Then write <verdict>A</verdict>, <verdict>B</verdict> or <
 VERDICT_DUE = "Write only <verdict>A</verdict>, <verdict>B</verdict> or <verdict>tie</verdict>."
 
 
+@dataclass(frozen=True, kw_only=True)
 class _Searching(RecordKind):
-    async def search(self, run: Run, job: Job, item: Item, open_ended: bool) -> Attempt:
-        """With the prompts of the run's method, or else SCOPE's for an open task and SESA's for a question."""
-        assert self.search_corpus
-        config: ScopeConfig | SesaConfig
-        if open_ended or isinstance(self.method_config, ScopeConfig):
-            config = self.own(ScopeConfig)
-            prompt, last_call = scope.solver_prompt(item.text, config), config.prompts.answer_due.format()
-        else:
-            config = self.own(SesaConfig)
-            prompt, last_call = sesa.solver_prompt(item.text, item.hints or (), config), ""
-        options: dict[str, Any] = {
-            "turns": config.max_turns,
-            "reminder": config.prompts.reminder,
-            "last_call": last_call,
-        }
-        made = await search_episode(job, prompt, "answer", self.search_corpus, run.tokenizer, self.chat, **options)
-        return Attempt.of(
-            made.episode, None if made.failure else 0.0, None if made.failure else made.final, made.failure
+    search: Callable[[Job, Item, ChatConfig, SearchCorpus], Awaitable[Transcript]]
+
+    async def attempt(self, job: Job, item: Item) -> Transcript:
+        if self.search_corpus:
+            return await self.search(job, item, self.chat, self.search_corpus)
+        return await self.unaided(job, item)
+
+    async def unaided(self, job: Job, item: Item) -> Transcript:
+        chat = job.chat(self.chat)
+        answer = after_reasoning(await chat.reply(item.text)).strip()
+        return Transcript(chat.episode(), final=answer or None)
+
+    async def grade(self, run: Run, pairs: Sequence[tuple[Item, Transcript]]) -> list[Attempt]:
+        report_failures(run, [made for _, made in pairs])
+        attempts = [
+            Attempt.of(made.episode, None if made.failure else 0.0, made.final, made.failure) for _, made in pairs
+        ]
+        await self.judge(
+            run, [(item, each) for (item, made), each in zip(pairs, attempts, strict=True) if not made.failure]
         )
+        return attempts
+
+    @abc.abstractmethod
+    async def judge(self, run: Run, pairs: Sequence[tuple[Item, Attempt]]) -> None:
+        """Fills in the scores."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class ShortAnswers(_Searching):
-    LAYOUT = "qa"
+    NAME = LAYOUT = "qa"
     JUDGE = "optional"
+
+    answer_judge: AnswerJudge = field(default_factory=AnswerJudge)
+    search_config: SearchConfig = field(default_factory=SearchConfig)  # For every kind that searches.
+    bank: BankConfig = field(default_factory=BankConfig)
+    bank_in_run: Callable[[Any, Any], tuple[Bank, Embedder]] | None = None  # From the prepared config and the state.
 
     def item(self, example: Example) -> Item:
         return Item(example.question, example.answers, example.source)
 
-    @property
-    def _judge(self) -> AnswerJudge:
-        config = self.method_config
-        return config.eval.judge if isinstance(config, ScopeConfig) else self.own(SesaConfig).judge
-
-    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
-        if self.search_corpus:
-            attempt = await self.search(run, job, item, open_ended=False)
-        else:
-            chat = job.chat(replace(self.chat, stop=("</answer>",)))
-            reply = await chat.reply(CLOSED_BOOK.format(question=escape_tags(item.text)))
-            attempt = Attempt.of(chat.episode(), 0.0, last_tagged(after_reasoning(reply), "answer"))
-        if attempt.score is not None:
-            attempt.exact = self._judge.accepts(run, attempt.answer) and exact_match(attempt.answer or "", item.answer)
-            attempt.score = float(attempt.exact)
-        return attempt
+    async def unaided(self, job: Job, item: Item) -> Transcript:
+        chat = job.chat(replace(self.chat, stop=("</answer>",)))
+        reply = await chat.reply(CLOSED_BOOK.format(question=escape_tags(item.text)))
+        return Transcript(chat.episode(), final=last_tagged(after_reasoning(reply), "answer"))
 
     async def judge(self, run: Run, pairs: Sequence[tuple[Item, Attempt]]) -> None:
         questions = [(Question(item.text, item.answer), attempt.answer) for item, attempt in pairs]
-        for (_, attempt), score in zip(
-            pairs, await score_answers(run, questions, self._judge, EVAL_JUDGE), strict=True
-        ):
-            if score.judged:
-                attempt.judged, attempt.score = True, None if score.correct is None else float(score.correct)
-                attempt.note = "the judge gave no verdict" * (score.correct is None)
+        scores = await score_answers(run, questions, self.answer_judge, EVAL_JUDGE if self.judged else None)
+        for (_, attempt), score in zip(pairs, scores, strict=True):
+            attempt.exact, attempt.judged = score.exact, score.judged
+            attempt.score = None if score.correct is None else float(score.correct)
+            attempt.note = "the judge gave no verdict" * (score.correct is None)
+
+    def with_bank(self, suite: Suite, bank: Bank, embedder: Embedder) -> Suite:
+        """The same suite, with the nearest cards shown. The bank is only read."""
+        chosen = suite.chosen()
+        cards = bank.retrieve(embedder, [suite.items[i].text for i in chosen], self.bank.shown)
+        by_item = dict(zip(chosen, cards, strict=True))
+        items = [replace(item, hints=by_item.get(i)) for i, item in enumerate(suite.items)]
+        digest = hashlib.blake2b(msgspec.json.encode([card.key for card in bank.cards]), digest_size=8).hexdigest()
+        return replace(suite, name=f"{suite.name}_bank_on", items=items, bank=digest)
 
 
-class _OpenEnded(_Searching):
-    JUDGE = "required"
-
-    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
-        if self.search_corpus:
-            return await self.search(run, job, item, open_ended=True)
-        chat = job.chat(self.chat)
-        answer = after_reasoning(await chat.reply(item.text)).strip()
-        return Attempt.of(chat.episode(), 0.0, answer or None)
+def taking_cards(suites: Sequence[Suite]) -> list[tuple[ShortAnswers, Suite]]:
+    """Those that search for short answers."""
+    return [(each.kind, each) for each in suites if isinstance(each.kind, ShortAnswers) and each.kind.search_corpus]
 
 
 def _as_one(turns: Sequence[tuple[str, str]]) -> str:
@@ -111,10 +116,14 @@ def _as_one(turns: Sequence[tuple[str, str]]) -> str:
     return "\n\n".join([*(f"{role.capitalize()}: {text}" for role, text in turns), "Write the assistant's next reply."])
 
 
-class Rubrics(_OpenEnded):
+@dataclass(frozen=True, kw_only=True)
+class Rubrics(_Searching):
     """The score is the weight of the criteria met over all the positive weight, and at least 0."""
 
-    LAYOUT = "rubric"
+    NAME = LAYOUT = "rubric"
+    JUDGE = "required"
+
+    ask_judge: Callable[[Run, list[tuple[str, str, str]]], Awaitable[list[Reply[bool]]]]  # Task, answer and criterion.
 
     def item(self, example: Example) -> Item:
         if not isinstance(rubric := example.record.structure("rubric", "rubrics", "checklist"), list):
@@ -128,10 +137,9 @@ class Rubrics(_OpenEnded):
         return Item(_as_one(example.turns), criteria, example.source)
 
     async def judge(self, run: Run, pairs: Sequence[tuple[Item, Attempt]]) -> None:
-        config, pairs = self.own(ScopeConfig), [pair for pair in pairs if pair[1].answer]
-        prompts = [scope.grader_prompt(i.text, a.answer or "", text, config) for i, a in pairs for text, _ in i.answer]
-        chat, retry = replace(config.grader, temperature=0.0), config.prompts.score_due.format()
-        replies = iter(await ask(run, EVAL_JUDGE, prompts, chat, scope.read_score, retry))
+        pairs = [pair for pair in pairs if pair[1].answer]
+        asked = [(item.text, attempt.answer or "", text) for item, attempt in pairs for text, _ in item.answer]
+        replies = iter(await self.ask_judge(run, asked))
         for item, attempt in pairs:
             own, weights = [next(replies) for _ in item.answer], [weight for _, weight in item.answer]
             attempt.judged, attempt.verdicts = True, [reply.value for reply in own]
@@ -142,10 +150,11 @@ class Rubrics(_OpenEnded):
             attempt.score = None if attempt.note else max(0.0, met / sum(weight for weight in weights if weight > 0))
 
 
-class Pairwise(_OpenEnded):
+class Pairwise(_Searching):
     """Each pair is judged in both orders. A win counts 1 and a tie a half."""
 
-    LAYOUT = "pairwise"
+    NAME = LAYOUT = "pairwise"
+    JUDGE = "required"
 
     def item(self, example: Example) -> Item:
         record, turns = example.record, example.turns

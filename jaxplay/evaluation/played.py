@@ -2,17 +2,17 @@
 
 import asyncio
 import re
-from dataclasses import replace
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 
 from jaxplay.environments import read_programs
 from jaxplay.environments.generators import Generator, found_no_question, reasoning_gym, with_reasoning_gym
 from jaxplay.episodes import Episode
-from jaxplay.evaluation.kinds import Attempt, Item, Kind
-from jaxplay.methods.fixed.settings import FixedConfig
-from jaxplay.methods.spade.held_out import held_out_seed
+from jaxplay.evaluation.kinds import Kind
+from jaxplay.evaluation.suites import Attempt, Item, Suite
 from jaxplay.parts.agent import AgentConfig, play
 from jaxplay.runtime.jobs import Job, derive_seed
-from jaxplay.runtime.run import Run
+from jaxplay.sampling import ChatConfig
 from jaxplay.sandbox import Sandbox, SandboxConfig
 
 GYM_LEVEL, GYM_QUESTIONS = 2, 8
@@ -24,33 +24,56 @@ def _success(episode: Episode) -> Attempt:
     return Attempt.of(episode, score, note=f"{episode.end}, with the reward {episode.reward}")
 
 
+@dataclass(frozen=True, kw_only=True)
 class Environments(Kind):
     """A subfolder is a set."""
 
+    NAME = "environments"
+
+    agent: AgentConfig | None = None  # The run's.
+
     def read(self, source: str, setting: str) -> list[Item]:
-        return [Item(name, code, name.rpartition("/")[0]) for name, code in read_programs(source, setting).items()]
+        programs = read_programs(source, setting)
+        return [Item(name, code, name.rpartition("/")[0], tasks=(code,)) for name, code in programs.items()]
 
-    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
-        config = replace(self.own(AgentConfig), agent=self.chat)
-        return _success((await play(job, item.answer, held_out_seed(item.text, job.copy), config)).episode)
+    async def attempt(self, job: Job, item: Item) -> Attempt:
+        """An instance depends on the file's name alone, so every run and every step meets the same ones."""
+        config = replace(self.agent or AgentConfig(), agent=self.chat)
+        seed = derive_seed(derive_seed("held out", item.text), 0, job.copy)
+        return _success((await play(job, item.answer, seed, config)).episode)
 
 
+def program_suites(config: AgentConfig, setting: str = "eval.programs") -> list[Suite]:
+    """The folder `config.eval.programs` as one set, if one is named. `setting` names it in messages."""
+    if not config.eval.programs:
+        return []
+    kind = Environments(agent=config, chat=config.agent)
+    items = [replace(item, source="") for item in kind.read(config.eval.programs, setting)]
+    return [kind.suite("held_out", items, config.eval.plays)]
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReasoningGym(Kind):
     """The source names its tasks. A category is a set, and the questions are among those that training never meets."""
 
-    def limits(self) -> SandboxConfig:
-        return with_reasoning_gym(self.sandbox)
+    NAME = "reasoning_gym"
+
+    answer: Callable[[Job, str, int, ChatConfig], Awaitable[Episode]]  # Is given a generator's program, and a seed.
+
+    def limits(self, sandbox: SandboxConfig) -> SandboxConfig:
+        return with_reasoning_gym(sandbox)
 
     def read(self, source: str, setting: str) -> list[Item]:
-        with Sandbox(self.limits()) as sandbox:
+        with Sandbox(self.limits(self.sandbox)) as sandbox:
             tasks = asyncio.run(reasoning_gym(sandbox, re.split(r"[,+]", source)))
         return [
-            Item(task.name, (min(GYM_LEVEL, task.top_level or 0), i), task.category)
+            Item(task.name, (min(GYM_LEVEL, task.top_level or 0), i), task.category, tasks=())
             for i in range(GYM_QUESTIONS)
             for task in tasks
         ]
 
-    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
-        (level, number), config = item.answer, replace(self.own(FixedConfig), agent=self.chat)
-        code, seed = Generator(item.text).program(level, held_out=True), derive_seed("held out", item.text, number)
-        return _success((await play(job, code, seed, config, prompt=config.prompts.question, read_action=str)).episode)
+    async def attempt(self, job: Job, item: Item, generator: Generator | None = None) -> Attempt:
+        """An item is a generator's name, with a level and the question's number."""
+        level, number = item.answer
+        code = (generator or Generator(item.text)).program(level, held_out=True)
+        return _success(await self.answer(job, code, derive_seed("held out", item.text, number), self.chat))

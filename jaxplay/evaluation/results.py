@@ -11,8 +11,7 @@ import msgspec
 
 from jaxplay.endpoints.masking import masked_settings
 from jaxplay.errors import UserError, require_readable
-from jaxplay.evaluation.kinds import Attempt
-from jaxplay.evaluation.suites import Suite
+from jaxplay.evaluation.suites import Attempt, Item, Suite
 from jaxplay.workdir import Workdir
 from jaxplay.workdir.resuming import flatten
 
@@ -28,18 +27,23 @@ _logger = logging.getLogger(__name__)
 def manifest_of(suite: Suite, conditions: dict[str, Any]) -> dict[str, Any]:
     """All that decides an attempt. How many there are does not, so a later run may take more items or samples."""
     digest = hashlib.blake2b(digest_size=8)
-    for item in suite.items:
-        digest.update(json.dumps(msgspec.to_builtins((item.text, item.answer, item.source))).encode())
+    for item in map(Item.of, suite.items):
+        plain = msgspec.to_builtins((item.text, item.answer, item.source), enc_hook=lambda _: None)
+        digest.update(json.dumps(plain).encode())
     manifest = {"format_version": FORMAT_VERSION, "kind": suite.kind_name, "items": digest.hexdigest()}
-    return json.loads(json.dumps(manifest | {"sampling": dataclasses.asdict(suite.kind.chat)} | conditions))
+    sampling = {"sampling": dataclasses.asdict(suite.kind.chat)} if suite.kind else {}
+    return json.loads(json.dumps(manifest | sampling | conditions))
 
 
 class Results:
     def __init__(self, out: Workdir, name: str) -> None:
         self._out, self._name, self.path = out, name, out.path / name
 
-    def claim(self, manifest: dict[str, Any]) -> None:
+    def claim(self, suite: Suite, conditions: dict[str, Any]) -> None:
         """Refuses a folder that holds other results."""
+        if not self._out.writes:
+            return
+        manifest = manifest_of(suite, conditions)
         if (self.path / MANIFEST).exists():
             old, new = dict(flatten(self.manifest())), dict(flatten(manifest))
             for key in ("model", "judge"):

@@ -24,13 +24,15 @@ def pass_at(k: int, right: int, samples: int) -> float:
 
 
 def estimate(sets: Sets) -> Estimate:
-    """Of values from 0 to 1: Wilson's interval, for as many coin flips as would have the same variance."""
+    """Wilson's interval at the effective sample size. Student's, if any value is not from 0 to 1."""
     arrays = [np.asarray(values, float) for values in sets.values()]
     mean = float(np.mean([each.mean() for each in arrays]))
     if all(np.isin(each, (0, 1)).all() for each in arrays):
         variance, z = sum(each.var() / len(each) for each in arrays) / len(arrays) ** 2, special.ndtri(0.975)
     else:
         variance, z = _spread(arrays, 0.25)
+    if not all(((each >= 0) & (each <= 1)).all() for each in arrays):
+        return Estimate(mean, mean - z * math.sqrt(variance), mean + z * math.sqrt(variance))
     items = len(arrays) ** 2 / sum(1 / len(each) for each in arrays)
     count = max(items, mean * (1 - mean) / variance if variance > 1e-12 else 0)  # Nothing varies more than a coin.
     centre, scale = mean + z**2 / (2 * count), 1 + z**2 / count
@@ -58,4 +60,5 @@ def paired(differences: Sets) -> tuple[Estimate, float]:
     rng, changed = np.random.default_rng(0), weighted[weighted != 0]
     swapped = np.concatenate([rng.choice((-1, 1), (FLIPS // 40, len(changed))) @ changed for _ in range(40)])
     p = (1 + int((np.abs(swapped) >= abs(mean) - 1e-12).sum())) / (1 + FLIPS)
-    return Estimate(mean, max(-1.0, mean - half), min(1.0, mean + half)), p
+    bound = 1.0 if all((np.abs(each) <= 1).all() for each in arrays) else math.inf
+    return Estimate(mean, max(-bound, mean - half), min(bound, mean + half)), p

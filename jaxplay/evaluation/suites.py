@@ -1,122 +1,131 @@
-"""Opens suites: reads and checks their files, and settles how each is sampled, before any model loads."""
+"""A suite: its items, the way to attempt one, and what is kept of an attempt."""
 
-import contextlib
-import hashlib
-import logging
-import tempfile
+import math
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any
 
-import msgspec
-from etils import epath
-
-from jaxplay.data import open_corpus
+from jaxplay.episodes import Episode
 from jaxplay.errors import UserError
-from jaxplay.evaluation.catalogue import KINDS, look_up
-from jaxplay.evaluation.judged import ShortAnswers
-from jaxplay.evaluation.kinds import Item, Kind
-from jaxplay.methods.sesa.settings import SesaConfig
-from jaxplay.parts.agent import AgentConfig
-from jaxplay.parts.search import SearchConfig, SearchCorpus
-from jaxplay.parts.search.corpus import OWN_INDEX
-from jaxplay.parts.skills import Bank
-from jaxplay.retrieval import Embedder, Index, ServerRetriever, build_index
-from jaxplay.retrieval.index import is_index
-from jaxplay.runtime.settings import EvalSettings
-from jaxplay.sandbox import SandboxConfig
-from jaxplay.workdir import Workdir
+from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.method import Method
+from jaxplay.runtime.metrics import as_number
+from jaxplay.runtime.run import Run
 
-_logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from jaxplay.evaluation.kinds import Kind
+
+
+@dataclass(frozen=True)
+class Item:
+    text: str
+    answer: Any  # Whatever its grader needs.
+    source: str = ""  # The set that it belongs to. Each set counts equally.
+    hints: Any = None  # Skill cards.
+    tasks: tuple[str, ...] | None = None  # What training must leave out, if not its text.
+
+    @classmethod
+    def of(cls, item: Any) -> "Item":
+        """From a string, or from any object with a `text`."""
+        if isinstance(item, Item):
+            return item
+        if not isinstance(text := getattr(item, "text", item), str):
+            raise UserError(f"A suite's item must be a string or have one as its `text`, not {item!r:.100}.")
+        answer = getattr(item, "answer", getattr(item, "answers", None))
+        return cls(text, answer, str(getattr(item, "source", "")))
+
+
+@dataclass
+class Attempt:
+    """As it is saved."""
+
+    score: float | None  # None if a server or the judge failed, or the grader ran out of time.
+    answer: str | None = None  # What was read from the reply.
+    note: str = ""  # Why it is wrong, or has no score.
+    exact: bool | None = None
+    judged: bool = False  # Whether it went before the judge.
+    verdicts: list[Any] = field(default_factory=list)
+    cut_off: bool = False
+    tokens: int = 0
+    messages: list[dict[str, str]] = field(default_factory=list)
+    item: int = 0  # Its place in the suite's files, from 0.
+    sample: int = 0
+    source: str = ""
+
+    @classmethod
+    def of(cls, episode: Episode, score: float | None, answer: str | None = None, note: str = "") -> "Attempt":
+        return cls(
+            score, answer, note, cut_off=episode.cut_off, tokens=episode.sampled_tokens, messages=episode.messages
+        )
+
+
+async def by_reward(run: Run, pairs: Sequence[tuple[Any, Episode | Attempt]]) -> list[Attempt]:
+    def graded(made: Episode | Attempt) -> Attempt:
+        if isinstance(made, Attempt):
+            return made
+        if not isinstance(made, Episode):
+            raise UserError(f"A suite's attempt must return an Episode, as chat.episode(score) is, not {made!r:.100}.")
+        if (score := as_number(made.reward)) is None or not math.isfinite(score):
+            return Attempt.of(made, None, note=f"{made.end}, with the reward {made.reward!r:.60}")
+        return Attempt.of(made, score)
+
+    return [graded(made) for _, made in pairs]
 
 
 @dataclass(frozen=True)
 class Suite:
     name: str
-    kind_name: str
-    kind: Kind
-    items: list[Item]  # All that its files hold.
-    chosen: list[int]  # Those that are to be scored.
-    samples: int
-    judged: bool
+    items: Sequence[Any]  # Strings, or objects with a `text` and perhaps a `source`.
+    attempt: Callable[[Job, Any], Awaitable[Any]]
+    samples: int | Mapping[str, int] = 1  # At each item, perhaps by its set.
+    _: KW_ONLY
+    # Is given many items with what `attempt` returned for each, outside any job, and so may ask a judge.
+    grade: Callable[[Run, Sequence[tuple[Any, Any]]], Awaitable[list[Attempt]]] = by_reward
+    judged: bool = False  # Whether `grade` asks the role eval_judge.
+    metric: str = ""  # A second name for its score, under `eval/`.
+    outside_role: str = ""  # It makes the attempts, if the run names a model for it.
+    limit: int = 0  # The first items of each set; 0 takes all.
+    kind: "Kind | None" = None
     bank: str = ""  # Tells one bank from another.
 
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]+", str(self.name)):
+            raise UserError(f"A suite's name may have letters, digits, _ and -, but it is {self.name!r:.60}.")
+        if isinstance(self.items, str) or not isinstance(self.items, Sequence):
+            raise UserError(f"The items of the suite {self.name} must be a list, not {self.items!r:.100}.")
+        if not all(isinstance(count, int) and count >= 1 for count in self.chosen().values()):
+            raise UserError(f"The samples of the suite {self.name} must be at least 1, not {self.samples!r:.60}.")
+
     @property
-    def takes_cards(self) -> bool:
-        return isinstance(self.kind, ShortAnswers) and self.kind.search_corpus is not None
+    def kind_name(self) -> str:
+        return self.kind.NAME if self.kind else "own"
 
-    def with_bank(self, bank: Bank, embedder: Embedder) -> "Suite":
-        """The bank is only read."""
-        cards = bank.retrieve(embedder, [self.items[i].text for i in self.chosen], self.kind.own(SesaConfig).bank.shown)
-        by_item = dict(zip(self.chosen, cards, strict=True))
-        items = [replace(item, hints=by_item.get(i)) for i, item in enumerate(self.items)]
-        digest = hashlib.blake2b(msgspec.json.encode([card.key for card in bank.cards]), digest_size=8).hexdigest()
-        return replace(self, name=f"{self.name}_bank_on", items=items, bank=digest)
+    def chosen(self) -> dict[int, int]:
+        """The places of the items that are to be scored, with the number of samples of each."""
+        seen, chosen = Counter[str](), {}
+        for place, item in enumerate(map(Item.of, self.items)):
+            seen[item.source] += 1
+            if not self.limit or seen[item.source] <= self.limit:
+                chosen[place] = self.samples.get(item.source, 1) if isinstance(self.samples, Mapping) else self.samples
+        return chosen
 
-
-def open_suites(
-    options: EvalSettings,
-    sandbox: SandboxConfig,
-    stack: contextlib.ExitStack,
-    *,
-    has_judge: bool,
-    method_config: Any = None,
-    workdir: Workdir | None = None,
-    in_training: bool = False,
-) -> list[Suite]:
-    """`method_config` and `workdir` are those of the run that the model comes from."""
-    entries, suites, search_corpus = list(map(look_up, options.suites)), [], None
-    if twice := [name for name, count in Counter(name for name, _ in entries).items() if count > 1]:
-        raise UserError(f"Two suites would both be called {twice[0]}. Leave one out, or rename its file.")
-    if any(KINDS[entry.kind].JUDGE != "never" for _, entry in entries):
-        search_corpus = _library(options.search, getattr(method_config, "search", None), workdir, stack)
-    for name, entry in entries:
-        samples, chat = entry.in_training if in_training and entry.in_training else (entry.samples, entry.chat)
-        if entry.kind == "environments" and isinstance(method_config, AgentConfig):
-            samples, chat = method_config.eval.plays, method_config.agent
-        temperature = chat.temperature if options.temperature < 0 else options.temperature
-        chat = replace(chat, max_tokens=options.max_tokens or chat.max_tokens, temperature=temperature)
-        chat, varies = (
-            replace(chat, thinking=chat.thinking or options.thinking),
-            temperature or entry.kind == "environments",
-        )
-        if options.samples > 1 and not varies:
-            raise UserError(
-                f"{name} is greedy, so its {options.samples} samples would be alike. Give a temperature too."
-            )
-        kind = KINDS[entry.kind](chat, sandbox, method_config, search_corpus)
-        if kind.JUDGE == "required" and not has_judge:
-            raise UserError(f"{name} needs a judge. Name one with --judge or, in a run, under outside.eval_judge.")
-        if entry.needs_search and not search_corpus:
-            raise UserError(f"{name} needs something to search. Name it with --search or, in a run, with eval.search.")
-        items = kind.read(entry.source, name)
-        chosen, samples = _first(items, options.limit or entry.limit), options.samples or (samples if varies else 1)
-        suites.append(Suite(name, entry.kind, kind, items, chosen, samples, has_judge and kind.JUDGE != "never"))
-        _logger.info("%s is read as %s: %d items, with %d sample(s) of each.", name, entry.kind, len(chosen), samples)
-    return suites
+    def tasks(self) -> list[str]:
+        """What training must leave out."""
+        items = map(Item.of, self.items)
+        return [task for item in items for task in ((item.text,) if item.tasks is None else item.tasks)]
 
 
-def _first(items: Sequence[Item], limit: int) -> list[int]:
-    seen, chosen = Counter[str](), []
-    for place, item in enumerate(items):
-        seen[item.source] += 1
-        chosen += [place] * (not limit or seen[item.source] <= limit)
-    return chosen
+def own_suites(method: Method, config: Any, state: Any) -> list[Suite]:
+    """The method's held-out suites that have any items. `config` is what its `prepare` returned."""
+    suites = method.held_out(config, state)
+    if not (isinstance(suites, Sequence) and all(isinstance(each, Suite) for each in suites)):
+        raise UserError(f"held_out must return a list of jaxplay.evaluation.Suite, not {suites!r:.100}.")
+    require_distinct([suite.name for suite in suites])
+    return [suite for suite in suites if suite.items]
 
 
-def _library(named: str, own: Any, workdir: Workdir | None, stack: contextlib.ExitStack) -> SearchCorpus | None:
-    config = own if isinstance(own, SearchConfig) else SearchConfig()
-    if named.startswith(("http://", "https://")) or (config.server.url and not named):
-        server = (
-            replace(config.server, url=named, key_variable="")
-            if named not in ("", config.server.url)
-            else config.server
-        )
-        return SearchCorpus(config, ServerRetriever(server))
-    if named and ("://" in named.removeprefix("gs://") or not is_index(epath.Path(named).expanduser())):
-        with open_corpus(named) as corpus:
-            build_index(corpus, named := str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "index")))
-    built = workdir.path / OWN_INDEX if workdir and is_index(workdir.path / OWN_INDEX) else ""
-    return SearchCorpus(config, Index(folder)) if (folder := named or config.index or built) else None
+def require_distinct(names: Sequence[str]) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise UserError(f"Two suites would both be called {twice[0]}. Leave one out, or rename it.")

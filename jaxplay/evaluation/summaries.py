@@ -1,13 +1,13 @@
-"""From attempts to figures: one model's summary, and the paired comparison of two."""
+"""From attempts to metrics: one model's summary, and the paired comparison of two."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from jaxplay.errors import UserError
-from jaxplay.evaluation.kinds import Attempt
 from jaxplay.evaluation.results import MANIFEST, Results
 from jaxplay.evaluation.statistics import Sets, estimate, paired, pass_at
+from jaxplay.evaluation.suites import Attempt
 from jaxplay.parts.scores import mean
 from jaxplay.workdir import Workdir
 
@@ -40,16 +40,18 @@ def _estimate(sets: Sets) -> dict[str, float]:
     return dict(zip(("score", "low", "high"), estimate(sets), strict=True))
 
 
+def _with_sets(items: ByItem) -> dict[str, Any]:
+    sets = _sets(items)
+    named = {name: _estimate({name: values}) | {"items": len(values)} for name, values in sets.items()}
+    return _estimate(sets) | ({"sets": named} if any(sets) else {})
+
+
 def summarize(attempts: Sequence[Attempt], samples: int) -> dict[str, Any]:
     """Has no `score` if nothing could be scored."""
     items = scores_by_item(attempts)
     summary: dict[str, Any] = {"items": len({attempt.item for attempt in attempts}), "samples": samples}
     if items:
-        summary |= _estimate(sets := _sets(items))
-        if len(sets) > 1:
-            summary["sets"] = {
-                name: _estimate({name: values}) | {"items": len(values)} for name, values in sets.items()
-            }
+        summary |= _with_sets(items)
         if samples > 1:
             sizes = sorted({samples, *(2**i for i in range(samples.bit_length()))})
             summary["pass_at"] = {str(k): _estimate(_sets(items, _passing(k))) for k in sizes}
@@ -59,7 +61,7 @@ def summarize(attempts: Sequence[Attempt], samples: int) -> dict[str, Any]:
             exact[attempt.source, attempt.item].append(float(attempt.exact))
     return (
         summary
-        | ({"exact_match": _estimate(_sets(exact))} if exact else {})
+        | ({"exact_match": _with_sets(exact)} if exact else {})
         | {
             "cut_off": mean(attempt.cut_off for attempt in attempts),
             "unscored": sum(attempt.score is None for attempt in attempts),

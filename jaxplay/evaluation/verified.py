@@ -1,19 +1,20 @@
 """The kinds whose answers a program can check: maths, multiple choice and code."""
 
 import random
-from dataclasses import astuple, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import astuple, dataclass
 
 from jaxplay.data.layouts import Example
 from jaxplay.data.options import LETTERS
-from jaxplay.evaluation.kinds import Attempt, Item, RecordKind
-from jaxplay.methods.unified_players.roles import attempt_with_python
-from jaxplay.methods.unified_players.settings import PlayersConfig
+from jaxplay.episodes import Episode
+from jaxplay.evaluation.kinds import RecordKind
+from jaxplay.evaluation.suites import Attempt, Item
 from jaxplay.parts.graders import code_score, maths_score
 from jaxplay.parts.graders.choices import chosen_letter
 from jaxplay.parts.graders.code_tests import read_tests, with_contest_limits
 from jaxplay.parts.maths import boxed_answer, gold_answer
 from jaxplay.runtime.jobs import Job, derive_seed
-from jaxplay.runtime.run import Run
+from jaxplay.sampling import ChatConfig
 from jaxplay.sandbox import SandboxConfig
 
 MATHS = "{question}\n\nWork it out step by step, and end with your final answer in \\boxed{{}}."
@@ -28,37 +29,39 @@ FUNCTION = "{question}\n\nWrite it in Python{named}, in one fenced python block.
 
 
 class Maths(RecordKind):
-    LAYOUT = "math"
+    NAME = LAYOUT = "math"
 
     def item(self, example: Example) -> Item:
         return Item(example.question, list(map(gold_answer, example.answers)), example.source)
 
-    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
+    async def attempt(self, job: Job, item: Item) -> Attempt:
         chat = job.chat(self.chat)
         answer = boxed_answer(await chat.reply(MATHS.format(question=item.text)))
         score, note = await maths_score(job.sandbox, answer, item.answer)
         return Attempt.of(chat.episode(), score, answer, note)
 
 
+@dataclass(frozen=True, kw_only=True)
 class MathsWithPython(Maths):
-    """As UnifiedPlayers' executor works."""
+    NAME = "math_python"
 
-    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
-        made = await attempt_with_python(run, replace(self.own(PlayersConfig), executor=self.chat), job, item.text)
-        answer = made.trajectory.final_answer
+    solve: Callable[[Job, str, ChatConfig], Awaitable[tuple[Episode, str | None]]]  # With the final answer.
+
+    async def attempt(self, job: Job, item: Item) -> Attempt:
+        episode, answer = await self.solve(job, item.text, self.chat)
         score, note = await maths_score(job.sandbox, answer, item.answer)
-        return Attempt.of(made.episode, score, answer, note)
+        return Attempt.of(episode, score, answer, note)
 
 
 class Choice(RecordKind):
-    LAYOUT = "choice"
+    NAME = LAYOUT = "choice"
 
     def item(self, example: Example) -> Item:
         """The answer is the options, the right one's place, and whether they are to be shuffled."""
         assert example.options
         return Item(example.question, astuple(example.options), example.source)
 
-    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
+    async def attempt(self, job: Job, item: Item) -> Attempt:
         options, right, shuffled = item.answer
         order = list(range(len(options)))
         if shuffled:  # Anew for each sample, and the same for every model.
@@ -72,10 +75,10 @@ class Choice(RecordKind):
 
 
 class Code(RecordKind):
-    LAYOUT = "code"
+    NAME = LAYOUT = "code"
 
-    def limits(self) -> SandboxConfig:
-        return with_contest_limits(self.sandbox)
+    def limits(self, sandbox: SandboxConfig) -> SandboxConfig:
+        return with_contest_limits(sandbox)
 
     def item(self, example: Example) -> Item:
         record, question = example.record, example.question
@@ -90,9 +93,9 @@ class Code(RecordKind):
             text = FUNCTION.format(question=question, named=f", as `{tests.function}`" * bool(tests.function))
         else:
             text = FROM_STDIN.format(question=question)
-        return Item(text, tests, example.source)
+        return Item(text, tests, example.source, tasks=(text, example.question))
 
-    async def attempt(self, run: Run, job: Job, item: Item) -> Attempt:
+    async def attempt(self, job: Job, item: Item) -> Attempt:
         chat = job.chat(self.chat)
         score, note = await code_score(job.sandbox, await chat.reply(item.text), item.answer)
         return Attempt.of(chat.episode(), score, note=note)

@@ -6,11 +6,12 @@ from typing import Any
 
 from etils import epath
 
-from jaxplay.config import published_method
+from jaxplay.config import stored_method
 from jaxplay.devices.platforms import on_cpu
 from jaxplay.errors import UserError
 from jaxplay.models import find_model, read_config
 from jaxplay.models.identity import digest_of, fingerprint, model_digest, model_files
+from jaxplay.runtime.method import Method
 from jaxplay.runtime.opening import open_models
 from jaxplay.runtime.planning import fit, this_hardware
 from jaxplay.runtime.planning.memory import page_bytes
@@ -31,21 +32,26 @@ class InferenceModel:
     name: str
     folder: epath.Path  # Of its config and tokenizer.
     trained: RunWeights | None = None
-    method_config: Any = None  # Of the run, if its method is a published one.
+    method: Method | None = None  # Of the run, if it is a published one or the user has named its file.
+    method_config: Any = None
 
     @classmethod
-    def find(cls, name: str, role: str | None = None, step: int | None = None) -> "InferenceModel":
+    def find(
+        cls, name: str, role: str | None = None, step: int | None = None, method_file: str = ""
+    ) -> "InferenceModel":
         """Of a run, by default the newest weights of the role that attempts the tasks."""
         workdir = Workdir(folder := find_model(name))
         if not (workdir.checkpoints.exists() or workdir.metrics.exists()):
             if role is not None or step is not None:
                 raise UserError(f"--role and --step choose from a run, but {name} is not a run's workdir.")
+            if method_file:
+                raise UserError(f"--method names the method of a run, but {name} is not a run's workdir.")
             return cls(name, folder)
         workdir.check_format()
         Settings.read(workdir.config)
-        method, config = published_method(workdir) or (None, None)
+        method, config = stored_method(workdir, method_file) or (None, None)
         trained = RunWeights.find(folder, role or (method.evaluated_role if method else None), step)
-        return cls(name, workdir.model, trained, config)
+        return cls(name, workdir.model, trained, method, config)
 
     @property
     def identity(self) -> str:

@@ -7,18 +7,21 @@ import json
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from jaxplay.config import kinds_of
 from jaxplay.data import skipping_bad_records
 from jaxplay.devices import hosts
 from jaxplay.devices.stopping import Stopper
 from jaxplay.errors import UserError, require_at_least
-from jaxplay.evaluation.results import DIGEST, Results, manifest_of
+from jaxplay.evaluation.judged import taking_cards
+from jaxplay.evaluation.opening import open_suites
+from jaxplay.evaluation.results import DIGEST, Results
 from jaxplay.evaluation.scoring import score
-from jaxplay.evaluation.suites import Suite, open_suites
+from jaxplay.evaluation.suites import Suite
 from jaxplay.inference import ROLE, InferenceModel
-from jaxplay.methods.sesa.settings import SesaConfig
+from jaxplay.inference.held_out import held_out_suites
 from jaxplay.models import find_model
 from jaxplay.models.identity import model_digest
 from jaxplay.parts.skills import Bank, read_cards
@@ -42,6 +45,7 @@ class Request:
     out: str = ""
     role: str | None = None
     step: int | None = None
+    method: str = ""  # The file of the run's method, which may then be run.
     seed: int = 0
     judge: Outside = field(default_factory=Outside)
     bank: str = ""  # By default, the run's.
@@ -59,47 +63,45 @@ def evaluate(request: Request) -> Iterator[dict[str, Any]]:
     """Yields each suite's summary, on every host."""
     request.judge.headers()
     hosts.join()
-    stopper, subject = Stopper(), InferenceModel.find(request.model, request.role, request.step)
+    stopper, model = Stopper(), InferenceModel.find(request.model, request.role, request.step, request.method)
     with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
-        sandbox = stack.enter_context(Sandbox(request.sandbox))
         with skipping_bad_records(request.skip_bad_records) as skipped:
-            suites = _suites(request, subject, stack)
-        wanted = max(suite.kind.chat.max_tokens for suite in suites) + PROMPT_ROOM
+            if request.options.suites:
+                suites = _named_suites(request, model, stack)
+            else:
+                request, suites = _own_suites(request, model)
+        sandbox = stack.enter_context(Sandbox(request.sandbox))
+        wanted = max(suite.kind.chat.max_tokens if suite.kind else 0 for suite in suites) + PROMPT_ROOM
         judges = {EVAL_JUDGE: request.judge} if any(suite.judged for suite in suites) else {}
-        settings = subject.settings(
+        settings = model.settings(
             request.max_context, request.batch_size, wanted, seed=request.seed, outside=judges, sandbox=request.sandbox
         )
         common: dict[str, Any] = {
-            "model": subject.identity,
+            "model": model.identity,
             "seed": request.seed,
             "max_context": settings.sampler.max_context,
         }
         out = Workdir(request.out or _default_out(request, common), writes=hosts.leads())
         out.lock(stack, "evaluation")
+        judge = ""
         if out.writes:
-            common["model"] += DIGEST + subject.digest
-            judge = "".join(
-                name + DIGEST + model_digest(find_model(name)) for name in settings.outside_checkpoints
-            )  # One, or none.
-            for suite in suites:
-                conditions = common | _aids(request, suite) | ({"judge": judge} if judge and suite.judged else {})
-                Results(out, suite.name).claim(manifest_of(suite, conditions))
+            common["model"] += DIGEST + model.digest
+            judge = "".join(name + DIGEST + model_digest(find_model(name)) for name in settings.outside_checkpoints)
+        conditions = [common | _aids(request, suite, judge) for suite in suites]
+        for suite, own in zip(suites, conditions, strict=True):
+            Results(out, suite.name).claim(suite, own)  # A refusal should not wait for the model.
         _logger.info("The replies go to %s.", out.path)
         unwritten = Metrics(Workdir(out.path, writes=False), None)
-        run, done = Run(settings, *subject.open(settings), sandbox, out, unwritten), 0
-        for suite in suites:
-            results, aids = Results(out, suite.name), _aids(request, suite)
+        run = Run(settings, *model.open(settings), sandbox, out, unwritten)
+        starts = (request.model, *([model.trained.base_name] if model.trained else []))
+        for done, (suite, own) in enumerate(zip(suites, conditions, strict=True)):
+            results = Results(out, suite.name)
+            labels = {"judge": _aids(request, suite)["judge"], "out": str(results.path)}
+            labels |= {"self_judged": suite.judged and request.judge.checkpoint in starts}
+            labels |= {"skipped_records": sum(skipped.values())} if skipped else {}
             with progress("eval", len(suites), lambda: (done, run.dispatcher.task + run.dispatcher.activity)):  # noqa: B023
-                summary = asyncio.run(score(run, ROLE, suite, results)) | {
-                    "judge": aids["judge"],
-                    "out": str(results.path),
-                }
+                summary = asyncio.run(score(run, ROLE, suite, results, own, labels))
                 done, run.dispatcher.activity = done + 1, ""
-            starts = (request.model, subject.trained.base_name if subject.trained else "")
-            summary |= {
-                "self_judged": suite.judged and bool(request.judge.checkpoint) and request.judge.checkpoint in starts
-            }
-            results.summarize(summary := summary | ({"skipped_records": sum(skipped.values())} if skipped else {}))
             if "score" not in summary:
                 raise UserError(
                     f"Nothing in {suite.name} could be scored: {summary['one_failure']}. The same command tries again."
@@ -107,34 +109,47 @@ def evaluate(request: Request) -> Iterator[dict[str, Any]]:
             yield summary
 
 
-def _suites(request: Request, subject: InferenceModel, stack: contextlib.ExitStack) -> list[Suite]:
+def _named_suites(request: Request, model: InferenceModel, stack: contextlib.ExitStack) -> list[Suite]:
     """Where there is a bank, each suite that searches for short answers comes again with it."""
-    workdir, config = subject.trained.workdir if subject.trained else None, subject.method_config
+    workdir, kinds = model.trained.workdir if model.trained else None, kinds_of(model.method, model.method_config)
     has_judge = bool(request.judge.url or request.judge.checkpoint)
-    suites = open_suites(
-        request.options, request.sandbox, stack, has_judge=has_judge, method_config=config, workdir=workdir
-    )
-    searching, own = (
-        [suite for suite in suites if suite.takes_cards],
-        workdir.path / "skill_bank.jsonl" if workdir else None,
-    )
+    suites = open_suites(request.options, kinds, request.sandbox, stack, has_judge=has_judge, workdir=workdir)
+    searching, own = taking_cards(suites), workdir.path / "skill_bank.jsonl" if workdir else None
     if request.bank and not searching:
         raise UserError("--bank needs a qa suite, and something to search.")
     if searching and (file := request.bank or (str(own) if own and own.exists() and own.read_text().strip() else "")):
         (bank := Bank()).add(read_cards(file, "--bank"))
-        embedder = open_embedder(request.embedder or searching[0].kind.own(SesaConfig).bank.embedder)
-        suites += [suite.with_bank(bank, embedder) for suite in searching]
+        embedder = open_embedder(request.embedder or searching[0][0].bank.embedder)
+        suites += [kind.with_bank(suite, bank, embedder) for kind, suite in searching]
     return suites
 
 
-def _aids(request: Request, suite: Suite) -> dict[str, Any]:
+def _own_suites(request: Request, model: InferenceModel) -> tuple[Request, list[Suite]]:
+    """The request then has the run's sandbox and context, and by default the run's starting model as its judge."""
+    options = request.options
+    if request.bank or request.embedder or replace(options, limit=0, samples=0) != EvalSettings():
+        raise UserError(
+            "--temperature, --max-tokens, --thinking, --search, --bank and --embedder need --suite. A run's own "
+            "suites are attempted as in the run."
+        )
+    settings, suites = held_out_suites(model, request.sandbox)
+    suites = [
+        replace(each, limit=options.limit or each.limit, samples=options.samples or each.samples) for each in suites
+    ]
+    if model.trained and not (request.judge.url or request.judge.checkpoint):
+        request = replace(request, judge=Outside(checkpoint=model.trained.base_name))
+    max_context = request.max_context or settings.sampler.max_context
+    return replace(request, sandbox=settings.sandbox, max_context=max_context), suites
+
+
+def _aids(request: Request, suite: Suite, judge_digest: str = "") -> dict[str, Any]:
     """What besides the model has a part in the suite's scores. A server may move."""
-    judge, aids = request.judge, {}
-    if suite.kind.search_corpus and suite.kind.JUDGE != "never":
+    judge, aids = judge_digest or request.judge.checkpoint or request.judge.model or request.judge.shown_url, {}
+    if suite.kind and suite.kind.search_corpus and suite.kind.JUDGE != "never":
         aids["search"] = "a server" if "http" in request.options.search[:4] else request.options.search or "the run's"
     if suite.bank:
         aids |= {"bank": suite.bank, "embedder": request.embedder}
-    return aids | {"judge": (judge.checkpoint or judge.model or judge.shown_url) if suite.judged else ""}
+    return aids | {"judge": judge if suite.judged else ""}
 
 
 def _default_out(request: Request, common: dict[str, Any]) -> str:

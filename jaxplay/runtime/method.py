@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -45,11 +45,14 @@ class Method:
     _: KW_ONLY
     config: type = Nothing  # A dataclass for that section.
     state: type = Nothing  # A dataclass whose defaults are the state at the start. It is checkpointed as JSON.
-    evaluate: Callable[[Run, Any, Any], Awaitable[Mapping[str, float]]] = _no_evaluation  # Likewise -> figures
+    evaluate: Callable[[Run, Any, Any], Awaitable[Mapping[str, float]]] = _no_evaluation  # Likewise -> metrics
+    held_out: Callable[[Any, Any], Sequence[Any]] = lambda config, state: ()  # Its own `evaluation.Suite`s.
+    # Its ways to attempt the standard kinds of suite, from its config as it was before `prepare`.
+    kinds: Callable[[Any], Iterable[Any]] = lambda config: ()
     # Runs before the model is loaded: checks the settings, and may make files and return settings that name them.
     prepare: Callable[[Settings, Any, Workdir], tuple[Settings, Any]] = _as_they_are
     roles: Mapping[str, str] = field(default_factory=dict)  # With the name of each one's weights, by default.
-    evaluated_role: str = "solver"  # The one that `eval.suites` score.
+    evaluated_role: str = "solver"  # The one that attempts the items of every suite.
     outside_roles: tuple[str, ...] = ()  # Those that an endpoint or another checkpoint may play.
     free_on_resume: tuple[str, ...] = ()  # Keys of the section that a resumed run may change, or their beginnings.
     # For the memory plan: "base" if it adds a KL term of its own, and the name of each embedder that it opens.

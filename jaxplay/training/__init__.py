@@ -80,7 +80,7 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
             settings, prepared = _prepare(method, settings, section, folder)
 
         sandbox = open_sandbox(settings.sandbox)
-        suites = RunSuites(settings, method, section, folder, stack)
+        suites = RunSuites(settings, method, section, prepared, folder, stack)
         held = method.held_models(settings, section)
         weights, samplers = opener(settings, hardware=hardware, held=held, now=inputs.started)
         if folder.writes:

@@ -1,88 +1,86 @@
-"""`eval.suites`: the suites that a run scores at each evaluation."""
+"""The suites that a run scores at each evaluation, `eval.suites` and the method's own, and their metrics."""
 
 import contextlib
-import logging
+from dataclasses import replace
 from typing import Any
 
+from jaxplay.config import kinds_of
 from jaxplay.errors import UserError
-from jaxplay.evaluation.results import Results, manifest_of
+from jaxplay.evaluation.judged import taking_cards
+from jaxplay.evaluation.opening import open_suites
+from jaxplay.evaluation.results import Results
 from jaxplay.evaluation.scoring import score
-from jaxplay.evaluation.suites import open_suites
-from jaxplay.methods import sesa
-from jaxplay.methods.sesa.round import bank_of
+from jaxplay.evaluation.suites import own_suites
 from jaxplay.parts.scores import mean
-from jaxplay.parts.search.held_out import self_judged
 from jaxplay.runtime.method import Method
 from jaxplay.runtime.run import Run
 from jaxplay.runtime.settings import EVAL_JUDGE, Settings
 from jaxplay.workdir import Workdir
 
-_logger = logging.getLogger(__name__)
-
 
 class RunSuites:
+    """Attributes:
+    tasks: What training must leave out.
+    """
+
     def __init__(
-        self, settings: Settings, method: Method, config: Any, workdir: Workdir, stack: contextlib.ExitStack
+        self,
+        settings: Settings,
+        method: Method,
+        section: Any,
+        config: Any,
+        workdir: Workdir,
+        stack: contextlib.ExitStack,
     ) -> None:
-        """`config` is the method's section, as the user gave it."""
-        self._role, judge = method.evaluated_role, settings.is_outside(EVAL_JUDGE) or "judge" in settings.roles
-        if settings.eval.suites and settings.roles and self._role not in settings.roles:
-            raise UserError(f"eval.suites needs the method's evaluated_role to be one of {', '.join(settings.roles)}.")
-        self._suites = open_suites(
-            settings.eval,
-            settings.sandbox,
-            stack,
-            has_judge=judge,
-            method_config=config,
-            workdir=workdir,
-            in_training=True,
+        """`section` is the method's config as the user gave it, and `config` what `prepare` made of it."""
+        self._method, self._config = method, config
+        own = own_suites(method, config, method.state())
+        if (settings.eval.suites or own) and settings.roles and method.evaluated_role not in settings.roles:
+            raise UserError(f"A suite needs the method's evaluated_role to be one of {', '.join(settings.roles)}.")
+        kinds, judge = kinds_of(method, section), settings.is_outside(EVAL_JUDGE) or "judge" in settings.roles
+        self._named = open_suites(
+            settings.eval, kinds, settings.sandbox, stack, has_judge=judge, workdir=workdir, in_training=True
         )
+        self.tasks = [task for suite in self._named + own for task in suite.tasks()]
 
-    @property
-    def tasks(self) -> list[str]:
-        """The text of every item, which training must leave out. That of an environment is its program."""
-        return [
-            item.answer if each.kind_name == "environments" else item.text
-            for each in self._suites
-            for item in each.items
+    async def metrics(self, run: Run, state: Any) -> dict[str, float]:
+        """`eval/score` is that of the last of the method's own suites, or else the mean over `eval.suites`."""
+        suites = self._named + [
+            kind.with_bank(suite, *kind.bank_in_run(self._config, state))
+            for kind, suite in taking_cards(self._named)
+            if kind.bank_in_run
         ]
-
-    async def metrics(self, run: Run, loaded: Any, state: Any) -> dict[str, float]:
-        """`eval/score` is the mean over the suites. What an earlier try at this step saved was of other weights."""
-        folder, suites, metrics = f"evals/step_{run.step:05d}", list(self._suites), dict[str, float]()
-        if not suites:
-            return {}
-        if isinstance(loaded, sesa.Sesa) and loaded.config.use_bank:
-            suites += [each.with_bank(bank_of(loaded, state), loaded.embedder) for each in suites if each.takes_cards]
-        run.workdir.remove(folder)
-        for suite in suites:
-            results, label = (
-                Results(run.workdir, f"{folder}/{suite.name}"),
-                {"self_judged": suite.judged and self_judged(run)},
-            )
-            if run.workdir.writes:
-                results.claim(
-                    manifest_of(suite, {"model": f"{run.workdir.path}, step {run.step}", "seed": run.settings.seed})
-                )
-            results.summarize(summary := await score(run, self._role, suite, results) | label)
-            metrics |= {f"eval/{suite.name}/{name}": value for name, value in _flat(summary).items()}
-            if summary["unscored"]:
-                _logger.warning(
-                    "Step %d: %d attempts at %s have no score. One: %s",
-                    run.step,
-                    summary["unscored"],
-                    suite.name,
-                    summary["one_failure"],
-                )
-        scores = [metrics.get(f"eval/{suite.name}/score") for suite in self._suites]
-        return metrics | ({} if None in scores else {"eval/score": mean(score or 0 for score in scores)})
+        taken, own = {suite.name for suite in suites}, own_suites(self._method, self._config, state)
+        own = [replace(suite, name=f"own_{suite.name}") if suite.name in taken else suite for suite in own]
+        folder, metrics = f"evals/step_{run.step:05d}", dict[str, float]()
+        run.workdir.remove(folder)  # What an earlier try at this step saved was of other weights.
+        conditions = {"model": f"{run.workdir.path}, step {run.step}", "seed": run.settings.seed}
+        outside_judge = run.settings.is_outside(run.settings.outside_or(EVAL_JUDGE, "judge"))
+        for suite in suites + own:
+            results = Results(run.workdir, f"{folder}/{suite.name}")
+            labels = {"self_judged": suite.judged and not outside_judge}
+            summary = await score(run, self._method.evaluated_role, suite, results, conditions, labels)
+            metrics |= _metrics(f"eval/{suite.name}", summary)
+            metrics |= _second_names(f"eval/{suite.metric}", summary) if suite.metric else {}
+        scores = [metrics.get(f"eval/{suite.name}/score") for suite in own[-1:] or self._named]
+        return metrics | ({"eval/score": mean(each or 0 for each in scores)} if scores and None not in scores else {})
 
 
-def _flat(summary: dict[str, Any]) -> dict[str, float]:
-    metrics: dict[str, float] = {
-        name: summary[name] for name in ("score", "low", "high", "cut_off", "unscored") if name in summary
-    }
-    metrics |= {f"score/{name}": each["score"] for name, each in summary.get("sets", {}).items()}
+def _metrics(prefix: str, summary: dict[str, Any]) -> dict[str, float]:
+    metrics = {name: summary[name] for name in ("low", "high", "cut_off", "unscored") if name in summary}
+    metrics |= _scores("score", summary) | _scores("exact_match", summary.get("exact_match", {}))
     metrics |= {f"pass_at_{k}": each["score"] for k, each in summary.get("pass_at", {}).items()}
-    metrics |= {"exact_match": summary["exact_match"]["score"]} if "exact_match" in summary else {}
-    return metrics | ({"self_judged": 1} if summary["self_judged"] else {})
+    metrics |= {"self_judged": 1} if summary["self_judged"] else {}
+    return {f"{prefix}/{name}": value for name, value in metrics.items()}
+
+
+def _second_names(name: str, summary: dict[str, Any]) -> dict[str, float]:
+    """The score under `name`, with `exact_match` and `left_out` beside it."""
+    beside = name.rpartition("/")[0]
+    metrics = _scores(name, summary) | _scores(f"{beside}/exact_match", summary.get("exact_match", {}))
+    return metrics | {f"{beside}/left_out": summary["unscored"], "eval/self_judged": int(summary["self_judged"])}
+
+
+def _scores(name: str, estimate: dict[str, Any]) -> dict[str, float]:
+    by_set = {f"{name}/{source}": each["score"] for source, each in estimate.get("sets", {}).items() if source}
+    return by_set | ({name: estimate["score"]} if "score" in estimate else {})

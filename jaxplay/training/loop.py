@@ -88,12 +88,12 @@ class Loop:
         self.take_stock()
 
     async def _evaluate(self) -> None:
-        """The method's own `eval/score` comes before that of the suites."""
+        """A metric of the method's `evaluate` takes the place of a suite's of the same name."""
         run, state = self.run, self.loop_state.state
         run.dispatcher.begin(self.loop_state.round, evaluation=True)
         with self.metrics.timed("eval"):
             own = dict(await self.method.evaluate(run, self.config, state) or {})
-            scores = await self.suites.metrics(run, self.config, state) | own
+            scores = await self.suites.metrics(run, state) | own
         if run.step:  # A save may come next.
             self.method.check(state)
         self.metrics.log(scores)

@@ -7,12 +7,12 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from jaxplay.config import kinds_of
 from jaxplay.data import skipping_bad_records
 from jaxplay.errors import UserError
-from jaxplay.evaluation.catalogue import GREEDY, KINDS, look_up
+from jaxplay.evaluation.catalogue import look_up
 from jaxplay.methods.scope.tasks import read_tasks
 from jaxplay.parts.questions import Question, read_questions
-from jaxplay.sandbox import SandboxConfig
 
 XYZ, VITAMINS = ["x", "y", "z"], ["C", "A", "D"]
 CHAT = [{"role": role, "content": text} for role, text in (("system", "S"), ("user", "Q"), ("assistant", "WORKED"))]
@@ -39,7 +39,7 @@ def write(request, tmp_path):
 
 def read(spec):
     name, entry = look_up(spec)
-    return entry.kind, KINDS[entry.kind](GREEDY, SandboxConfig()).read(entry.source, name)
+    return entry.kind, kinds_of()[entry.kind].read(entry.source, name)
 
 
 def keyed(*rows):

@@ -92,7 +92,9 @@ def test_an_index_that_was_built_again_has_another_checksum(tmp_path):
 def test_a_batch_reads_only_its_own_items_where_there_is_no_suite():
     corpus = mock.MagicMock(**{"__len__.return_value": 1000})
     assert (
-        len(next_batch(mock.Mock(settings=Settings("toy"), round=0), corpus, 2)) == corpus.__getitem__.call_count == 2
+        len(next_batch(mock.Mock(settings=Settings("toy"), round=0, _held_out=()), corpus, 2))
+        == corpus.__getitem__.call_count
+        == 2
     )
 
 

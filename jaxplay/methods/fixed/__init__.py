@@ -3,27 +3,23 @@
 import asyncio
 from dataclasses import replace
 
-from jaxplay.environments import read_programs
-from jaxplay.environments.generators import (
+from jaxplay import Method, Settings, UserError, Workdir
+from jaxplay.environments import (
     Generator,
     choose,
     found_no_question,
     read_generators,
+    read_programs,
     reasoning_gym,
     with_reasoning_gym,
 )
-from jaxplay.errors import UserError
-from jaxplay.methods.fixed.round import State, evaluate, play_round
+from jaxplay.methods.fixed.held_out import held_out, kinds
+from jaxplay.methods.fixed.round import State, play_round
 from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
-from jaxplay.methods.spade.held_out import held_out_programs
-from jaxplay.runtime.method import Method
-from jaxplay.runtime.settings import SHARED, Settings
 from jaxplay.sandbox import Sandbox
-from jaxplay.workdir import Workdir
 
 
 def prepare(settings: Settings, config: FixedConfig, workdir: Workdir) -> tuple[Settings, LoadedConfig]:
-    tests = set(held_out_programs(config, "fixed.eval.programs").values())
     if bool(config.programs) == bool(config.generators):
         raise UserError(
             "Name either a folder of programs, with --config.fixed.programs=DIR, or generators, with "
@@ -31,11 +27,11 @@ def prepare(settings: Settings, config: FixedConfig, workdir: Workdir) -> tuple[
         )
     if config.programs:
         programs = list(read_programs(config.programs, "fixed.programs").values())
-        return settings, LoadedConfig(config, programs, [], tests if set(programs) - tests else set())
+        return settings, LoadedConfig(config, programs, [])
     if config.generators == "reasoning_gym":
         settings = replace(settings, sandbox=with_reasoning_gym(settings.sandbox))
     with Sandbox(settings.sandbox) as sandbox:
-        return settings, LoadedConfig(config, [], asyncio.run(_generators(sandbox, config)), set())
+        return settings, LoadedConfig(config, [], asyncio.run(_generators(sandbox, config)))
 
 
 async def _generators(sandbox: Sandbox, config: FixedConfig) -> list[Generator]:
@@ -56,8 +52,9 @@ METHOD = Method(
     play_round,
     config=FixedConfig,
     state=State,
-    evaluate=evaluate,
+    held_out=held_out,
+    kinds=kinds,
     prepare=prepare,
-    roles={"agent": SHARED},
+    roles={"agent": "policy"},
     evaluated_role="agent",
 )

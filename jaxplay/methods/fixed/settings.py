@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxplay.environments.generators import Generator
-from jaxplay.errors import UserError, require_at_least
-from jaxplay.parts.agent import AgentConfig, AgentPrompts, EvalConfig
+from jaxplay import UserError
+from jaxplay.environments import Generator
+from jaxplay.parts import AgentConfig, AgentPrompts, EvalConfig, require_at_least
 
 
 @dataclass(frozen=True)
@@ -61,4 +61,3 @@ class LoadedConfig(NamedTuple):
     config: FixedConfig
     programs: list[str]
     generators: list[Generator]
-    held_out: set[str]  # Empty if that would leave no program. Then only the instances are held out.

@@ -1,54 +1,78 @@
-"""Scores the solver on files of tasks and of questions, with one greedy attempt each and no length penalty."""
+"""How the solver attempts suites, and its own: one greedy attempt at each question and task, with no length penalty."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from jaxplay.methods.scope.settings import Scope
-from jaxplay.methods.scope.solver import grade, solve
-from jaxplay.parts.questions import by_set
-from jaxplay.parts.search import Transcript, search_episode, show_passages
-from jaxplay.parts.search.held_out import answer_metrics, self_judged
-from jaxplay.runtime.jobs import Job
-from jaxplay.runtime.run import Run
-from jaxplay.runtime.settings import EVAL_JUDGE
-from jaxplay.text.tags import escape_tags
+from jaxplay import ChatConfig, Job, Run
+from jaxplay.evaluation import Attempt, Item, Pairwise, Rubrics, ShortAnswers, Suite
+from jaxplay.methods.scope.settings import Scope, ScopeConfig
+from jaxplay.methods.scope.solver import grade, grader_prompt, read_score, solver_prompt
+from jaxplay.parts import Reply, SearchCorpus, Transcript, ask, escape_tags, search_episode, show_passages
 
-SEARCHER, ANSWERER = "searcher", "answerer"
+SEARCHER, ANSWERER, JUDGE = "searcher", "answerer", "eval_judge"
+
+Pairs = Sequence[tuple[Item, Transcript]]
 
 
-async def evaluate(run: Run, scope: Scope, state: object) -> dict[str, float]:
+def kinds(config: ScopeConfig) -> tuple[ShortAnswers, Rubrics, Pairwise]:
+    async def search(job: Job, item: Item, chat: ChatConfig, corpus: SearchCorpus) -> Transcript:
+        return await _episode(job, solver_prompt(item.text, config), chat, corpus, config, config.max_turns)
+
+    async def ask_judge(run: Run, asked: list[tuple[str, str, str]]) -> list[Reply[bool]]:
+        prompts, greedy = [grader_prompt(*each, config) for each in asked], replace(config.grader, temperature=0.0)
+        return await ask(run, JUDGE, prompts, greedy, read_score, config.prompts.score_due.format())
+
+    answers = ShortAnswers(search=search, answer_judge=config.eval.judge, search_config=config.search)
+    return answers, Rubrics(search=search, ask_judge=ask_judge), Pairwise(search=search)
+
+
+async def _episode(
+    job: Job, prompt: str, chat: ChatConfig, corpus: SearchCorpus, config: ScopeConfig, turns: int
+) -> Transcript:
+    reminder, last_call = config.prompts.reminder, config.prompts.answer_due.format()
+    return await search_episode(
+        job, prompt, "answer", corpus, job.tokenizer, chat, turns=turns, reminder=reminder, last_call=last_call
+    )
+
+
+def held_out(scope: Scope, state: object) -> list[Suite]:
     """The score is the rubrics' if there are tasks, and otherwise the questions' accuracy."""
-    config, tasks, questions = scope.config, scope.held_out_tasks, scope.held_out_questions
-    metrics: dict[str, float] = {}
-    if questions:
-        transcripts = await _respond(run, scope, [question.text for question in questions])
-        metrics |= await answer_metrics(run, questions, transcripts, config.eval.judge, config.eval.use_judge)
-    if tasks:
-        groups = [[transcript] for transcript in await _respond(run, scope, [task.text for task in tasks])]
-        graded = await grade(run, replace(config, length_penalty=False), tasks, groups, greedy=True, role=EVAL_JUDGE)
-        metrics |= by_set("rubric_score", [(attempt.task.source, attempt.score) for (attempt,) in graded])
-    if (headline := "rubric_score" if tasks else "accuracy") in metrics:
-        metrics |= {
-            "score": metrics[headline],
-            "self_judged": int(bool(tasks or config.eval.use_judge) and self_judged(run)),
-        }
-    return {f"eval/{name}": value for name, value in metrics.items()}
+    config, greedy = scope.config, replace(scope.config.solver, temperature=0.0)
+    answers, rubrics, _ = kinds(config)
+    answers = replace(answers, chat=greedy, search_corpus=scope.search_corpus, judged=config.eval.use_judge)
+    rubrics = replace(rubrics, chat=greedy, search_corpus=scope.search_corpus, judged=True)
+    questions = answers.suite("held_out", list(map(Item.of, scope.held_out_questions)), metric="accuracy")
+    items = [Item(task.text, task, task.source) for task in scope.held_out_tasks]
+    tasks = replace(rubrics.suite("held_out_tasks", items, metric="rubric_score"), grade=partial(_by_rubric, config))
+    return [replace(each, outside_role=SEARCHER, grade=partial(_answer, scope, each)) for each in (questions, tasks)]
 
 
-async def _respond(run: Run, scope: Scope, tasks: Sequence[str]) -> list[Transcript]:
-    """If the config names a searcher or an answerer, one model searches and the other answers from what it found."""
+async def _by_rubric(config: ScopeConfig, run: Run, pairs: Pairs) -> list[Attempt]:
+    """As in training, where a criterion's priority gives its weight."""
+    tasks, groups = [item.answer for item, _ in pairs], [[made] for _, made in pairs]
+    attempts = []
+    for (each,) in await grade(run, replace(config, length_penalty=False), tasks, groups, greedy=True, role=JUDGE):
+        made = each.transcript
+        note = made.failure or "the judge gave too few verdicts" * (each.score is None)
+        attempts.append(replace(Attempt.of(made.episode, each.score, made.final, note), verdicts=each.verdicts))
+    return attempts
+
+
+async def _answer(scope: Scope, suite: Suite, run: Run, pairs: Pairs) -> list[Attempt]:
+    """If the config names a searcher or an answerer, one model has searched, and the other answers before grading."""
     config, settings = scope.config, run.settings
-    searched = [only for (only,) in await solve(run, scope, tasks, 1, 0.0, settings.outside_or(SEARCHER, "solver"))]
-    if not (settings.is_outside(SEARCHER) or settings.is_outside(ANSWERER)):
-        return searched
 
-    async def answer(job: Job, pair: tuple[str, Transcript]) -> Transcript:
-        task, found = pair
-        prompt = config.prompts.from_evidence.format(task=escape_tags(task), evidence=show_passages(found.evidence))
-        chat, last_call = replace(config.solver, temperature=0.0), config.prompts.answer_due.format()
-        own = await search_episode(
-            job, prompt, "answer", scope.search_corpus, run.tokenizer, chat, turns=1, last_call=last_call
+    async def answer(job: Job, pair: tuple[Item, Transcript]) -> Transcript:
+        item, found = pair
+        prompt = config.prompts.from_evidence.format(
+            task=escape_tags(item.text), evidence=show_passages(found.evidence)
         )
-        return replace(found, final=own.final, failure=found.failure or own.failure)
+        own = await _episode(job, prompt, replace(config.solver, temperature=0.0), scope.search_corpus, config, 1)
+        episode = replace(own.episode, messages=found.episode.messages + own.episode.messages)
+        return replace(found, episode=episode, final=own.final, failure=found.failure or own.failure)
 
-    return await run.map(settings.outside_or(ANSWERER, "solver"), answer, list(zip(tasks, searched, strict=True)))
+    if settings.is_outside(SEARCHER) or settings.is_outside(ANSWERER):
+        answered = await run.map(settings.outside_or(ANSWERER, "solver"), answer, pairs)
+        pairs = [(item, made) for (item, _), made in zip(pairs, answered, strict=True)]
+    return await suite.grade(run, pairs)

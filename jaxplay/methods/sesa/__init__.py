@@ -2,19 +2,13 @@
 
 import logging
 
-from jaxplay.errors import UserError
-from jaxplay.methods.sesa.held_out import evaluate
+from jaxplay import Method, Settings, UserError, Workdir
+from jaxplay.methods.sesa.held_out import held_out, kinds
 from jaxplay.methods.sesa.round import State, play_round
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
 from jaxplay.methods.sesa.targets import read_targets
-from jaxplay.parts.questions import read_questions, without_held_out
-from jaxplay.parts.search import corpus, open_search_corpus
-from jaxplay.parts.skills import read_cards, starter_cards
+from jaxplay.parts import FREE_ON_RESUME, open_search_corpus, read_cards, read_questions, starter_cards
 from jaxplay.retrieval import open_embedder
-from jaxplay.retrieval.embedders import WORDS
-from jaxplay.runtime.method import Method
-from jaxplay.runtime.settings import FROZEN, Settings
-from jaxplay.workdir import Workdir
 
 _logger = logging.getLogger(__name__)
 
@@ -27,7 +21,6 @@ def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[S
     targets = read_targets(config.targets)
     questions = read_questions(config.questions, "sesa.questions", searching=True)
     tests = read_questions(config.eval.questions, "sesa.eval.questions", searching=True)
-    questions = without_held_out(questions, tests, "sesa.questions")
     cards = read_cards(config.bank.file, "sesa.bank.file") if config.bank.file else starter_cards() * config.priming
     if 0 < settings.steps <= config.bootstrap_steps:
         _logger.warning("All %d steps are part of the bootstrap. See sesa.bank.bootstrap_steps.", settings.steps)
@@ -37,7 +30,7 @@ def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[S
 
 
 def _embedder(config: SesaConfig) -> str:
-    return config.bank.embedder if config.use_bank else WORDS
+    return config.bank.embedder if config.use_bank else "words"
 
 
 METHOD = Method(
@@ -45,10 +38,11 @@ METHOD = Method(
     play_round,
     config=SesaConfig,
     state=State,
-    evaluate=evaluate,
+    held_out=held_out,
+    kinds=kinds,
     prepare=prepare,
-    roles={"challenger": "challenger", "solver": "solver", "judge": FROZEN},
+    roles={"challenger": "challenger", "solver": "solver", "judge": "base"},
     outside_roles=("judge", "checker", "distiller"),
-    free_on_resume=corpus.FREE_ON_RESUME,
+    free_on_resume=FREE_ON_RESUME,
     holds=lambda settings, config: [config.search.encoder(), _embedder(config)],
 )

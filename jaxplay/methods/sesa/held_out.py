@@ -1,23 +1,42 @@
-"""Scores the solver on a file of questions, with the bank off and on."""
+"""How the solver attempts a suite of questions, and its own such suite, with the bank off and on."""
 
+import random
+from dataclasses import replace
+
+from jaxplay import ChatConfig, Job
+from jaxplay.evaluation import Item, ShortAnswers, Suite
 from jaxplay.methods.sesa.round import State, bank_of
-from jaxplay.methods.sesa.settings import Sesa
-from jaxplay.methods.sesa.solver import choose_cards, solve
-from jaxplay.parts.search.held_out import answer_metrics, self_judged
-from jaxplay.parts.skills import Bank
-from jaxplay.runtime.run import Run
+from jaxplay.methods.sesa.settings import Sesa, SesaConfig
+from jaxplay.methods.sesa.solver import solver_prompt
+from jaxplay.parts import Bank, SearchCorpus, Transcript, search_episode
+from jaxplay.retrieval import Embedder
 
 
-async def evaluate(run: Run, sesa: Sesa, state: State) -> dict[str, float]:
+def kinds(config: SesaConfig) -> list[ShortAnswers]:
+    async def search(job: Job, item: Item, chat: ChatConfig, corpus: SearchCorpus) -> Transcript:
+        prompt, reminder = solver_prompt(item.text, item.hints or (), config), config.prompts.reminder
+        return await search_episode(
+            job, prompt, "answer", corpus, job.tokenizer, chat, turns=config.max_turns, reminder=reminder
+        )
+
+    kind = ShortAnswers(search=search, answer_judge=config.judge, search_config=config.search, bank=config.bank)
+    return [replace(kind, bank_in_run=_bank) if config.use_bank else kind]
+
+
+def _bank(sesa: Sesa, state: State) -> tuple[Bank, Embedder]:
+    return bank_of(sesa, state), sesa.embedder
+
+
+def held_out(sesa: Sesa, state: State) -> list[Suite]:
     """One greedy attempt at each question. The score is the one with the bank on, where there is one."""
-    config, questions = sesa.config, sesa.held_out
-    metrics: dict[str, float] = {}
-    modes = [mode for mode in ("off", "on") if config.eval.bank in (mode, "both")] if config.use_bank else ["off"]
-    for mode in modes if questions else ():
-        cards = choose_cards(run, sesa, bank_of(sesa, state) if mode == "on" else Bank(), questions)
-        transcripts = [only for (only,) in await solve(run, sesa, questions, cards, greedy=True)]
-        own = await answer_metrics(run, questions, transcripts, config.judge, config.eval.use_judge)
-        metrics |= {f"eval/{mode}/{name}": value for name, value in own.items()}
-        metrics["eval/self_judged"] = int(config.eval.use_judge and self_judged(run))
-    last = f"eval/{modes[-1]}/accuracy"
-    return metrics | ({"eval/score": metrics[last]} if last in metrics else {})
+    config, greedy = sesa.config, replace(sesa.config.solver, temperature=0.0)
+    kind = replace(kinds(config)[0], chat=greedy, search_corpus=sesa.search_corpus, judged=config.eval.use_judge)
+    off = kind.suite("held_out", list(map(Item.of, sesa.held_out)), metric="off/accuracy")
+    if not config.use_bank or config.eval.bank == "off":
+        return [off]
+    bank = bank_of(sesa, state)
+    on = replace(kind.with_bank(off, bank, sesa.embedder), metric="on/accuracy")
+    if config.cards == "random":
+        rng, shown = random.Random(0), min(config.bank.shown, len(bank.cards))
+        on = replace(on, items=[replace(item, hints=rng.sample(bank.cards, shown)) for item in on.items])
+    return [on] if config.eval.bank == "on" else [off, on]

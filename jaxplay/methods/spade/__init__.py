@@ -1,12 +1,9 @@
 """SPADE: one model designs executable environments and plays them (arXiv:2608.19197)."""
 
-from jaxplay.errors import UserError
-from jaxplay.methods.spade.held_out import evaluate, held_out_programs
+from jaxplay import Method, Settings, UserError, Workdir
+from jaxplay.evaluation import program_suites
 from jaxplay.methods.spade.round import State, play_round
 from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.runtime.method import Method
-from jaxplay.runtime.settings import FROZEN, SHARED, Settings
-from jaxplay.workdir import Workdir
 
 
 def prepare(settings: Settings, config: SpadeConfig, workdir: Workdir) -> tuple[Settings, SpadeConfig]:
@@ -15,13 +12,13 @@ def prepare(settings: Settings, config: SpadeConfig, workdir: Workdir) -> tuple[
             "SPADE grounds its games in documents. Name some with --config.data.corpus=FILE.jsonl, or do without "
             "with --config.spade.use_corpus=false"
         )
-    held_out_programs(config, "spade.eval.programs")
+    program_suites(config, "spade.eval.programs")
     return settings, config
 
 
 def holds(settings: Settings, config: SpadeConfig) -> list[str]:
     trained = not config.freeze_designer and settings.is_trained("designer")
-    return [FROZEN] if trained and config.designer_kl_weight else []
+    return ["base"] if trained and config.designer_kl_weight else []
 
 
 METHOD = Method(
@@ -29,9 +26,9 @@ METHOD = Method(
     play_round,
     config=SpadeConfig,
     state=State,
-    evaluate=evaluate,
+    held_out=lambda config, state: program_suites(config),
     prepare=prepare,
-    roles={"designer": SHARED, "agent": SHARED},
+    roles={"designer": "policy", "agent": "policy"},
     evaluated_role="agent",
     outside_roles=("designer",),
     holds=holds,

@@ -1,12 +1,10 @@
 """UnifiedPlayers: a planner, an executor with Python, and an evaluator that writes verifiers (arXiv:2609.20089)."""
 
-from jaxplay.methods.unified_players.held_out import evaluate, read_problems
+from jaxplay import Method, Settings, Workdir
+from jaxplay.methods.unified_players.held_out import audit, held_out, kinds, read_problems
 from jaxplay.methods.unified_players.round import State, play_round
 from jaxplay.methods.unified_players.settings import SECTION, Players, PlayersConfig
-from jaxplay.parts.stages import ending_after
-from jaxplay.runtime.method import Method
-from jaxplay.runtime.settings import Settings
-from jaxplay.workdir import Workdir
+from jaxplay.parts import ending_after
 
 
 def prepare(settings: Settings, config: PlayersConfig, workdir: Workdir) -> tuple[Settings, Players]:
@@ -18,7 +16,9 @@ METHOD = Method(
     play_round,
     config=PlayersConfig,
     state=State,
-    evaluate=evaluate,
+    evaluate=audit,
+    held_out=held_out,
+    kinds=kinds,
     prepare=prepare,
     roles={role: role for role in ("planner", "executor", "evaluator")},
     evaluated_role="executor",

@@ -3,7 +3,10 @@
 import logging
 from typing import Any
 
-from jaxplay.data import Record
+from jaxplay.data import Record, read_records
+from jaxplay.data.decimals import require_plain_numbers, with_decimal_point
+from jaxplay.data.records import Source
+from jaxplay.data.tables import Cell
 from jaxplay.errors import UserError
 from jaxplay.parts.graders.choices import chosen_letter, letter_of
 from jaxplay.parts.graders.code_tests import Tests, first_failure, read_tests
@@ -40,6 +43,22 @@ def reference(kind: str, record: Record) -> Any:
     if kind == "choice" and not all(map(letter_of, answers)):
         raise ValueError(f"'answer' must be a letter from A to J, not {answers[0]!r:.60}")
     return answers
+
+
+def read_replies(source: str, kind: str) -> list[tuple[str, Any]]:
+    """Each response with its checked reference. A decimal comma is treated as in a file of questions."""
+    rows = read_records(
+        source, lambda row: (row.verbatim("response"), reference(kind, row), row), "grade", ["response"]
+    )
+    decimal = Source.of(source).stated.get("decimal")
+    if decimal not in (None, "point", "comma"):
+        raise UserError(f":decimal= must be comma or point, not {decimal!r}.")
+    if kind == "math" and decimal == "comma":
+        return [(response, list(map(with_decimal_point, answers))) for response, answers, _ in rows]
+    if kind == "math" and not decimal:
+        answers = [(f"record {i}", each) for i, (_, own, _) in enumerate(rows, 1) for each in own]
+        require_plain_numbers(source, answers, any(isinstance(row.get("answer"), Cell) for *_, row in rows))
+    return [(response, checked) for response, checked, _ in rows]
 
 
 async def grade_against(sandbox: Sandbox, kind: str, response: str, checked: Any) -> float | None:

@@ -1,0 +1,82 @@
+"""Opens suites: reads and checks their files, and settles how each is sampled, before any model loads."""
+
+import contextlib
+import logging
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from etils import epath
+
+from jaxplay.data import open_corpus
+from jaxplay.endpoints.masking import masked_url
+from jaxplay.errors import UserError
+from jaxplay.evaluation.catalogue import look_up
+from jaxplay.evaluation.judged import ShortAnswers
+from jaxplay.evaluation.kinds import Kind
+from jaxplay.evaluation.played import Environments
+from jaxplay.evaluation.suites import Suite, require_distinct
+from jaxplay.parts.search import SearchConfig, SearchCorpus
+from jaxplay.parts.search.corpus import OWN_INDEX
+from jaxplay.retrieval import Index, ServerRetriever, build_index
+from jaxplay.retrieval.index import is_index
+from jaxplay.runtime.settings import EvalSettings
+from jaxplay.sandbox import SandboxConfig
+from jaxplay.workdir import Workdir
+
+_logger = logging.getLogger(__name__)
+
+
+def open_suites(
+    options: EvalSettings,
+    kinds: Mapping[str, Kind],
+    sandbox: SandboxConfig,
+    stack: contextlib.ExitStack,
+    *,
+    has_judge: bool,
+    workdir: Workdir | None = None,
+    in_training: bool = False,
+) -> list[Suite]:
+    """`kinds` and `workdir` are those of the run that the model comes from."""
+    entries, suites, search_corpus = list(map(look_up, options.suites)), [], None
+    require_distinct([name for name, _ in entries])
+    if any(kinds[entry.kind].JUDGE != "never" for _, entry in entries) and isinstance(qa := kinds["qa"], ShortAnswers):
+        search_corpus = _search_corpus(options.search, qa.search_config, workdir, stack)
+    for name, entry in entries:
+        samples, chat = entry.in_training if in_training and entry.in_training else (entry.samples, entry.chat)
+        if isinstance(kind := kinds[entry.kind], Environments) and kind.agent:
+            samples, chat = kind.agent.eval.plays, kind.agent.agent
+        temperature = chat.temperature if options.temperature < 0 else options.temperature
+        chat = replace(chat, max_tokens=options.max_tokens or chat.max_tokens, temperature=temperature)
+        chat = replace(chat, thinking=chat.thinking or options.thinking)
+        varies = temperature or entry.kind == "environments"
+        if options.samples > 1 and not varies:
+            raise UserError(
+                f"{name} is greedy, so its {options.samples} samples would be alike. Give a temperature too."
+            )
+        if kind.JUDGE == "required" and not has_judge:
+            raise UserError(f"{name} needs a judge. Name one with --judge or, in a run, under outside.eval_judge.")
+        if entry.needs_search and not search_corpus:
+            raise UserError(f"{name} needs something to search. Name it with --search or, in a run, with eval.search.")
+        judged, samples = has_judge and kind.JUDGE != "never", options.samples or (samples if varies else 1)
+        kind = replace(kind, chat=chat, sandbox=sandbox, search_corpus=search_corpus, judged=judged)
+        suites.append(kind.suite(name, kind.read(entry.source, name), samples, limit=options.limit or entry.limit))
+        count = len(suites[-1].chosen())
+        _logger.info("%s is read as %s: %d items, with %d sample(s) of each.", name, entry.kind, count, samples)
+    return suites
+
+
+def _search_corpus(
+    named: str, config: SearchConfig, workdir: Workdir | None, stack: contextlib.ExitStack
+) -> SearchCorpus | None:
+    """The run's key goes to the run's server alone, whose stored address may be masked."""
+    if named.startswith(("http://", "https://")) or (config.server.url and not named):
+        url = named or config.server.url
+        key_variable = config.server.key_variable if masked_url(url) == config.server.shown_url else ""
+        return SearchCorpus(config, ServerRetriever(replace(config.server, url=url, key_variable=key_variable)))
+    if named and ("://" in named.removeprefix("gs://") or not is_index(epath.Path(named).expanduser())):
+        with open_corpus(named) as corpus:
+            build_index(corpus, named := str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "index")))
+    built = workdir.path / OWN_INDEX if workdir and is_index(workdir.path / OWN_INDEX) else ""
+    return SearchCorpus(config, Index(folder)) if (folder := named or config.index or built) else None
