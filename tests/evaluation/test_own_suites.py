@@ -42,7 +42,7 @@ def eval_run(jaxplay, tiny_folder, tmp_path):
     def eval_run(*words, script=lambda prompt, seed: "ok"):
         with mock.patch("jaxplay.inference.open_models", ScriptedPolicy(tiny_folder, script).open):
             options = ["--out", tmp_path / "out", "--json", "--config.sandbox.on_missing_layer=warn"]
-            return jaxplay("eval", tmp_path / "run", *options, *words)
+            return jaxplay("eval", tmp_path / "run", "--max-context", 2048, *options, *words)
 
     return eval_run
 
