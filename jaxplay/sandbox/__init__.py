@@ -1,6 +1,6 @@
 """Runs model-written programs in confined processes, one fork each, and reports what went wrong as typed faults.
 
-`server`, `activity`, `memory`, `confine`, `child`, `program`, `game`, `tool_use` and `wire` run inside the fork server.
+`server`, `procfs`, `confine`, `child`, `program`, `game`, `tool_use` and `wire` run inside the fork server.
 They import only each other and the standard library, because every module loaded there makes every fork dearer.
 """
 

@@ -50,8 +50,8 @@ def warm_up(settings: dict[str, Any]) -> None:
     exec(program.compile_source(_REHEARSAL)[0], namespace)
     session = _Session(settings, Game(namespace, 1, 1))
     for seed in range(20):
-        session.answer({"verb": "reset", "seed": seed})
-        session.answer({"verb": "step", "action": ""})
+        session.answer({"verb": "reset", "arguments": [seed]})
+        session.answer({"verb": "step", "arguments": [""]})
 
 
 def _back_with_file(fd: int, content: bytes) -> None:
@@ -116,17 +116,18 @@ class _Session:
         except SystemExit as error:
             kind, message = FaultKind.EXIT, program.describe(error)
         except BaseException as error:
-            loading = request["verb"] == "open" and self._game is None
+            loading = request["verb"] == "reset" and self._game is None
             kind, message = FaultKind.LOAD if loading else FaultKind.EXCEPTION, program.describe(error)
         return _ENCODER.encode({"kind": kind, "message": message}).encode()
 
     def _dispatch(self, request: dict[str, Any]) -> Any:
+        """Any verb but "run" is a method of `Game`. The first is a reset, whose seed also governs the loading."""
         if request["verb"] == "run":
             return self._run(request)
         if self._game is None:
-            namespace = program.execute(*_bytecode(request), name="program", seed=request["seed"])
+            namespace = program.execute(*_bytecode(request), name="program", seed=request["arguments"][0])
             self._game = Game(namespace, request["max_turns"], self._settings["max_observation_chars"])
-        return _play(self._game, request)
+        return getattr(self._game, request["verb"])(*request["arguments"])
 
     def _run(self, request: dict[str, Any]) -> Any:
         self._output_fd = os.dup(1)  # Scripts that write through `open(1, "w")` close the original.
@@ -165,20 +166,6 @@ class _Session:
                 FaultKind.SIZE, f"the result takes {len(reply):,} bytes, over {limit:,} (sandbox.max_reply_bytes)"
             )
         return reply
-
-
-def _play(game: Game, request: dict[str, Any]) -> Any:
-    match request["verb"]:
-        case "step":
-            return game.step(request["action"])
-        case "call":
-            return game.call(request["name"], request["arguments"])
-        case "criteria":
-            return game.criteria()
-        case "solution":
-            return game.solution()
-    program.seed_globals(request["seed"])
-    return game.reset(request["seed"])
 
 
 def _bytecode(request: dict[str, Any]) -> tuple[Any, bool]:

@@ -20,6 +20,7 @@ MAX_ACTION_CHARS = 100_000
 _SURVIVABLE = (FaultKind.EXCEPTION, FaultKind.MALFORMED)
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Environment:
     """What `Sandbox.open` gives. It takes one call at a time.
 
@@ -27,21 +28,14 @@ class Environment:
     and `reset` loads the program afresh.
     """
 
-    def __init__(
-        self,
-        spawn: Callable[[bool], Awaitable[Process]],
-        calls: Slots,
-        reruns: Slots,
-        config: SandboxConfig,
-        code: str,
-        max_turns: int,
-    ) -> None:
-        self._spawn = spawn
-        self._calls = calls
-        self._reruns = reruns
-        self._config = config
-        self._code = code
-        self._max_turns = max_turns
+    _spawn: Callable[[bool], Awaitable[Process]]
+    _calls: Slots
+    _reruns: Slots
+    _config: SandboxConfig
+    _code: str
+    _max_turns: int
+
+    def __post_init__(self) -> None:
         self._process: Process | None = None
         self._history: list[tuple[dict[str, Any], int]] = []  # The process's requests, each with its reply's hash.
         self._fatal: Fault | None = None
@@ -53,11 +47,11 @@ class Environment:
         """Starts an episode. The first reset also loads the program, so that the seed governs its constructor too."""
         self._turns = 0
         self._fatal = None
-        return await self._advance({"verb": "reset", "seed": None if seed is None else operator.index(seed)})
+        return await self._advance("reset", None if seed is None else operator.index(seed))
 
     async def step(self, action: str) -> Step:
         """Plays one turn. The last turn allowed is truncated whether or not the program counts turns."""
-        step = await self._advance({"verb": "step", "action": str(action[:MAX_ACTION_CHARS])})
+        step = await self._advance("step", str(action[:MAX_ACTION_CHARS]))
         self._turns += 1
         if self._turns >= self._max_turns and not step.done:
             return dataclasses.replace(step, truncated=True)
@@ -65,15 +59,15 @@ class Environment:
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Step:
         """Runs one of the program's tools, which takes no turn. The observation is its output."""
-        return await self._advance({"verb": "call", "name": str(name), "arguments": json.loads(json.dumps(arguments))})
+        return await self._advance("call", str(name), json.loads(json.dumps(arguments)))
 
     async def criteria(self) -> list[bool | str] | Fault:
         """Whether each instruction of a tool-use program counts as carried out, or what its criterion raised."""
-        return await self._call({"verb": "criteria"}, parse_criteria)
+        return await self._call("criteria", (), parse_criteria)
 
     async def solution(self) -> str:
         """The program's own account of how to win, if it gives one."""
-        result = await self._call({"verb": "solution"}, lambda value: value)
+        result = await self._call("solution", (), lambda value: value)
         return result if isinstance(result, str) else ""
 
     def close(self) -> None:
@@ -81,21 +75,21 @@ class Environment:
         self._closed = True
         self._kill()
 
-    async def _advance(self, request: dict[str, Any]) -> Step:
-        result = await self._call(request, lambda value: parse_step(value, self._config.max_observation_chars))
+    async def _advance(self, verb: str, *arguments: Any) -> Step:
+        result = await self._call(verb, arguments, lambda value: parse_step(value, self._config.max_observation_chars))
         return Step("", fault=result) if isinstance(result, Fault) else result
 
-    async def _call(self, request: dict[str, Any], parse: Callable[[Any], Parsed]) -> Parsed | Fault:
+    async def _call(self, verb: str, arguments: tuple[Any, ...], parse: Callable[[Any], Parsed]) -> Parsed | Fault:
         if self._fatal:
             return self._fatal
-        if self._process is None and not self._closed and request["verb"] != "reset":
+        if self._process is None and not self._closed and verb != "reset":
             raise RuntimeError("Call reset() before step(), and again after a call was cancelled or the pool failed.")
         if self._closed or self._busy:
             raise RuntimeError(f"This environment is {'closed' if self._closed else 'in the middle of another call'}.")
         self._busy = True
         try:
             async with self._calls:
-                value, fault = parse_reply(await self._reply(request))
+                value, fault = parse_reply(await self._reply({"verb": verb, "arguments": arguments}))
             if fault is None:
                 return parse(value)
             if fault.kind in _SURVIVABLE:
@@ -136,7 +130,7 @@ class Environment:
     async def _exchange(self, request: dict[str, Any], pinned: bool = False) -> bytes:
         if (process := self._process) is None:
             process = self._process = await self._spawn(pinned)
-            await process.load(self._code, request | {"verb": "open", "max_turns": self._max_turns})
+            await process.load(self._code, request | {"max_turns": self._max_turns})
         else:
             await process.send(request)
         reply = await process.receive(self._config.max_reply_bytes)

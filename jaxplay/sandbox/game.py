@@ -5,7 +5,7 @@ import inspect
 import math
 from typing import Any
 
-from .program import describe
+from .program import describe, seed_globals
 from .tool_use import ToolUseBaseEnv
 from .wire import MAX_REWARD, NOT_FINITE, FaultKind, ProgramError
 
@@ -28,6 +28,7 @@ class Game:
                 self._env.max_turns = min(own, max_turns) if type(own) is int and own > 0 else max_turns
 
     def reset(self, seed: int | None) -> Outcome:
+        seed_globals(seed)
         result = self._env.reset(seed=seed)
         if isinstance(result, str):
             result = (result, {})

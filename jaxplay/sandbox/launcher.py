@@ -19,7 +19,7 @@ from typing import Any
 
 from jaxplay.errors import UserError
 
-from . import memory, syscalls, wire
+from . import procfs, syscalls, wire
 from .config import LAYERS, SandboxConfig, switched_off
 from .results import SandboxError
 
@@ -83,21 +83,25 @@ class ForkServer:
     def spawn(self, pinned: bool) -> tuple[int, socket.socket]:
         """Orders a child, and returns its number and its channel, which can be written to at once."""
         number = next(self._numbers)
-        return number, self._order_with_channel(wire.SPAWN_PINNED if pinned else wire.SPAWN, number)
+        return number, self.ask(wire.SPAWN_PINNED if pinned else wire.SPAWN, number)
 
-    def unpin(self, number: int) -> None:
-        self._order(wire.ORDER.pack(wire.UNPIN, number), None)
+    def ask(self, verb: bytes, number: int) -> socket.socket:
+        """Gives an order whose answer arrives on the socket returned, which just closes if the server is dead."""
+        try:
+            ours, theirs = socket.socketpair()
+        except OSError as error:
+            raise SandboxError(f"The sandbox cannot open a channel ({error}). Lower sandbox.max_live.") from None
+        ours.setblocking(False)
+        theirs.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
+        self.order(verb, number, theirs)
+        return ours
 
-    def look(self, number: int) -> socket.socket:
-        """Asks what a child is doing. The answer arrives on the socket returned."""
-        return self._order_with_channel(wire.LOOK, number)
-
-    def end(self, number: int) -> None:
-        self._order(wire.ORDER.pack(wire.END, number), None)
-
-    def end_and_report(self, number: int) -> socket.socket:
-        """Ends a child. Its obituary arrives on the socket returned, which just closes if the server is dead."""
-        return self._order_with_channel(wire.END, number)
+    def order(self, verb: bytes, number: int, channel: socket.socket | None = None) -> None:
+        with self._lock:
+            if not self._stopped:
+                self._orders.put((wire.ORDER.pack(verb, number), channel))
+            elif channel:
+                channel.close()
 
     def abandon(self) -> None:
         """Kills a server that has failed, without waiting, so that the pool's next use starts another."""
@@ -137,23 +141,6 @@ class ForkServer:
             raise UserError(f"sandbox.preload names {report['bad_preload']}. Install it or take it off the list.")
         return report["missing"]
 
-    def _order_with_channel(self, verb: bytes, number: int) -> socket.socket:
-        try:
-            ours, theirs = socket.socketpair()
-        except OSError as error:
-            raise SandboxError(f"The sandbox cannot open a channel ({error}). Lower sandbox.max_live.") from None
-        ours.setblocking(False)
-        theirs.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
-        self._order(wire.ORDER.pack(verb, number), theirs)
-        return ours
-
-    def _order(self, order: bytes, channel: socket.socket | None) -> None:
-        with self._lock:
-            if not self._stopped:
-                self._orders.put((order, channel))
-            elif channel:
-                channel.close()
-
     def _refuse_orders(self) -> None:
         with self._lock:
             self._stopped = True
@@ -186,7 +173,7 @@ def _settings(config: SandboxConfig) -> dict[str, Any]:
     return dataclasses.asdict(config) | {
         "missing": missing,
         "filter": bpf,
-        "total_memory_mib": memory.total_mib(config.total_memory_mib),
+        "total_memory_mib": procfs.total_mib(config.total_memory_mib),
         "path": path,
         "readable": readable,
         "pool_pid": os.getpid(),

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, Self
 
-from . import memory
+from . import procfs
 from .config import LAYERS, SandboxConfig, refuse_or_warn
 from .environment import Environment
 from .launcher import ForkServer
@@ -29,7 +29,7 @@ class Sandbox:
         # With hundreds of programs computing, the server would get too little CPU time to weigh them as they grow.
         self._calls = Slots(max(32, 2 * (os.cpu_count() or 1)))
         # Evicted programs run again pinned, and so few at a time that they cannot fill the total.
-        self._reruns = Slots(max(1, memory.total_mib(config.total_memory_mib) // (2 * config.memory_mib)))
+        self._reruns = Slots(max(1, procfs.total_mib(config.total_memory_mib) // (2 * config.memory_mib)))
         self._cache = BytecodeCache()
         self._lock = threading.Lock()
         self._server: ForkServer | None = None

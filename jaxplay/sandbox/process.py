@@ -94,10 +94,10 @@ class Process:
         return payload
 
     def unpin(self) -> None:
-        self._server.unpin(self._number)
+        self._server.order(wire.UNPIN, self._number)
 
     def close(self) -> None:
-        self._server.end(self._number)
+        self._server.order(wire.END, self._number)
         self._channel.close()
 
     async def _fill(self, size: int) -> None:
@@ -113,7 +113,7 @@ class Process:
         One that computes is left to its CPU limits, however slowly a busy host lets it reach them.
         """
         if self._waited >= self._tick:
-            awake, naps, cpu_ticks = wire.ACTIVITY.unpack(await self._answer(self._server.look(self._number)))
+            awake, naps, cpu_ticks = wire.ACTIVITY.unpack(await self._ask(wire.LOOK))
             self._slept += self._waited * (not awake or naps != self._naps)
             self._stalled = (self._stalled + self._waited) * (cpu_ticks == self._cpu_ticks and awake)
             self._waited, self._naps, self._cpu_ticks = 0.0, naps, cpu_ticks
@@ -123,10 +123,10 @@ class Process:
                 raise StalledError(f"the host gave the sandbox no CPU time for {self._stalled:.0f} s")
         self._waited += await _ready(self._channel, self._tick, writing=writing)
 
-    async def _answer(self, channel: socket.socket) -> bytes:
+    async def _ask(self, verb: bytes) -> bytes:
         """Only a server that can still answer shows that the program, and not the pool, is at fault."""
         waited = 0.0
-        with channel:
+        with self._server.ask(verb, self._number) as channel:
             while (answer := _read(channel)) is None and waited < _OBITUARY_SECONDS:
                 waited += await _ready(channel, _TICK_SECONDS)
         if not answer:
@@ -135,7 +135,7 @@ class Process:
         return answer
 
     async def _fail(self, *, timed_out: bool) -> NoReturn:
-        obituary = await self._answer(self._server.end_and_report(self._number))
+        obituary = await self._ask(wire.END)
         raise _cause(self._config, timed_out, *wire.OBITUARY.unpack(obituary))
 
 

@@ -13,7 +13,7 @@ import sys
 import time
 from typing import Any
 
-from . import activity, child, confine, memory, wire
+from . import child, confine, procfs, wire
 
 _WEIGHING_SECONDS = 0.05
 
@@ -67,7 +67,7 @@ class _Server:
         self._dying: list[int] = []
         self._pinned: set[int] = set()
         self._evicted: set[int] = set()
-        self._inherited, self._weighed = memory.inherited(), 0.0
+        self._inherited, self._weighed = procfs.inherited(), 0.0
 
     def serve(self) -> None:
         orders = select.poll()
@@ -91,7 +91,7 @@ class _Server:
 
     def _make_room(self) -> None:
         """Evicts the largest children until the rest fit in the total."""
-        sizes = {n: memory.held(pid, self._inherited) for n, pid in self._pids.items() if n not in self._evicted}
+        sizes = {n: procfs.held(pid, self._inherited) for n, pid in self._pids.items() if n not in self._evicted}
         excess = sum(sizes.values()) - (self._settings["total_memory_mib"] << 20)
         for number in sorted(sizes.keys() - self._pinned, key=lambda number: -sizes[number]):
             if excess > 0 and sizes[number]:
@@ -114,7 +114,7 @@ class _Server:
             elif verb == wire.UNPIN:
                 self._pinned.discard(number)
             elif verb == wire.LOOK:
-                os.write(fds[0], wire.ACTIVITY.pack(*activity.look(self._pids.get(number, 0))))
+                os.write(fds[0], wire.ACTIVITY.pack(*procfs.activity(self._pids.get(number, 0))))
             else:
                 self._end(number, fds[0] if fds else None)
         for fd in fds:

@@ -12,7 +12,7 @@ import struct
 LENGTH = struct.Struct("!I")
 ORDER = struct.Struct("!cQ")  # To the server: SPAWN, SPAWN_PINNED, UNPIN, LOOK or END, and the child's number.
 OBITUARY = struct.Struct("!id")  # From the server: exit code (negative for a signal) and CPU seconds.
-ACTIVITY = struct.Struct("!?QQ")  # From the server: what `activity.look` returns.
+ACTIVITY = struct.Struct("!?QQ")  # From the server: what `procfs.activity` returns.
 SPAWN, SPAWN_PINNED, UNPIN, LOOK, END = b"s", b"p", b"u", b"l", b"e"  # A pinned child is never evicted.
 EVICTED = 256  # In place of the exit code of a child that the server killed to make room.
 NOT_STARTED = b"!"

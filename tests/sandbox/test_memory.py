@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from jaxplay.sandbox import SandboxError, memory
+from jaxplay.sandbox import SandboxError, procfs
 
 pytestmark = pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="This needs /proc.")
 
@@ -27,7 +27,7 @@ REPEATING = GREEDY.replace("START", "'Go.'")
 def held_by_children(pool):
     server = pool._server._process.pid
     with open(f"/proc/{server}/task/{server}/children") as file:
-        return sum(memory.held(int(pid), 0) for pid in file.read().split())
+        return sum(procfs.held(int(pid), 0) for pid in file.read().split())
 
 
 async def in_lockstep(pool, code):
@@ -70,4 +70,4 @@ def test_runs_past_the_total_take_turns(make_sandbox):
 
 
 def test_the_default_total_fits_the_host():
-    assert 0 < memory.total_mib(0) << 21 <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert 0 < procfs.total_mib(0) << 21 <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -1,4 +1,4 @@
-"""How much memory the host has for programs, and how much of it each child holds."""
+"""What the kernel says: how much memory the host has for programs, and what each child holds and is doing."""
 
 import contextlib
 import mmap
@@ -26,10 +26,31 @@ def inherited() -> int:
 
 def held(pid: int, inherited: int) -> int:
     """The bytes that a child has added, or has copied in its page faults. Without /proc, none."""
-    if not (fields := _read(f"/proc/{pid}/stat").rpartition(")")[2].split()):
+    if not (fields := _stat(pid)):
         return 0
     faults, resident = int(fields[7]), int(fields[21])
     return max(resident - inherited, min(resident, faults)) * mmap.PAGESIZE
+
+
+def activity(pid: int) -> tuple[bool, int, int]:
+    """Whether any thread wants to run, how often the threads have gone to sleep, and their CPU time in ticks.
+
+    That tells a program that sleeps from one that its host holds up. Without /proc, every child seems to be asleep.
+    """
+    awake, naps = False, 0
+    try:
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            status = _read(f"/proc/{pid}/task/{thread}/status")
+            awake |= status.rpartition("\nState:")[2].split()[0] in "RDTt"  # Running, on a disk, or stopped.
+            naps += int((status.rpartition("\nvoluntary_ctxt_switches:")[2].split() or ["0"])[0])
+        return awake, naps, sum(map(int, _stat(pid)[11:13]))
+    except (OSError, ValueError, IndexError):
+        return False, 0, 0
+
+
+def _stat(pid: int) -> list[str]:
+    """The fields after the process's name."""
+    return _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
 def _read(path: str) -> str:
