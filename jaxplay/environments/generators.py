@@ -5,12 +5,12 @@ import importlib.resources
 import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from jaxplay.environments.files import read_programs
 from jaxplay.errors import UserError
 from jaxplay.sandbox import Sandbox, SandboxConfig
 
+_ENVIRONMENT = (importlib.resources.files("jaxplay.environments") / "generator_env.py").read_text("utf-8")
 # Run in the sandbox, which has the package loaded already.
 _LEVELS = """
 from reasoning_gym import factory
@@ -32,17 +32,12 @@ class Generator:
 
     def program(self, level: int, held_out: bool = False) -> str:
         task = {"name": self.name, "sources": self.sources, "level": level, "held_out": held_out}
-        return f"{_environment()}\nTASK = {task!a}\n"
+        return f"{_ENVIRONMENT}\nTASK = {task!a}\n"
 
 
 def found_no_question(fault: str) -> bool:
     """Whether a play never began, because its level has too few questions. Such a play is left out."""
     return "TooFewQuestions" in fault
-
-
-@cache
-def _environment() -> str:
-    return (importlib.resources.files("jaxplay.environments") / "generator_env.py").read_text("utf-8")
 
 
 def with_reasoning_gym(config: SandboxConfig) -> SandboxConfig:

@@ -14,25 +14,20 @@ from jaxplay.workdir import Workdir
 MAX_RECORDS, MAX_CHARS, MAX_CODE_CHARS = 1000, 20_000, 200_000  # Of a page, of one text, and of a program.
 
 Records = list[dict[str, Any]]
+Pages = Mapping[str, Callable[[], Records]]
 
 
 @dataclass(frozen=True)
 class Collection:
     key: str
     weight: int  # Its claim on the room in the file.
-    pages: Mapping[str, Callable[[], Records]]  # By label, the oldest first.
+    pages: Pages  # By label, the oldest first.
 
 
 def collections(workdir: Workdir) -> Iterator[Collection]:
-    def files(folder: str) -> dict[str, Callable[[], Records]]:
-        names = [name for name in _names(workdir.path / folder) if name.endswith(".jsonl")]
-        return {_label(name): partial(_records, workdir, f"{folder}/{name}") for name in names}
-
-    def programs(folder: str, note: str) -> dict[str, Callable[[], Records]]:
-        return {
-            _label(name): partial(_programs, workdir, f"{folder}/{name}", note)
-            for name in _names(workdir.path / folder)
-        }
+    def files(folder: str, read: Callable[[Workdir, str], Records] = _records, ending: str = ".jsonl") -> Pages:
+        names = [name for name in _names(workdir.path / folder) if name.endswith(ending)]
+        return {_label(name): partial(read, workdir, f"{folder}/{name}") for name in names}
 
     evals = {
         f"{_label(step)}, {suite}": partial(_records, workdir, f"evals/{step}/{suite}/replies/00000.jsonl")
@@ -45,9 +40,9 @@ def collections(workdir: Workdir) -> Iterator[Collection]:
         else {}
     )
     found = [
-        Collection("programs", 16, programs("programs", "hint")),
+        Collection("programs", 16, files("programs", partial(_programs, note="hint"), ending="")),
         Collection("plays", 2, files("plays")),
-        Collection("rejected", 1, programs("rejected", "reason")),
+        Collection("rejected", 1, files("rejected", partial(_programs, note="reason"), ending="")),
         Collection("verdicts", 2, files("verdicts")),
         Collection("proposals", 4, files("proposals")),
         Collection("cards", 1, bank),

@@ -1,10 +1,8 @@
 """Searches a BM25 index with bm25s, over the terms of `words`."""
 
-import functools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,19 +10,13 @@ from jaxplay.retrieval.passages import NOWHERE, Span
 from jaxplay.retrieval.words import Terms
 
 
-@functools.cache
-def _bm25s() -> Any:
-    """Importing it starts JAX's backend, which must wait until the hosts have joined."""
-    import bm25s
-
-    logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
-    return bm25s
-
-
 class Bm25:
     def __init__(self, folder: Path, terms: Terms) -> None:
+        import bm25s  # This starts JAX's backend, which must wait until the hosts have joined.
+
+        logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG.
         self._terms = terms
-        self._index = _bm25s().BM25.load(folder, mmap=True, show_progress=False)
+        self._index = bm25s.BM25.load(folder, mmap=True, show_progress=False)
 
     def __call__(self, queries: Sequence[str], k: int) -> list[dict[int, Span]]:
         return [dict.fromkeys(self._best(query, k), NOWHERE) for query in queries]

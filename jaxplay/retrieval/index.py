@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import os
 import shutil
 import tempfile
 import threading
@@ -59,13 +60,11 @@ def build_index(documents: Sequence[str], out: epath.PathLike, *, encoder: str =
         (folder / MANIFEST).write_bytes(
             msgspec.json.encode(_Manifest(FORMAT_VERSION, full_name(encoder), uuid.uuid4().hex, files))
         )
-        if in_bucket:
-            for name in (*files, MANIFEST):
-                _copy(folder / name, out / name)
-        else:
+        if not in_bucket:
             out.mkdir(exist_ok=True)
-            for name in (*files, MANIFEST):
-                (folder / name).replace(out / name)
+        move = _copy if in_bucket else os.replace
+        for name in (*files, MANIFEST):
+            move(folder / name, out / name)
 
 
 def _write(folder: Path, documents: Sequence[str], encoder: str, layout: str) -> None:

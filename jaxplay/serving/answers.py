@@ -28,24 +28,20 @@ class Engines:
             secrets.randbits(63) if asked.seed is None else asked.seed,
         )
 
-        async def generate(index: int) -> None:
-            try:
-                prompt, own = asked.prompts[index // asked.n], derive_seed(seed, index)
-                done = await engine.generate(
-                    prompt, asked.sampling, own, listener=lambda new: queue.put_nowait((index, new))
-                )
-                queue.put_nowait((index, done))
-            except Exception as error:
-                queue.put_nowait((index, error))
+        def start(index: int) -> asyncio.Task[Completion]:
+            prompt, own = asked.prompts[index // asked.n], derive_seed(seed, index)
+            reply = engine.generate(prompt, asked.sampling, own, listener=lambda new: queue.put_nowait((index, new)))
+            task = asyncio.create_task(reply)
+            task.add_done_callback(lambda task: queue.put_nowait((index, task)))
+            return task
 
-        tasks = [asyncio.create_task(generate(index)) for index in range(len(asked.prompts) * asked.n)]
+        tasks = list(map(start, range(len(asked.prompts) * asked.n)))
         self.busy[engine] += (left := len(tasks))
         try:
             while left:
                 index, update = await queue.get()
-                if isinstance(update, Exception):
-                    raise update
-                left -= isinstance(update, Completion)
+                if isinstance(update, asyncio.Task):
+                    update, left = update.result(), left - 1
                 yield index, update
         finally:
             self.busy[engine] -= len(tasks)

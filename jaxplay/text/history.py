@@ -43,9 +43,7 @@ def history_prompt(
     prompt = template.render(messages, add_generation_prompt=True, **options)
     if call is None:
         return list(tokenize(tokenizer, prompt)), ""
-    reply = {
-        key: _marked(value) for key, value in _reply(toolkit, Turn("assistant", "", (ToolCall("\0", {}),))).items()
-    }
+    reply = _marked(_reply(toolkit, Turn("assistant", "", (ToolCall("\0", {}),))))
     opening, found, _ = template.render([*messages, reply], add_generation_prompt=False, **options).rpartition(_NAME)
     if not found:
         raise UserError("This model's chat template cannot spell a tool call, so none can be required.")

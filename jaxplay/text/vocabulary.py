@@ -1,24 +1,19 @@
-"""The two vocabulary formats of Hugging Face checkpoints, behind one interface."""
+"""The two vocabulary formats of Hugging Face checkpoints, behind one interface.
+
+Each has `encode`, `decode`, a `size`, which is the highest id plus one, and `controls`: by their spelling, the ids that
+mark structure and stand for no text.
+"""
 
 import itertools
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import sentencepiece
 import tokenizers
 
 SPACE = "\u2581"  # How sentencepiece spells a space inside a piece.
-
-
-class Vocabulary(Protocol):
-    size: int  # The highest id plus one.
-    controls: dict[str, int]  # Ids that mark structure and stand for no text, by their spelling.
-
-    def encode(self, text: str) -> list[int]: ...
-
-    def decode(self, ids: list[int]) -> str: ...
 
 
 def any_of(spellings: Iterable[str]) -> str:
@@ -87,3 +82,6 @@ class SentencePieceVocabulary:
             self._model.decode(list(run)) if in_model else "".join(self._extra_names.get(i, "") for i in run)
             for in_model, run in itertools.groupby(ids, self._pieces.__gt__)
         )
+
+
+Vocabulary = JsonVocabulary | SentencePieceVocabulary
