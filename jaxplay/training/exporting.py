@@ -104,11 +104,7 @@ def model_card(trained: RunWeights, adapter: bool) -> str:
         "Method": settings.method.rpartition("/")[2],
         "Roles": ", ".join(role for role, name in settings.roles.items() if name == trained.name) or "all",
         "Step": trained.step,
-        "RunWeights": lora
-        if trained.is_adapter
-        else "every weight"
-        if trained.name in settings.trained_weights
-        else "no",
+        "Trained": lora if trained.is_adapter else "every weight" if trained.name in settings.trained_weights else "no",
         "Learning rate": settings.grpo.learning_rate,
         "KL weight": settings.grpo.kl_weight,
         "Seed": settings.seed,

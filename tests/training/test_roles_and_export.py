@@ -152,7 +152,7 @@ def test_an_export_keeps_the_tokenizer_the_stop_ids_and_the_older_rope_key(run, 
     assert (config["rope_theta"], config["torch_dtype"]) == (1e4, "bfloat16")
     card = (tmp_path / "README.md").read_text()
     assert "| Held-out score at step 3 | 0.300 |" in card and "| Roles | agent |" in card
-    assert str(tiny_folder) not in card
+    assert "| Trained | " in card and str(tiny_folder) not in card
 
 
 def test_an_adapter_is_exported_alone(run, tiny_folder, tmp_path):

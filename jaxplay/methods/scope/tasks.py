@@ -1,4 +1,4 @@
-"""A task with its hidden rubric, as a rubric writer renders it and as a file stores it."""
+"""A task with its hidden rubric, as a rubric writer writes it and as a file stores it."""
 
 import re
 from collections.abc import Mapping

@@ -70,7 +70,7 @@ _STARTERS = (
     ),
     (
         "numeric",
-        "A metric depends on its unit, its year and what it counts.",
+        "A figure depends on its unit, its year and what it counts.",
         "how many|population|length|capacity",
         "mixing a part with the whole|dropping the unit",
         "Read the words on both sides of the number.",
