@@ -9,7 +9,7 @@ from jaxplay.methods.scope.rewards import difficulty, length_factor, rubric_scor
 from jaxplay.methods.scope.settings import RewardConfig, ScopeConfig
 from jaxplay.methods.scope.solver import Attempt, read_score
 from jaxplay.methods.scope.tasks import Criterion, Task, parse_rubric
-from jaxplay.parts.search import Transcript
+from jaxplay.parts import Transcript
 from jaxplay.retrieval import Passage
 from jaxplay.text.tags import has_reasoning, last_tagged
 

@@ -11,10 +11,10 @@ from jaxplay.methods.sesa.memory import Failure
 from jaxplay.methods.sesa.round import challenger_groups
 from jaxplay.methods.sesa.settings import GateConfig, SesaConfig
 from jaxplay.methods.sesa.targets import Target, candidates
+from jaxplay.parts import Bank, Card, Transcript, parse_card, starter_cards
 from jaxplay.parts.questions import Question
-from jaxplay.parts.search import Transcript
 from jaxplay.parts.search.answers import read_verdict
-from jaxplay.parts.skills import Bank, Card, Meta, parse_card, starter_cards
+from jaxplay.parts.skills.cards import Meta
 from jaxplay.retrieval import Passage
 from jaxplay.text.answers import exact_match, normalize_answer
 

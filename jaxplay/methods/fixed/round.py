@@ -1,7 +1,6 @@
 """One update on fixed environments: the next programs of a pool, or new questions from generators."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 from jaxplay import ChatConfig, Episode, Group, Job, Run, UserError
@@ -25,6 +24,14 @@ class Question(NamedTuple):
 
 async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
     config = loaded.config
+
+    async def play_program(job: Job, code: str) -> Episode:
+        return (await play(job, code, job.seed, config)).episode
+
+    async def play_question(job: Job, question: Question) -> Episode:
+        """All plays of a question share its seed."""
+        return await answer(config, job, question.generator.program(question.level), question.seed, config.agent)
+
     if loaded.programs:
         if state.pool_size not in (0, len(loaded.programs)):
             raise UserError(
@@ -32,7 +39,7 @@ async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
                 f"{len(loaded.programs)}. Restore it, or use a new workdir."
             )
         programs = next_batch(run, loaded.programs, config.problems)
-        plays = await run.map("agent", partial(_play_program, config=config), programs, config.plays)
+        plays = await run.map("agent", play_program, programs, config.plays)
         _update(run, plays)
         return State(pool_size=len(loaded.programs))
 
@@ -41,7 +48,7 @@ async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
         Question(generator, windows[generator.name].draw(run.rng, config.window), run.rng.getrandbits(31))
         for generator in run.rng.choices(loaded.generators, k=config.problems)
     ]
-    plays = await run.map("agent", partial(_play_question, config=config), questions, config.plays)
+    plays = await run.map("agent", play_question, questions, config.plays)
     _update(run, plays)
     for generator in loaded.generators:
         window = windows[generator.name]
@@ -54,15 +61,6 @@ async def play_round(run: Run, loaded: LoadedConfig, state: State) -> State:
 def _update(run: Run, plays: list[list[Episode]]) -> None:
     run.log(curriculum(map(success, plays)))
     run.update([Group("agent", episodes) for episodes in plays])
-
-
-async def _play_program(job: Job, code: str, *, config: FixedConfig) -> Episode:
-    return (await play(job, code, job.seed, config)).episode
-
-
-async def _play_question(job: Job, question: Question, *, config: FixedConfig) -> Episode:
-    """All plays of a question share its seed."""
-    return await answer(config, job, question.generator.program(question.level), question.seed, config.agent)
 
 
 async def answer(config: FixedConfig, job: Job, code: str, seed: int, chat: ChatConfig) -> Episode:

@@ -8,7 +8,7 @@ from jaxplay import Episode, Job, Run
 from jaxplay.methods.scope.prompts import TASK_TYPES
 from jaxplay.methods.scope.rewards import challenger_format, difficulty
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
-from jaxplay.methods.scope.solver import Attempt, grade, read_score, solve
+from jaxplay.methods.scope.solver import Attempt, read_score, solve
 from jaxplay.methods.scope.tasks import Criterion, Task, parse_rubric
 from jaxplay.parts import Transcript, ask, escape_tags, mean, report_failures, search_episode, show_passages
 from jaxplay.text import normalize_answer
@@ -121,8 +121,7 @@ async def propose(run: Run, scope: Scope, prompts: int, samples: int, attempts: 
             await _apply_gate(run, gate, _standing(candidates), config)
 
     valid = _standing(candidates)
-    transcripts = await solve(run, scope, [each.task.text for each in valid], attempts, config.attempt_temperature)
-    graded = await grade(run, config, [each.task for each in valid], transcripts, greedy=True)
+    graded = await solve(run, scope, [each.task for each in valid], attempts, measuring=True)
     for candidate, own in zip(valid, graded, strict=True):
         candidate.attempts = own
         if candidate.mean_score is None and any(attempt.failed for attempt in own):

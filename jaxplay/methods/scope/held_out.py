@@ -7,8 +7,8 @@ from functools import partial
 from jaxplay import ChatConfig, Job, Run
 from jaxplay.evaluation import Attempt, Item, Pairwise, Rubrics, ShortAnswers, Suite
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
-from jaxplay.methods.scope.solver import grade, grader_prompt, read_score, solver_prompt
-from jaxplay.parts import Reply, SearchCorpus, Transcript, ask, escape_tags, search_episode, show_passages
+from jaxplay.methods.scope.solver import grade, grader_prompt, read_score, search, solver_prompt
+from jaxplay.parts import Reply, SearchCorpus, Transcript, ask, escape_tags, show_passages
 
 SEARCHER, ANSWERER, JUDGE = "searcher", "answerer", "eval_judge"
 
@@ -16,24 +16,15 @@ Pairs = Sequence[tuple[Item, Transcript]]
 
 
 def kinds(config: ScopeConfig) -> tuple[ShortAnswers, Rubrics, Pairwise]:
-    async def search(job: Job, item: Item, chat: ChatConfig, corpus: SearchCorpus) -> Transcript:
-        return await _episode(job, solver_prompt(item.text, config), chat, corpus, config, config.max_turns)
+    async def solve(job: Job, item: Item, chat: ChatConfig, corpus: SearchCorpus) -> Transcript:
+        return await search(config, job, solver_prompt(item.text, config), chat, corpus, config.max_turns)
 
     async def ask_judge(run: Run, asked: list[tuple[str, str, str]]) -> list[Reply[bool]]:
         prompts, greedy = [grader_prompt(*each, config) for each in asked], replace(config.grader, temperature=0.0)
         return await ask(run, JUDGE, prompts, greedy, read_score, config.prompts.score_due.format())
 
-    answers = ShortAnswers(search=search, answer_judge=config.eval.judge, search_config=config.search)
-    return answers, Rubrics(search=search, ask_judge=ask_judge), Pairwise(search=search)
-
-
-async def _episode(
-    job: Job, prompt: str, chat: ChatConfig, corpus: SearchCorpus, config: ScopeConfig, turns: int
-) -> Transcript:
-    reminder, last_call = config.prompts.reminder, config.prompts.answer_due.format()
-    return await search_episode(
-        job, prompt, "answer", corpus, job.tokenizer, chat, turns=turns, reminder=reminder, last_call=last_call
-    )
+    answers = ShortAnswers(search=solve, answer_judge=config.eval.judge, search_config=config.search)
+    return answers, Rubrics(search=solve, ask_judge=ask_judge), Pairwise(search=solve)
 
 
 def held_out(scope: Scope, state: object) -> list[Suite]:
@@ -68,7 +59,7 @@ async def _answer(scope: Scope, suite: Suite, run: Run, pairs: Pairs) -> list[At
         prompt = config.prompts.from_evidence.format(
             task=escape_tags(item.text), evidence=show_passages(found.evidence)
         )
-        own = await _episode(job, prompt, replace(config.solver, temperature=0.0), scope.search_corpus, config, 1)
+        own = await search(config, job, prompt, replace(config.solver, temperature=0.0), scope.search_corpus, turns=1)
         episode = replace(own.episode, messages=found.episode.messages + own.episode.messages)
         return replace(found, episode=episode, final=own.final, failure=found.failure or own.failure)
 

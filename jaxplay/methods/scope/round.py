@@ -6,7 +6,7 @@ from jaxplay import Group, Run
 from jaxplay.methods.scope.challenger import propose
 from jaxplay.methods.scope.metrics import archive_candidates, pool_records, report_challenger, report_solver
 from jaxplay.methods.scope.settings import Scope
-from jaxplay.methods.scope.solver import grade, solve
+from jaxplay.methods.scope.solver import solve
 from jaxplay.methods.scope.tasks import Task
 from jaxplay.parts import Schedule, StagedState, next_batch
 
@@ -59,8 +59,7 @@ async def gather_tasks(run: Run, scope: Scope, state: State) -> State:
 async def train_solver(run: Run, scope: Scope, state: State) -> None:
     config, stage = scope.config, scope.config.solver_stage
     tasks = next_batch(run, scope.tasks, stage.prompts) or next_batch(run, state.pool, stage.prompts, state.done)
-    transcripts = await solve(run, scope, [task.text for task in tasks], stage.samples)
-    groups = await grade(run, config, tasks, transcripts, greedy=False)
+    groups = await solve(run, scope, tasks, stage.samples, measuring=False)
     report_solver(run, groups, len(state.pool), state.outcomes)
     if {each.score for own in groups for each in own if each.verdicts} != {None}:  # Or only the blanks have a reward.
         run.update([Group("solver", [each.episode(config) for each in own], "standardize_unbiased") for own in groups])

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from jaxplay import Episode, Job, Run
+from jaxplay import ChatConfig, Episode, Job, Run
 from jaxplay.methods.scope.rewards import length_factor, rubric_score, solver_reward
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
 from jaxplay.methods.scope.tasks import Task
-from jaxplay.parts import Transcript, ask, escape_tags, last_tagged, report_failures, search_episode
+from jaxplay.parts import SearchCorpus, Transcript, ask, escape_tags, last_tagged, report_failures, search_episode
 from jaxplay.text import after_reasoning
 
 
@@ -29,27 +29,27 @@ def solver_prompt(task: str, config: ScopeConfig) -> str:
     return config.prompts.solver.format(task=escape_tags(task), searches=config.max_turns - 1)
 
 
-async def solve(
-    run: Run, scope: Scope, tasks: Sequence[str], n: int, temperature: float | None = None, role: str = "solver"
-) -> list[list[Transcript]]:
-    """It is given the tasks' texts and nothing else. A `temperature` marks attempts that only measure."""
-    config, measuring = scope.config, temperature is not None
-    chat = config.solver if temperature is None else replace(config.solver, temperature=temperature)
+async def search(
+    config: ScopeConfig, job: Job, prompt: str, chat: ChatConfig, corpus: SearchCorpus, turns: int, urged: bool = True
+) -> Transcript:
+    """A solver that is `urged` gets a last call to answer when it is out of turns."""
+    reminder, last_call = config.prompts.reminder, config.prompts.answer_due.format() if urged else ""
+    return await search_episode(
+        job, prompt, "answer", corpus, job.tokenizer, chat, turns=turns, reminder=reminder, last_call=last_call
+    )
+
+
+async def solve(run: Run, scope: Scope, tasks: Sequence[Task], n: int, measuring: bool) -> list[list[Attempt]]:
+    """`n` graded attempts at each task. A job is given the task's text and nothing else."""
+    config = scope.config
+    chat = replace(config.solver, temperature=config.attempt_temperature) if measuring else config.solver
 
     async def attempt(job: Job, task: str) -> Transcript:
-        return await search_episode(
-            job,
-            solver_prompt(task, config),
-            "answer",
-            scope.search_corpus,
-            run.tokenizer,
-            chat,
-            turns=config.max_turns,
-            reminder=config.prompts.reminder,
-            last_call=config.prompts.answer_due.format() if measuring else "",
-        )
+        prompt = solver_prompt(task, config)
+        return await search(config, job, prompt, chat, scope.search_corpus, config.max_turns, urged=measuring)
 
-    return await run.map(role, attempt, tasks, n)
+    transcripts = await run.map("solver", attempt, [task.text for task in tasks], n)
+    return await grade(run, config, tasks, transcripts, greedy=measuring)
 
 
 def read_score(reply: str) -> bool | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from jaxplay import Group, Job, Run
 from jaxplay.methods.sesa.settings import GateConfig, Sesa, SesaConfig
+from jaxplay.methods.sesa.solver import search
 from jaxplay.methods.sesa.targets import Target, draw_answer
 from jaxplay.parts import (
     Question,
@@ -15,7 +16,6 @@ from jaxplay.parts import (
     next_batch,
     report_failures,
     score_answers,
-    search_episode,
     show_passages,
 )
 from jaxplay.retrieval import Passage
@@ -43,16 +43,7 @@ async def propose(run: Run, sesa: Sesa) -> list[Proposal]:
 
     async def write(job: Job, target: Target) -> Proposal:
         prompt = challenger_prompt(target, config)
-        transcript = await search_episode(
-            job,
-            prompt,
-            "question",
-            sesa.search_corpus,
-            run.tokenizer,
-            config.challenger,
-            turns=config.max_turns,
-            reminder=config.prompts.reminder,
-        )
+        transcript = await search(config, job, prompt, config.challenger, sesa.search_corpus, "question")
         return Proposal(target, transcript, failed_gate(target.answer, transcript, config.gates))
 
     proposals = [each for row in await run.map("challenger", write, targets, config.samples) for each in row]

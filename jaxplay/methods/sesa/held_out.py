@@ -7,19 +7,16 @@ from jaxplay import ChatConfig, Job
 from jaxplay.evaluation import Item, ShortAnswers, Suite
 from jaxplay.methods.sesa.round import State, bank_of
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
-from jaxplay.methods.sesa.solver import solver_prompt
-from jaxplay.parts import Bank, SearchCorpus, Transcript, search_episode
+from jaxplay.methods.sesa.solver import search, solver_prompt
+from jaxplay.parts import Bank, SearchCorpus, Transcript
 from jaxplay.retrieval import Embedder
 
 
 def kinds(config: SesaConfig) -> list[ShortAnswers]:
-    async def search(job: Job, item: Item, chat: ChatConfig, corpus: SearchCorpus) -> Transcript:
-        prompt, reminder = solver_prompt(item.text, item.hints or (), config), config.prompts.reminder
-        return await search_episode(
-            job, prompt, "answer", corpus, job.tokenizer, chat, turns=config.max_turns, reminder=reminder
-        )
+    async def solve(job: Job, item: Item, chat: ChatConfig, corpus: SearchCorpus) -> Transcript:
+        return await search(config, job, solver_prompt(item.text, item.hints or (), config), chat, corpus)
 
-    kind = ShortAnswers(search=search, answer_judge=config.judge, search_config=config.search, bank=config.bank)
+    kind = ShortAnswers(search=solve, answer_judge=config.judge, search_config=config.search, bank=config.bank)
     return [replace(kind, bank_in_run=_bank) if config.use_bank else kind]
 
 

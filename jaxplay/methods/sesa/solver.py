@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from jaxplay import Group, Job, Run
+from jaxplay import ChatConfig, Group, Job, Run
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
 from jaxplay.parts import (
     Bank,
     Card,
     Question,
+    SearchCorpus,
     Transcript,
     escape_tags,
     judge_is_silent,
@@ -58,35 +59,25 @@ def solver_prompt(question: str, cards: Sequence[Card], config: SesaConfig) -> s
     return config.prompts.solver.format(cards=lessons if cards else "", question=escape_tags(question))
 
 
-async def solve(
-    run: Run, sesa: Sesa, questions: Sequence[Question], cards: Sequence[Sequence[Card]], greedy: bool = False
-) -> list[list[Transcript]]:
-    """A job is given its prompt and nothing else. `greedy` makes one attempt."""
-    config = sesa.config
-    chat = replace(config.solver, temperature=0.0) if greedy else config.solver
-
-    async def attempt(job: Job, prompt: str) -> Transcript:
-        return await search_episode(
-            job,
-            prompt,
-            "answer",
-            sesa.search_corpus,
-            run.tokenizer,
-            chat,
-            turns=config.max_turns,
-            reminder=config.prompts.reminder,
-        )
-
-    prompts = [solver_prompt(question.text, own, config) for question, own in zip(questions, cards, strict=True)]
-    return await run.map("solver", attempt, prompts, 1 if greedy else config.attempts)
+async def search(
+    config: SesaConfig, job: Job, prompt: str, chat: ChatConfig, corpus: SearchCorpus, tag: str = "answer"
+) -> Transcript:
+    turns, reminder = config.max_turns, config.prompts.reminder
+    return await search_episode(job, prompt, tag, corpus, job.tokenizer, chat, turns=turns, reminder=reminder)
 
 
 async def attempt_all(run: Run, sesa: Sesa, bank: Bank, questions: Sequence[Question]) -> list[Attempts]:
-    cards = choose_cards(run, sesa, bank, questions)
-    groups = await solve(run, sesa, questions, cards)
+    """A job is given its prompt and nothing else."""
+    config, cards = sesa.config, choose_cards(run, sesa, bank, questions)
+
+    async def attempt(job: Job, prompt: str) -> Transcript:
+        return await search(config, job, prompt, config.solver, sesa.search_corpus)
+
+    prompts = [solver_prompt(question.text, own, config) for question, own in zip(questions, cards, strict=True)]
+    groups = await run.map("solver", attempt, prompts, config.attempts)
     report_failures(run, [transcript for group in groups for transcript in group])
     pairs = [(question, each.final) for question, group in zip(questions, groups, strict=True) for each in group]
-    found = await score_answers(run, pairs, sesa.config.judge)
+    found = await score_answers(run, pairs, config.judge)
     correct = iter([None] * len(found) if judge_is_silent(found) else [score.correct for score in found])
     return [
         Attempts(question, own, group, [reward(transcript, next(correct)) for transcript in group])

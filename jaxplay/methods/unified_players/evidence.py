@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from jaxplay import Episode, Job, Run
+from jaxplay import Job, Run
 from jaxplay.methods.unified_players.corruptor import Corruptor
 from jaxplay.methods.unified_players.rewards import executor_rewards
 from jaxplay.methods.unified_players.roles import Attempt, Verifier, execute, python_of, write_verifiers
@@ -53,15 +53,8 @@ async def gather(run: Run, config: PlayersConfig, tasks: Sequence[str], verifier
     extra = int(config.evaluator_sees == "task+sample")
     attempts = await execute(run, config, tasks, config.trajectories + extra)
     samples = [group.pop().trajectory if extra else None for group in attempts]
-    return await judge(
-        run, config, tasks, attempts, await write_verifiers(run, config, tasks, samples, verifiers), copies
-    )
-
-
-async def check(run: Run, config: PlayersConfig, tasks: Sequence[str], programs: Sequence[list[str]]) -> list[Evidence]:
-    """New trajectories, before verifiers that were stored."""
-    attempts = await execute(run, config, tasks, config.executor_stage.samples)
-    return await judge(run, config, tasks, attempts, [[Verifier(Episode([]), p) for p in own] for own in programs], 0)
+    written = await write_verifiers(run, config, tasks, samples, verifiers)
+    return await judge(run, config, tasks, attempts, written, copies)
 
 
 async def judge(
@@ -73,7 +66,7 @@ async def judge(
     copies: int,
 ) -> list[Evidence]:
     async def fill(job: Job, i: int) -> Matrix:
-        python, rng, group = python_of(run, job, config), random.Random(job.seed), [a.trajectory for a in attempts[i]]
+        python, rng, group = python_of(job, config), random.Random(job.seed), [a.trajectory for a in attempts[i]]
         for attempt in attempts[i]:  # Or an output that varies would match in the copies, and not in the originals.
             python.runs |= attempt.runs
         others = [own for task, own in zip(tasks, attempts, strict=True) if task != tasks[i]]

@@ -3,7 +3,6 @@
 import random
 from collections import Counter
 from dataclasses import replace
-from typing import cast
 
 from jaxplay import ChatConfig, Episode, Job, Run
 from jaxplay.evaluation import Attempt, Item, MathsWithPython, Suite
@@ -21,7 +20,7 @@ def read_problems(config: PlayersConfig) -> list[Question]:
 
 def kinds(config: PlayersConfig) -> list[MathsWithPython]:
     async def solve(job: Job, problem: str, chat: ChatConfig) -> tuple[Episode, str | None]:
-        made = await attempt_with_python(cast(Run, job), replace(config, executor=chat), job, problem)
+        made = await attempt_with_python(replace(config, executor=chat), job, problem)
         return made.episode, made.trajectory.final_answer
 
     return [MathsWithPython(solve=solve)]

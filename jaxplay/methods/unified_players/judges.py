@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxplay import Group, Job, Run
+from jaxplay import Episode, Group, Job, Run
 from jaxplay.methods.unified_players import evidence, metrics, rewards
 from jaxplay.methods.unified_players.rewards import scored_group
-from jaxplay.methods.unified_players.roles import Attempt, Proposal, execute
+from jaxplay.methods.unified_players.roles import Attempt, Proposal, Verifier, execute
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.trajectories import majority
 from jaxplay.parts import any_same, same_answer
@@ -50,11 +50,12 @@ async def measure(run: Run, config: PlayersConfig, proposals: Sequence[Proposal]
 
 async def executor_groups(run: Run, config: PlayersConfig, tasks: Sequence[Task]) -> list[Group]:
     texts = [task.text for task in tasks]
+    attempts = await execute(run, config, texts, config.executor_stage.samples)
     if config.judge == "verifiers":
-        found = await evidence.check(run, config, texts, [task.verifiers for task in tasks])
+        stored = [[Verifier(Episode([]), code) for code in task.verifiers] for task in tasks]
+        found = await evidence.judge(run, config, texts, attempts, stored, copies=0)
         metrics.report(run, found)
         return [scored_group("executor", [a.episode for a in each.attempts], each.rewards) for each in found]
-    attempts = await execute(run, config, texts, config.executor_stage.samples)
     groups = []
     for task, own, right in zip(tasks, attempts, await grade(run, attempts, [(t.label,) for t in tasks]), strict=True):
         paid = [None if each is None else 2.0 * each - 1 for each in right]

@@ -36,8 +36,8 @@ class Verifier:
     code: str | None
 
 
-def python_of(run: Run, job: Job, config: PlayersConfig) -> Python:
-    return Python(job.sandbox, lambda output: run.tokenizer.cut(output, config.output_tokens))
+def python_of(job: Job, config: PlayersConfig) -> Python:
+    return Python(job.sandbox, lambda output: job.tokenizer.cut(output, config.output_tokens))
 
 
 async def plan(run: Run, config: PlayersConfig, prompts: int, n: int) -> list[list[Proposal]]:
@@ -61,17 +61,14 @@ def output_prompt(output: str, config: PlayersConfig) -> str:
     return config.prompts.output.format(output=output.replace("```", "'''"))
 
 
-async def execute(
-    run: Run, config: PlayersConfig, tasks: Sequence[str], n: int, greedy: bool = False
-) -> list[list[Attempt]]:
+async def execute(run: Run, config: PlayersConfig, tasks: Sequence[str], n: int) -> list[list[Attempt]]:
     """A job is given the task's text and nothing else."""
-    config = replace(config, executor=replace(config.executor, temperature=0.0)) if greedy else config
-    return await run.map("executor", partial(attempt_with_python, run, config), tasks, n)
+    return await run.map("executor", partial(attempt_with_python, config), tasks, n)
 
 
-async def attempt_with_python(run: Run, config: PlayersConfig, job: Job, task: str) -> Attempt:
+async def attempt_with_python(config: PlayersConfig, job: Job, task: str) -> Attempt:
     chat = job.chat(replace(config.executor, stop=config.executor.stop + STOPS * bool(config.tool_turns)))
-    python, text, steps = python_of(run, job, config), executor_prompt(task, config), list[Step]()
+    python, text, steps = python_of(job, config), executor_prompt(task, config), list[Step]()
     while True:
         reply = await chat.reply(text)
         if chat.cut_off or len(steps) == config.tool_turns or not (block := last_python_block(after_reasoning(reply))):

@@ -55,7 +55,7 @@ async def train_planner(run: Run, players: Players, state: State) -> None:
 
 async def gather_tasks(run: Run, players: Players, state: State) -> State:
     config = players.config
-    proposals, rejections = await _new_tasks(run, players, config.pool_stage.prompts, state.written)
+    proposals, rejections = await _new_tasks(run, config, config.pool_stage.prompts, state.written)
     fresh = [proposal for proposal, rejection in zip(proposals, rejections, strict=True) if not rejection]
     measures = await measure(run, config, fresh)
     faults = [_fault(each, config) for each in measures]
@@ -88,7 +88,7 @@ async def train_evaluator(run: Run, players: Players, state: State, tasks: Seque
 
 
 async def warm_up(run: Run, players: Players, state: State) -> State:
-    proposals, rejections = await _new_tasks(run, players, players.config.evaluator_stage.prompts, [])
+    proposals, rejections = await _new_tasks(run, players.config, players.config.evaluator_stage.prompts, [])
     metrics.archive_proposals(run, proposals, {})
     tasks = [proposal.task or "" for proposal, rejection in zip(proposals, rejections, strict=True) if not rejection]
     return await train_evaluator(run, players, state, tasks) if tasks else state
@@ -100,15 +100,13 @@ def _pool_rounds(config: PlayersConfig, state: State) -> int:
     return rounds if state.pool and state.done <= rounds else 2 * rounds
 
 
-async def _new_tasks(run: Run, players: Players, count: int, old: Sequence[str]) -> tuple[list[Proposal], list[str]]:
+async def _new_tasks(run: Run, config: PlayersConfig, n: int, old: Sequence[str]) -> tuple[list[Proposal], list[str]]:
     """With the reason for which each cannot be used, if there is one."""
-    proposals, rejections = [only for (only,) in await plan(run, players.config, count, 1)], []
-    taken = dict.fromkeys(old, "duplicate") | {question.text: "held_out" for question in players.held_out}
-    for proposal in proposals:
-        if proposal.task and run.is_held_out(proposal.task):
-            taken[proposal.task] = "held_out"
-        rejections.append(taken.get(proposal.task, "") if proposal.task else "malformed")
-        taken.setdefault(proposal.task or "", "duplicate")
+    proposals, rejections, seen = [only for (only,) in await plan(run, config, n, 1)], [], set(old)
+    for task in (proposal.task or "" for proposal in proposals):
+        faults = {"malformed": not task, "held_out": run.is_held_out(task), "duplicate": task in seen}
+        rejections.append(next((name for name, found in faults.items() if found), ""))
+        seen.add(task)
     return proposals, rejections
 
 
