@@ -13,6 +13,7 @@ import jaxplay
 import jaxplay.parts
 from jaxplay import UserError, default_config, load_config, train
 from tests.methods.searching import card, groups_of, rewards_of, write_lines
+from tests.public import offered
 from tests.scripted import ScriptedPolicy, read_metrics, restoring_the_compilation_cache, train_with
 
 ROOT = Path(__file__).parents[1]
@@ -120,8 +121,8 @@ def test_a_mistake_in_ones_own_method_is_named(tiny_folder, tmp_path, source, me
 def test_every_public_name_loads_and_is_documented():
     for module, page in ((jaxplay, "api"), (jaxplay.parts, "parts")):
         manual = (ROOT / f"docs/{page}.md").read_text()
-        assert all(getattr(module, name) for name in module.__all__)
-        assert not [name for name in module.__all__ if not re.search(rf"`(await )?{name}\b", manual)]
+        assert all(getattr(module, name) for name in offered(module))
+        assert not [name for name in offered(module) if not re.search(rf"`(await )?{name}\b", manual)]
     assert sorted(jaxplay.__all__) == sorted(jaxplay._MODULES)
 
 

@@ -7,20 +7,22 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from jaxplay.cli import data, doctor, env, evaluate, export, index, plan, report, sample, serve, train
+from jaxplay.cli import data, doctor, env, evaluate, model, plan, train
 from jaxplay.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="jaxplay", description="Self-play reinforcement learning for language models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (train, plan, evaluate, report, serve, sample, export, data, index, env, doctor):
+    for module in (train, plan, evaluate, model, data, env, doctor):
         module.add_commands(commands)
     args, extra = parser.parse_known_args(argv)
     if extra and "overrides" not in args:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     args.overrides = extra
-    _show_messages()
+    logger = logging.getLogger("jaxplay")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
     try:
         args.command(args)
         sys.stdout.flush()
@@ -57,9 +59,3 @@ class _Messages(logging.Handler):
         print(
             ("Warning: " if record.levelno >= logging.WARNING else "") + _masked(record.getMessage()), file=sys.stderr
         )
-
-
-def _show_messages() -> None:
-    logger = logging.getLogger("jaxplay")
-    logger.handlers, logger.propagate = [_Messages()], False
-    logger.setLevel(logging.INFO)

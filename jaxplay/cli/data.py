@@ -1,4 +1,4 @@
-"""`jaxplay data check`."""
+"""`jaxplay data check` and `jaxplay index`."""
 
 import argparse
 import contextlib
@@ -22,6 +22,14 @@ def add_commands(commands: Any) -> None:
     check.add_argument("--json", action="store_true", help="print every record in full, as JSON Lines")
     add_skipping(check)
     check.set_defaults(command=_check)
+
+    parser = commands.add_parser("index", help="build a search index over a corpus")
+    parser.add_argument("corpus", metavar="CORPUS")
+    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    parser.add_argument("--encoder", default="", metavar="MODEL", help="such as intfloat/e5-base-v2; else it is BM25")
+    parser.add_argument("--layout", default="", help="a FAISS factory string, such as Flat; by default, by the size")
+    add_skipping(parser)
+    parser.set_defaults(command=_index)
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -50,8 +58,7 @@ def _check(args: argparse.Namespace) -> None:
 def _records(kind: str, source: str) -> Sequence[Any]:
     from jaxplay.methods.scope.tasks import read_tasks
     from jaxplay.methods.sesa.targets import read_targets
-    from jaxplay.parts.questions import read_questions
-    from jaxplay.parts.skills import read_cards
+    from jaxplay.parts import read_cards, read_questions
 
     readers: dict[str, Callable[[str, str], Sequence[Any]]] = {
         "questions": read_questions,
@@ -60,3 +67,12 @@ def _records(kind: str, source: str) -> Sequence[Any]:
         "cards": read_cards,
     }
     return readers[kind](source, kind)
+
+
+def _index(args: argparse.Namespace) -> None:
+    from jaxplay.data import open_corpus, skipping_bad_records
+    from jaxplay.retrieval import build_index
+
+    with skipping_bad_records(args.skip_bad_records), open_corpus(args.corpus) as corpus:
+        build_index(corpus, args.out, encoder=args.encoder, layout=args.layout)
+        _logger.info("Indexed %s passages in %s.", f"{len(corpus):,}", args.out)

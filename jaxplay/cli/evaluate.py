@@ -1,4 +1,4 @@
-"""`jaxplay eval`, `jaxplay compare` and `jaxplay grade`."""
+"""The commands that score and show results: `jaxplay eval`, `compare`, `grade` and `report`."""
 
 import argparse
 import json
@@ -47,6 +47,11 @@ def add_commands(commands: Any) -> None:
     for each in (parser, compare, grade):
         each.add_argument("--json", action="store_true", help="print JSON Lines")
 
+    parser = commands.add_parser("report", help="write one HTML file that shows a run, or several side by side")
+    parser.add_argument("workdirs", nargs="+", metavar="DIR", help="a run's workdir, live or finished")
+    parser.add_argument("--out", default="report.html", metavar="FILE", help="default: report.html")
+    parser.set_defaults(command=_report)
+
 
 def _eval(args: argparse.Namespace) -> None:
     from jaxplay.devices import hosts
@@ -54,9 +59,6 @@ def _eval(args: argparse.Namespace) -> None:
     from jaxplay.runtime.settings import EvalSettings, Outside
     from jaxplay.sandbox import SandboxConfig
 
-    own = {
-        name: getattr(args, name) for name in ("limit", "samples", "max_tokens", "temperature", "thinking", "search")
-    }
     remote = args.judge.startswith(("http://", "https://"))
     judge = Outside(
         url=args.judge * remote,
@@ -65,42 +67,31 @@ def _eval(args: argparse.Namespace) -> None:
         key_variable=args.judge_key_variable,
         send_sampling=not args.judge_no_sampling,
     )
-    names = (
-        "out",
-        "role",
-        "step",
-        "method",
-        "seed",
-        "bank",
-        "embedder",
-        "batch_size",
-        "max_context",
-        "skip_bad_records",
-    )
-    options, sandbox = EvalSettings(suites=tuple(args.suite or ()), **own), SandboxConfig(args.on_missing_layer)
-    for summary in evaluate(
-        Request(args.model, options, judge=judge, sandbox=sandbox, **{n: getattr(args, n) for n in names})
-    ):
+    options = _from_flags(EvalSettings, args, suites=tuple(args.suite or ()))
+    request = _from_flags(Request, args, options=options, judge=judge, sandbox=SandboxConfig(args.on_missing_layer))
+    for summary in evaluate(request):
         if hosts.leads():
             print(json.dumps(summary) if args.json else printable(_described(summary)), flush=True)
         if summary["unscored"]:
             _logger.info("The same command tries the attempts without a score again.")
 
 
+def _from_flags(kind: Any, args: argparse.Namespace, **given: Any) -> Any:
+    """A dataclass, each of whose other fields has the value of the flag of its name."""
+    return kind(**{name: value for name, value in vars(args).items() if name in kind.__dataclass_fields__} | given)
+
+
 def _described(summary: dict[str, Any]) -> str:
-    rows = {f"avg@{summary['samples']}": summary} | {
-        f"pass@{k}": each for k, each in summary.get("pass_at", {}).items()
-    }
+    rows = {f"avg@{summary['samples']}": summary}
+    rows |= {f"pass@{k}": each for k, each in summary.get("pass_at", {}).items()}
     rows |= {"exact match": summary["exact_match"]} if "exact_match" in summary else {}
     rows |= {f"set {name}": each for name, each in summary.get("sets", {}).items()}
     judge = f", judged by {summary['judge']}" * bool(summary["judge"]) + " (self-judged)" * summary["self_judged"]
     lines = [f"{summary['suite']}: {summary['items']} items, {summary['cut_off']:.1%} cut off{judge}"]
     for name, each in rows.items():
-        if "score" not in each:
-            continue
-        lines.append(
-            f"  {name:{max(map(len, rows))}}  {each['score']:6.1%}  (95%: {each['low']:.1%} to {each['high']:.1%})"
-        )
+        if "score" in each:
+            interval = f"95%: {each['low']:.1%} to {each['high']:.1%}"
+            lines.append(f"  {name:{max(map(len, rows))}}  {each['score']:6.1%}  ({interval})")
     return "\n".join(lines)
 
 
@@ -138,3 +129,9 @@ def _grade(args: argparse.Namespace) -> None:
     _logger.info("%d of %d are right.", scores.count(1), len(scores) - unscored)
     if unscored:
         _logger.warning("%d of %d replies have no score, and are left out of that.", unscored, len(scores))
+
+
+def _report(args: argparse.Namespace) -> None:
+    from jaxplay.report import write_report
+
+    print(write_report(args.workdirs, args.out))

@@ -1,24 +1,29 @@
 """ml-collections configs: their defaults, presets, overrides from the command line, and validation."""
 
 import ast
+import contextlib
 import dataclasses
 import difflib
+import functools
+import hashlib
 import importlib.resources
 import json
-from collections.abc import Iterable, Mapping
+import sys
+import traceback
+import types
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxplay.config.own import described, load_method, run_file
 from jaxplay.configs import list_presets
 from jaxplay.demo.known import knowing_programs
 from jaxplay.demo.methods import METHODS as DEMOS
 from jaxplay.errors import UserError
-from jaxplay.evaluation.kinds import Kind
 from jaxplay.evaluation.played import Environments
+from jaxplay.evaluation.suites import Kind
 from jaxplay.evaluation.verified import Choice, Code, Maths
 from jaxplay.methods import fixed, scope, sesa, spade, unified_players
 from jaxplay.parts.agent import AgentConfig
@@ -52,12 +57,8 @@ def load_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
         source = path.read_bytes()
     else:
         raise UserError(f"{name} is neither a preset nor a file.{_nearest(name, presets)} See `jaxplay configs`.")
-    try:
-        config = getattr(run_file(name, source), "get_config", lambda: None)()
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(f"The config {name} failed with {described(error, name)}") from error
+    with _blaming("config", name):
+        config = getattr(_run_file(name, source), "get_config", lambda: None)()
     if not isinstance(config, ConfigDict):
         raise UserError(f"The config {name} must define get_config(), which returns an ml_collections.ConfigDict.")
     values = dict(flatten(config.to_dict()))
@@ -87,7 +88,7 @@ def validate(config: ConfigDict) -> tuple[Settings, Method, Any]:
 def stored_method(workdir: Workdir, file: str = "") -> tuple[Method, Any] | None:
     """A run's method with its settings. None for one in a user's file, which is run only if `file` names it."""
     values = json.loads(workdir.config.read_text())
-    if not (method := load_method(file) if file else METHODS.get(values["method"])):
+    if not (method := _load_method(file) if file else METHODS.get(values["method"])):
         return None
     if file and method.section not in values:
         raise UserError(f"{file} defines the method {method.section}, but this run's method is {values['method']}.")
@@ -104,10 +105,47 @@ def kinds_of(method: Method | None = None, config: Any = None) -> dict[str, Kind
 
 def _method(name: str) -> Method:
     if name.endswith(".py"):
-        return load_method(name)
+        return _load_method(name)
     if name not in METHODS:
         raise UserError(f"There is no method {name!r}. Name a .py file of your own, or one of {', '.join(METHODS)}.")
     return METHODS[name]
+
+
+def _load_method(name: str) -> Method:
+    try:
+        source = epath.Path(name).expanduser().read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read the method {name}: {error.strerror or error}.") from error
+    with _blaming("method", name):
+        method = getattr(_run_file(name, source), "METHOD", None)
+    if not isinstance(method, Method):
+        raise UserError(f"{name} must define METHOD = jaxplay.Method(...).")
+    return method
+
+
+@functools.cache
+def _run_file(name: str, source: bytes) -> types.ModuleType:
+    """Runs a user's own Python file, once for each text. A model's text never comes here.
+
+    The module has the same name on every host, so that its classes can pass between them.
+    """
+    module = types.ModuleType(f"jaxplay_file_{hashlib.sha256(source).hexdigest()[:16]}")
+    module.__file__, sys.modules[module.__name__] = name, module
+    exec(compile(source, name, "exec"), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def _blaming(what: str, name: str) -> Iterator[None]:
+    """Reports an error with the line of the file `name` at which it arose."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == name]
+        place = f" (line {lines[-1]})" if lines else ""
+        raise UserError(f"The {what} {name} failed with {type(error).__name__}: {error}{place}") from error
 
 
 def _convert(values: Mapping[str, Any], kind: type, where: str) -> Any:

@@ -3,7 +3,7 @@
 import random
 
 from jaxplay.demo import corridors as games
-from jaxplay.demo.world import CLOSE, HUNCH, OPEN, Dialogue, World
+from jaxplay.demo.world import CLOSE, DESIGNS, HUNCH, OPEN, PLAYS, Course, Dialogue, Lesson
 from jaxplay.methods.spade.briefs import brief
 from jaxplay.methods.spade.settings import SpadeConfig
 
@@ -32,10 +32,8 @@ def symbols() -> list[str]:
 
 def designing(rng: random.Random, config: SpadeConfig) -> list[Dialogue]:
     """A program for a brief, and a hint for that program."""
-    skill, (place, document) = (
-        rng.choice(games.SKILLS),
-        rng.choice([*zip(games.PLACES, games.documents(), strict=True)]),
-    )
+    skill = rng.choice(games.SKILLS)
+    place, document = rng.choice([*zip(games.PLACES, games.documents(), strict=True)])
     corridor = games.demonstrated(skill, rng)
     program = corridor.program(place)
     return [
@@ -81,4 +79,9 @@ def _action(key: int) -> str:
     return f"\\boxed{{{key}}}"
 
 
-WORLD = World(games.documents, games.held_out, symbols, designing, playing)
+def course(config: SpadeConfig) -> Course:
+    def batch(rng: random.Random) -> list[Lesson]:
+        designs: list[Lesson] = [(dialogue, ()) for _ in range(DESIGNS) for dialogue in designing(rng, config)]
+        return designs + [(playing(rng, config), ()) for _ in range(PLAYS)]
+
+    return Course(symbols(), batch, row_tokens=64)

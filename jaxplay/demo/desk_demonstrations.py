@@ -4,7 +4,7 @@ import json
 import random
 
 from jaxplay.demo import desks
-from jaxplay.demo.world import CLOSE, HUNCH, OPEN, Dialogue, World
+from jaxplay.demo.world import CLOSE, DESIGNS, HUNCH, OPEN, PLAYS, Course, Dialogue, Lesson
 from jaxplay.methods.spade.briefs import brief
 from jaxplay.methods.spade.settings import SpadeConfig
 
@@ -23,10 +23,8 @@ def symbols() -> list[str]:
 
 
 def designing(rng: random.Random, config: SpadeConfig) -> list[Dialogue]:
-    skill, (place, document) = (
-        rng.choice(desks.SKILLS),
-        rng.choice([*zip(desks.PLACES, desks.documents(), strict=True)]),
-    )
+    skill = rng.choice(desks.SKILLS)
+    place, document = rng.choice([*zip(desks.PLACES, desks.documents(), strict=True)])
     desk = desks.demonstrated(skill, rng)
     program = desk.program(place)
     return [
@@ -70,4 +68,9 @@ def _call(tool: str, value: str | int) -> str:
     return f"{_call_opening(tool)} {json.dumps(value)}{END_OF_CALL}"
 
 
-WORLD = World(desks.documents, desks.held_out, symbols, designing, playing, SCHEMAS, row_tokens=96)
+def course(config: SpadeConfig) -> Course:
+    def batch(rng: random.Random) -> list[Lesson]:
+        designs: list[Lesson] = [(dialogue, ()) for _ in range(DESIGNS) for dialogue in designing(rng, config)]
+        return designs + [(playing(rng, config), SCHEMAS) for _ in range(PLAYS)]
+
+    return Course(symbols(), batch, row_tokens=96)

@@ -1,12 +1,14 @@
 """Each demo makes its corpus, its held-out set and its model, unless the config names them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, make_dataclass, replace
+from typing import Any
 
 from jaxplay.demo import (
     corridor_demonstrations,
     corridors,
     desk_demonstrations,
+    desks,
     facts,
     scope_demonstrations,
     sesa_demonstrations,
@@ -17,33 +19,18 @@ from jaxplay.demo.warm_start import WarmStartConfig, warm_start
 from jaxplay.demo.world import Course
 from jaxplay.methods import scope, sesa, spade, unified_players
 from jaxplay.parts.scores import mean
+from jaxplay.runtime.method import Method
 from jaxplay.runtime.run import Run
 from jaxplay.runtime.settings import Settings
 from jaxplay.workdir import Workdir
+
+Questions = Callable[[int], Iterable[tuple[str, str]]]  # So many, each with its answer.
 
 
 @dataclass(frozen=True)
 class SpadeDemo(spade.SpadeConfig):
     warm_start: WarmStartConfig = field(default_factory=WarmStartConfig)
     held_out_per_colour: int = 6  # In tool use, for each slang word.
-
-
-@dataclass(frozen=True)
-class SesaDemo(sesa.SesaConfig):
-    warm_start: WarmStartConfig = field(default_factory=WarmStartConfig)
-    held_out: int = 200
-
-
-@dataclass(frozen=True)
-class ScopeDemo(scope.ScopeConfig):
-    warm_start: WarmStartConfig = field(default_factory=WarmStartConfig)
-    held_out: int = 200
-
-
-@dataclass(frozen=True)
-class PlayersDemo(unified_players.PlayersConfig):
-    warm_start: WarmStartConfig = field(default_factory=WarmStartConfig)
-    held_out: int = 200
 
 
 def _with_corpus(settings: Settings, documents: Iterable[str], workdir: Workdir) -> Settings:
@@ -62,42 +49,32 @@ def _with_model(settings: Settings, course: Course, config: WarmStartConfig, wor
     return replace(settings, model=replace(settings.model, name=str(folder)))
 
 
-def _held_out(questions: Iterable[tuple[str, str]], workdir: Workdir) -> str:
-    workdir.write_records("demo/held_out.jsonl", ({"question": q, "golden_answers": [a]} for q, a in questions))
-    return str(workdir.path / "demo/held_out.jsonl")
+def _demo(method: Method, questions: Questions, course: Callable[[Any], Course], searches: bool = True) -> Method:
+    """The demo of a method whose held-out set is a file of questions."""
 
+    def prepare(settings: Settings, config: Any, workdir: Workdir) -> tuple[Settings, Any]:
+        if not config.eval.questions:
+            records = ({"question": text, "golden_answers": [answer]} for text, answer in questions(config.held_out))
+            workdir.write_records("demo/held_out.jsonl", records)
+            config = replace(config, eval=replace(config.eval, questions=str(workdir.path / "demo/held_out.jsonl")))
+        if searches:
+            settings = _with_corpus(settings, facts.documents(), workdir)
+        settings, loaded = method.prepare(settings, config, workdir)
+        return _with_model(settings, course(config), config.warm_start, workdir), loaded
 
-def prepare_sesa(settings: Settings, config: SesaDemo, workdir: Workdir) -> tuple[Settings, sesa.Sesa]:
-    questions = config.eval.questions or _held_out(facts.held_out_questions(config.held_out), workdir)
-    config = replace(config, eval=replace(config.eval, questions=questions))
-    settings, loaded = sesa.prepare(_with_corpus(settings, facts.documents(), workdir), config, workdir)
-    return _with_model(settings, sesa_demonstrations.course(config), config.warm_start, workdir), loaded
-
-
-def prepare_scope(settings: Settings, config: ScopeDemo, workdir: Workdir) -> tuple[Settings, scope.Scope]:
-    questions = config.eval.questions or _held_out(facts.held_out_reports(config.held_out), workdir)
-    config = replace(config, eval=replace(config.eval, questions=questions))
-    settings, loaded = scope.prepare(_with_corpus(settings, facts.documents(), workdir), config, workdir)
-    return _with_model(settings, scope_demonstrations.course(config), config.warm_start, workdir), loaded
-
-
-def prepare_players(
-    settings: Settings, config: PlayersDemo, workdir: Workdir
-) -> tuple[Settings, unified_players.Players]:
-    questions = config.eval.questions or _held_out(sums.held_out(config.held_out), workdir)
-    config = replace(config, eval=replace(config.eval, questions=questions))
-    settings, loaded = unified_players.prepare(settings, config, workdir)
-    return _with_model(settings, sum_demonstrations.course(config), config.warm_start, workdir), loaded
+    own = [("warm_start", WarmStartConfig, WarmStartConfig()), ("held_out", int, 200)]
+    section = make_dataclass("DemoConfig", own, bases=(method.config,), frozen=True)
+    return replace(method, config=section, prepare=prepare)
 
 
 def prepare_spade(settings: Settings, config: SpadeDemo, workdir: Workdir) -> tuple[Settings, SpadeDemo]:
-    world = (desk_demonstrations if config.tool_use else corridor_demonstrations).WORLD
+    world, lessons = (desks, desk_demonstrations) if config.tool_use else (corridors, corridor_demonstrations)
     if not config.eval.programs:
         for name, program in world.held_out(config.held_out_per_colour).items():
             workdir.write(f"demo/held_out/{name}", program)
         config = replace(config, eval=replace(config.eval, programs=str(workdir.path / "demo/held_out")))
     settings, _ = spade.prepare(_with_corpus(settings, world.documents(), workdir), config, workdir)
-    return _with_model(settings, world.course(config), config.warm_start, workdir), config
+    return _with_model(settings, lessons.course(config), config.warm_start, workdir), config
 
 
 async def play_spade(run: Run, config: SpadeDemo, state: spade.State) -> spade.State:
@@ -118,7 +95,7 @@ async def play_spade(run: Run, config: SpadeDemo, state: spade.State) -> spade.S
 
 METHODS = {
     "demo_spade": replace(spade.METHOD, config=SpadeDemo, play_round=play_spade, prepare=prepare_spade),
-    "demo_sesa": replace(sesa.METHOD, config=SesaDemo, prepare=prepare_sesa),
-    "demo_scope": replace(scope.METHOD, config=ScopeDemo, prepare=prepare_scope),
-    "demo_unified_players": replace(unified_players.METHOD, config=PlayersDemo, prepare=prepare_players),
+    "demo_sesa": _demo(sesa.METHOD, facts.held_out_questions, sesa_demonstrations.course),
+    "demo_scope": _demo(scope.METHOD, facts.held_out_reports, scope_demonstrations.course),
+    "demo_unified_players": _demo(unified_players.METHOD, sums.held_out, sum_demonstrations.course, searches=False),
 }

@@ -11,7 +11,7 @@ from jaxplay.demo.world import Course, Dialogue
 from jaxplay.methods.scope.challenger import Brief, Candidate, search_note
 from jaxplay.methods.scope.settings import ScopeConfig
 from jaxplay.methods.scope.solver import grader_prompt, solver_prompt
-from jaxplay.parts.search import Transcript
+from jaxplay.parts import Transcript
 from jaxplay.parts.search.episode import information
 
 SET = f"<think>That will do.</think><task>{REPORT}</task>"

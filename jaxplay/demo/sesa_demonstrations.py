@@ -13,10 +13,10 @@ from jaxplay.methods.sesa.memory import Failure, distiller_prompt
 from jaxplay.methods.sesa.settings import SesaConfig
 from jaxplay.methods.sesa.solver import solver_prompt
 from jaxplay.methods.sesa.targets import Target
+from jaxplay.parts import Card
 from jaxplay.parts.questions import Question
 from jaxplay.parts.search.answers import judge_prompt
 from jaxplay.parts.search.episode import information
-from jaxplay.parts.skills import Card
 
 ASK = f"<think>That will do.</think><question>{QUESTION}</question>"
 CARD = (

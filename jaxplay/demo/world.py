@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxplay.episodes import Episode, Segment
-from jaxplay.methods.spade.settings import SpadeConfig
 from jaxplay.text import Conversation, Tokenizer, tool_calls
 
 Dialogue = Sequence[tuple[str, str]]  # (A user turn, or the result of the last reply's call; the reply).
 
-DESIGNS, PLAYS = 8, 48  # In a batch.
+DESIGNS, PLAYS = 8, 48  # In a batch of a SPADE demo.
 HUNCH = 0.35  # How often a guessing player follows its hunch.
 OPEN, CLOSE = "```python\n", "\n```"
-
 
 Lesson = tuple[Dialogue, Sequence[Mapping[str, Any]]]  # With the tools that are on offer.
 
@@ -26,26 +24,6 @@ class Course:
     symbols: Sequence[str]  # Each becomes one token.
     batch: Callable[[random.Random], list[Lesson]]
     row_tokens: int  # Holds any demonstration.
-
-
-@dataclass(frozen=True)
-class World:
-    """Of a SPADE demo."""
-
-    documents: Callable[[], list[str]]
-    held_out: Callable[[int], dict[str, str]]  # Programs, by a file's name.
-    symbols: Callable[[], list[str]]  # Each becomes one token.
-    designing: Callable[[random.Random, SpadeConfig], list[Dialogue]]
-    playing: Callable[[random.Random, SpadeConfig], Dialogue]
-    tools: Sequence[Mapping[str, Any]] = ()  # Offered in play.
-    row_tokens: int = 64  # Holds any demonstration.
-
-    def course(self, config: SpadeConfig) -> Course:
-        def batch(rng: random.Random) -> list[Lesson]:
-            designs: list[Lesson] = [(dialogue, ()) for _ in range(DESIGNS) for dialogue in self.designing(rng, config)]
-            return designs + [(self.playing(rng, config), self.tools) for _ in range(PLAYS)]
-
-        return Course(self.symbols(), batch, self.row_tokens)
 
 
 def guess_meaning(word: str, slang: Mapping[str, str], rng: random.Random) -> str:

@@ -4,15 +4,3 @@ from jaxplay.evaluation.judged import Pairwise, Rubrics, ShortAnswers
 from jaxplay.evaluation.played import ReasoningGym, program_suites
 from jaxplay.evaluation.suites import Attempt, Item, Suite
 from jaxplay.evaluation.verified import MathsWithPython
-
-__all__ = [
-    "Attempt",
-    "Item",
-    "MathsWithPython",
-    "Pairwise",
-    "ReasoningGym",
-    "Rubrics",
-    "ShortAnswers",
-    "Suite",
-    "program_suites",
-]

@@ -11,7 +11,7 @@ from jaxplay.data.layouts import kind_of
 from jaxplay.data.records import Source
 from jaxplay.environments import read_programs
 from jaxplay.errors import UserError
-from jaxplay.evaluation.kinds import GREEDY
+from jaxplay.evaluation.suites import GREEDY
 from jaxplay.sampling import ChatConfig
 
 KINDS = ("math", "math_python", "choice", "code", "qa", "rubric", "pairwise", "environments", "reasoning_gym")

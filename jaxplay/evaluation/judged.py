@@ -11,12 +11,13 @@ import msgspec
 
 from jaxplay.data import Record
 from jaxplay.data.layouts import Example
-from jaxplay.evaluation.kinds import RecordKind
-from jaxplay.evaluation.suites import Attempt, Item, Suite
+from jaxplay.evaluation.suites import Attempt, Item, RecordKind, Suite
 from jaxplay.parts.judging import Reply, ask
 from jaxplay.parts.questions import Question
-from jaxplay.parts.search import AnswerJudge, SearchConfig, SearchCorpus, Transcript, report_failures, score_answers
-from jaxplay.parts.skills import Bank, BankConfig
+from jaxplay.parts.search.answers import AnswerJudge, score_answers
+from jaxplay.parts.search.corpus import SearchConfig, SearchCorpus
+from jaxplay.parts.search.episode import Transcript, report_failures
+from jaxplay.parts.skills.bank import Bank, BankConfig
 from jaxplay.retrieval import Embedder
 from jaxplay.runtime.jobs import Job
 from jaxplay.runtime.run import Run

@@ -14,11 +14,9 @@ from jaxplay.endpoints.masking import masked_url
 from jaxplay.errors import UserError
 from jaxplay.evaluation.catalogue import look_up
 from jaxplay.evaluation.judged import ShortAnswers
-from jaxplay.evaluation.kinds import Kind
 from jaxplay.evaluation.played import Environments
-from jaxplay.evaluation.suites import Suite, require_distinct
-from jaxplay.parts.search import SearchConfig, SearchCorpus
-from jaxplay.parts.search.corpus import OWN_INDEX
+from jaxplay.evaluation.suites import Kind, Suite, require_distinct
+from jaxplay.parts.search.corpus import OWN_INDEX, SearchConfig, SearchCorpus
 from jaxplay.retrieval import Index, ServerRetriever, build_index
 from jaxplay.retrieval.index import is_index
 from jaxplay.runtime.settings import EvalSettings

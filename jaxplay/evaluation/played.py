@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from jaxplay.environments import read_programs
 from jaxplay.environments.generators import Generator, found_no_question, reasoning_gym, with_reasoning_gym
 from jaxplay.episodes import Episode
-from jaxplay.evaluation.kinds import Kind
-from jaxplay.evaluation.suites import Attempt, Item, Suite
+from jaxplay.evaluation.suites import Attempt, Item, Kind, Suite
 from jaxplay.parts.agent import AgentConfig, play
 from jaxplay.runtime.jobs import Job, derive_seed
 from jaxplay.sampling import ChatConfig

@@ -59,15 +59,13 @@ def summarize(attempts: Sequence[Attempt], samples: int) -> dict[str, Any]:
     for attempt in attempts:
         if attempt.exact is not None:
             exact[attempt.source, attempt.item].append(float(attempt.exact))
-    return (
-        summary
-        | ({"exact_match": _with_sets(exact)} if exact else {})
-        | {
-            "cut_off": mean(attempt.cut_off for attempt in attempts),
-            "unscored": sum(attempt.score is None for attempt in attempts),
-            "tokens": mean(attempt.tokens for attempt in attempts),
-        }
-    )
+    if exact:
+        summary["exact_match"] = _with_sets(exact)
+    return summary | {
+        "cut_off": mean(attempt.cut_off for attempt in attempts),
+        "unscored": sum(attempt.score is None for attempt in attempts),
+        "tokens": mean(attempt.tokens for attempt in attempts),
+    }
 
 
 def _passing(k: int) -> Callable[[list[float]], float]:
@@ -91,10 +89,8 @@ def compare(first: str, second: str) -> Iterator[dict[str, Any]]:
         yield {
             "suite": name,
             "items": len(both),
-            **{
-                side: estimate(_sets({key: own[key] for key in both})).value
-                for side, own in (("first", a), ("second", b))
-            },
+            "first": estimate(_sets({key: a[key] for key in both})).value,
+            "second": estimate(_sets({key: b[key] for key in both})).value,
             **dict(zip(("difference", "low", "high"), difference, strict=True)),
             "p": p,
             "also_differs": [k for k in before | after if k not in ("model", "seed") and before.get(k) != after.get(k)],

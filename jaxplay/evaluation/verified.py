@@ -7,8 +7,7 @@ from dataclasses import astuple, dataclass
 from jaxplay.data.layouts import Example
 from jaxplay.data.options import LETTERS
 from jaxplay.episodes import Episode
-from jaxplay.evaluation.kinds import RecordKind
-from jaxplay.evaluation.suites import Attempt, Item
+from jaxplay.evaluation.suites import Attempt, Item, RecordKind
 from jaxplay.parts.graders import code_score, maths_score
 from jaxplay.parts.graders.choices import chosen_letter
 from jaxplay.parts.graders.code_tests import read_tests, with_contest_limits

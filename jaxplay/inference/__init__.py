@@ -69,23 +69,17 @@ class InferenceModel:
 
     def settings(self, max_context: int, max_sequences: int, wanted: int = 0, **others: Any) -> Settings:
         """A size of 0 is chosen here. The context is then USUAL_CONTEXT or `wanted`, as far as the models go."""
-        settings, shape = (
-            Settings(model=ModelSettings(self.name), roles={ROLE: FROZEN}, **others),
-            read_config(self.folder),
-        )
-        limits = [
-            shape.max_positions,
-            *(read_config(find_model(name)).max_positions for name in settings.outside_checkpoints),
-        ]
+        settings = Settings(model=ModelSettings(self.name), roles={ROLE: FROZEN}, **others)
+        shape = read_config(self.folder)
+        limits = [read_config(find_model(name)).max_positions for name in settings.outside_checkpoints]
         sampler = SamplerConfig(
-            max_context or min(*limits, max(USUAL_CONTEXT, wanted)),
+            max_context or min(shape.max_positions, *limits, max(USUAL_CONTEXT, wanted)),
             max_sequences or (16 if on_cpu() else 128),
             prefill_tokens=256 if on_cpu() else 2048,
         )
         if on_cpu():
-            pages = CPU_POOL_BYTES // page_bytes(
-                fit(replace(settings, sampler=sampler), shape, this_hardware()).settings, shape
-            )
+            fitted = fit(replace(settings, sampler=sampler), shape, this_hardware()).settings
+            pages = CPU_POOL_BYTES // page_bytes(fitted, shape)
             sampler = replace(sampler, num_pages=min(sampler.pool_pages, max(sampler.pages_per_sequence, pages)))
         return replace(settings, sampler=sampler)
 

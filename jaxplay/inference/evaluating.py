@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any
 
 from jaxplay.config import kinds_of
@@ -19,14 +20,14 @@ from jaxplay.evaluation.judged import taking_cards
 from jaxplay.evaluation.opening import open_suites
 from jaxplay.evaluation.results import DIGEST, Results
 from jaxplay.evaluation.scoring import score
-from jaxplay.evaluation.suites import Suite
+from jaxplay.evaluation.suites import Suite, own_suites
 from jaxplay.inference import ROLE, InferenceModel
-from jaxplay.inference.held_out import held_out_suites
 from jaxplay.models import find_model
 from jaxplay.models.identity import model_digest
-from jaxplay.parts.skills import Bank, read_cards
+from jaxplay.parts import Bank, read_cards
 from jaxplay.progress import progress
 from jaxplay.retrieval import open_embedder
+from jaxplay.runtime.checkpoint import Checkpoints
 from jaxplay.runtime.metrics import Metrics
 from jaxplay.runtime.run import Run
 from jaxplay.runtime.settings import EVAL_JUDGE, EvalSettings, Outside
@@ -125,19 +126,37 @@ def _named_suites(request: Request, model: InferenceModel, stack: contextlib.Exi
 
 
 def _own_suites(request: Request, model: InferenceModel) -> tuple[Request, list[Suite]]:
-    """The request then has the run's sandbox and context, and by default the run's starting model as its judge."""
+    """The run's own held-out suites, opened from its workdir without writing there.
+
+    The request then has the run's sandbox and context, and by default the run's starting model as its judge. Only the
+    user's request may allow programs that are not fully confined.
+    """
     options = request.options
     if request.bank or request.embedder or replace(options, limit=0, samples=0) != EvalSettings():
         raise UserError(
             "--temperature, --max-tokens, --thinking, --search, --bank and --embedder need --suite. A run's own "
             "suites are attempted as in the run."
         )
-    settings, suites = held_out_suites(model, request.sandbox)
+    if not (trained := model.trained):
+        raise UserError(f"{model.name} is not a run's workdir, so it has no held-out suites. Name one with --suite.")
+    if not (method := model.method):
+        raise UserError(
+            f"The run's method is in the file {trained.settings.method}, which eval runs only if you name it. Add "
+            "--method FILE, or name a suite with --suite."
+        )
+    limits = replace(trained.settings.sandbox, on_missing_layer=request.sandbox.on_missing_layer)
+    workdir = Workdir(trained.workdir.path, writes=False)
+    settings, config = method.prepare(replace(trained.settings, sandbox=limits), model.method_config, workdir)
+    no_weights: Any = SimpleNamespace(learners={})
+    with contextlib.closing(Checkpoints(workdir.checkpoints)) as checkpoints:
+        state = checkpoints.restore(trained.step, no_weights, method.state).state
+    if not (suites := own_suites(method, config, state)):
+        raise UserError(f"The run in {model.name} has no held-out suites of its own. Name one with --suite.")
     suites = [
         replace(each, limit=options.limit or each.limit, samples=options.samples or each.samples) for each in suites
     ]
-    if model.trained and not (request.judge.url or request.judge.checkpoint):
-        request = replace(request, judge=Outside(checkpoint=model.trained.base_name))
+    if not (request.judge.url or request.judge.checkpoint):
+        request = replace(request, judge=Outside(checkpoint=trained.base_name))
     max_context = request.max_context or settings.sampler.max_context
     return replace(request, sandbox=settings.sandbox, max_context=max_context), suites
 

@@ -67,7 +67,7 @@ class RunSuites:
 
 
 def _metrics(prefix: str, summary: dict[str, Any]) -> dict[str, float]:
-    metrics = {name: summary[name] for name in ("low", "high", "cut_off", "unscored") if name in summary}
+    metrics: dict[str, float] = {key: summary[key] for key in ("low", "high", "cut_off", "unscored") if key in summary}
     metrics |= _scores("score", summary) | _scores("exact_match", summary.get("exact_match", {}))
     metrics |= {f"pass_at_{k}": each["score"] for k, each in summary.get("pass_at", {}).items()}
     metrics |= {"self_judged": 1} if summary["self_judged"] else {}

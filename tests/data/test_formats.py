@@ -13,8 +13,8 @@ import pytest
 
 from jaxplay.data import corpus, json_rows, open_corpus, skipping_bad_records, streams, tables
 from jaxplay.errors import UserError
+from jaxplay.parts import read_cards
 from jaxplay.parts.questions import Question, read_questions
-from jaxplay.parts.skills import read_cards
 
 DOCUMENTS = ['He said, "go; now"\n\nand\tleft|', "caf\xe9 \u2028 \U0001f600", "[1, 2]"]
 RECORDS = [{"id": i, "text": text} for i, text in enumerate(DOCUMENTS)]

@@ -7,8 +7,8 @@ import pytest
 from jaxplay.errors import UserError
 from jaxplay.methods.scope.tasks import Criterion, Task, read_tasks
 from jaxplay.methods.sesa.targets import Target, read_targets
+from jaxplay.parts import read_cards
 from jaxplay.parts.questions import Question, read_questions
-from jaxplay.parts.skills import read_cards
 
 QUESTION = Question("Who?", ("Ada", "1815"), "nq")
 

@@ -111,7 +111,7 @@ def test_a_mistake_gets_one_message(evaluate, sums, words, message):
 def test_a_run_scores_its_suites_every_few_steps(tiny_folder, sums, tmp_path):
     config = default_config("examples/grpo.py")
     config.update(steps=4, eval={"every": 2, "suites": (sums,), "samples": 2, "temperature": 1.0})
-    config.grpo_qa.questions = sums
+    config.grpo_qa.questions = write_lines(tmp_path / "train.jsonl", [{"question": "Double 9", "answer": 18}])
     policy = ScriptedPolicy(tiny_folder)
     policy.script = lambda prompt, seed: doubling(prompt, int(policy.weights.step < 3))
     train_with(policy, config, tmp_path / "run")

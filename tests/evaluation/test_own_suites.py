@@ -110,3 +110,13 @@ def test_grade_does_not_guess_what_a_comma_means(jaxplay, tmp_path):
     words = ("grade", "--kind", "math", "--json", "--config.sandbox.on_missing_layer=warn")
     assert "may have a decimal comma" in jaxplay(*words, file).err
     assert jaxplay(*words, f"{file}:decimal=comma").lines == [{"score": 1}]
+
+
+@pytest.mark.parametrize("column", ["answer", "answers"])
+def test_grade_is_as_wary_of_a_tables_commas_as_eval(jaxplay, tmp_path, column):
+    """Two formulas would settle it in JSON, but not in a spreadsheet's file."""
+    rows = [f"response;{column}", r"\boxed{2.5};2,5", r"\boxed{\pi};\pi", r"\boxed{1};\frac{1}{2}"]
+    (file := tmp_path / "a.csv").write_text("\n".join(rows))
+    words = ("grade", "--kind", "math", "--json", "--config.sandbox.on_missing_layer=warn")
+    assert "may have a decimal comma" in jaxplay(*words, file).err
+    assert jaxplay(*words, f"{file}:decimal=comma").lines == [{"score": 1}, {"score": 1}, {"score": 0}]

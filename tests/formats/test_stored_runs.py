@@ -16,7 +16,7 @@ from jaxplay.config import default_config
 from jaxplay.environments import read_programs
 from jaxplay.errors import UserError
 from jaxplay.evaluation.summaries import compare
-from jaxplay.parts.skills import read_cards
+from jaxplay.parts import read_cards
 from jaxplay.report import write_report
 from jaxplay.training.exporting import export
 from jaxplay.workdir import FORMAT_VERSION

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.public import offered
+
 ROOT = Path(__file__).parents[2]
 PACKAGES = {"jaxplay"} | {
     f"jaxplay.{name}" for name in ("parts", "evaluation", "environments", "text", "sandbox", "data", "retrieval")
@@ -29,7 +31,7 @@ def test_a_method_imports_only_names_that_are_public_and_in_the_manual(method):
         if node.module.startswith("jaxplay") and not node.module.startswith(f"jaxplay.methods.{method}")
         for alias in node.names
     }
-    public = {(package, name) for package in PACKAGES for name in importlib.import_module(package).__all__}
+    public = {(package, name) for package in PACKAGES for name in offered(importlib.import_module(package))}
     assert imported and not imported - public
     assert not {name for _, name in imported} - shown
 

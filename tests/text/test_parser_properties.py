@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxplay.methods.scope.tasks import parse_rubric
+from jaxplay.parts import parse_card
 from jaxplay.parts.graders import chosen_letter
 from jaxplay.parts.graders.code_tests import program_in
 from jaxplay.parts.maths import canonical
 from jaxplay.parts.search.answers import read_verdict
-from jaxplay.parts.skills import parse_card
 from jaxplay.text import after_reasoning, boxed_action, extract_program, last_boxed, tool_calls
 from jaxplay.text.reasoning import first_stop
 from jaxplay.text.replies import last_python_block

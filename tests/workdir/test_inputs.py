@@ -11,8 +11,7 @@ import pytest
 from jaxplay import ChatConfig, Group, Method, UserError, default_config
 from jaxplay.config import METHODS
 from jaxplay.data.checksums import keeping_checksums
-from jaxplay.parts import next_batch, read_questions
-from jaxplay.parts.search import SearchConfig, open_search_corpus
+from jaxplay.parts import SearchConfig, next_batch, open_search_corpus, read_questions
 from jaxplay.retrieval import build_index
 from jaxplay.runtime.settings import Settings
 from jaxplay.workdir import Workdir

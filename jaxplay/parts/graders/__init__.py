@@ -16,6 +16,8 @@ from jaxplay.text import after_reasoning
 from jaxplay.text.answers import exact_match
 from jaxplay.text.tags import last_tagged
 
+_ANSWER = ("answer", "answers", "golden_answers")
+
 _logger = logging.getLogger(__name__)
 
 
@@ -39,7 +41,7 @@ def reference(kind: str, record: Record) -> Any:
     """What a record's `answer` holds, checked. A ValueError gives the cause."""
     if kind == "code":
         return read_tests(record)
-    answers = record.texts("answer", "answers", "golden_answers")
+    answers = record.texts(*_ANSWER)
     if kind == "choice" and not all(map(letter_of, answers)):
         raise ValueError(f"'answer' must be a letter from A to J, not {answers[0]!r:.60}")
     return answers
@@ -57,7 +59,7 @@ def read_replies(source: str, kind: str) -> list[tuple[str, Any]]:
         return [(response, list(map(with_decimal_point, answers))) for response, answers, _ in rows]
     if kind == "math" and not decimal:
         answers = [(f"record {i}", each) for i, (_, own, _) in enumerate(rows, 1) for each in own]
-        require_plain_numbers(source, answers, any(isinstance(row.get("answer"), Cell) for *_, row in rows))
+        require_plain_numbers(source, answers, any(isinstance(row.get(*_ANSWER), Cell) for *_, row in rows))
     return [(response, checked) for response, checked, _ in rows]
 
 

@@ -12,8 +12,6 @@ from jaxplay.sandbox import Sandbox, StalledError
 from jaxplay.text import after_reasoning
 from jaxplay.text.replies import last_boxed
 
-__all__ = ["any_same", "boxed_answer", "canonical", "gold_answer", "same_answer"]
-
 _SYMBOLIC = Path(__file__).with_name("symbolic.py").read_text()
 _HARMLESS = r"\frac{x}{\sqrt{2}}"  # An answer that takes the comparison through all of its stages.
 

@@ -45,6 +45,12 @@ class AnswerJudge:
         return bool(prediction) and len(run.tokenizer.encode(prediction or "")) <= self.max_answer_tokens
 
 
+@dataclass(frozen=True)
+class HeldOutConfig:
+    questions: str = ""  # A file of questions with short answers.
+    use_judge: bool = True  # False scores them by exact match alone.
+
+
 class Score(NamedTuple):
     exact: bool
     correct: bool | None  # None if the judge gave no verdict.
