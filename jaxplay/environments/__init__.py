@@ -1,5 +1,6 @@
 """Environments as source text: reading, generating, probing and comparing them. No JAX, so `jaxplay env` is quick."""
 
+# ruff: noqa: F401
 from jaxplay.environments.files import read_program, read_programs
 from jaxplay.environments.generators import (
     Generator,
@@ -12,26 +13,3 @@ from jaxplay.environments.generators import (
 from jaxplay.environments.guards import GUARDS, Flaw, GuardConfig, find_copy, find_flaw, find_flaw_in_plays
 from jaxplay.environments.measures import effective_count, sketch, state_variables
 from jaxplay.environments.probing import Action, Moves, episode_return
-
-__all__ = [
-    "GUARDS",
-    "Action",
-    "Flaw",
-    "Generator",
-    "GuardConfig",
-    "Moves",
-    "choose",
-    "effective_count",
-    "episode_return",
-    "find_copy",
-    "find_flaw",
-    "find_flaw_in_plays",
-    "found_no_question",
-    "read_generators",
-    "read_program",
-    "read_programs",
-    "reasoning_gym",
-    "sketch",
-    "state_variables",
-    "with_reasoning_gym",
-]

@@ -4,21 +4,9 @@
 They import only each other and the standard library, because every module loaded there makes every fork dearer.
 """
 
+# ruff: noqa: F401
 from .config import SandboxConfig
 from .environment import Environment
 from .pool import Sandbox
 from .results import Fault, Result, SandboxError, StalledError, Step
 from .wire import NOT_FINITE, FaultKind
-
-__all__ = [
-    "NOT_FINITE",
-    "Environment",
-    "Fault",
-    "FaultKind",
-    "Result",
-    "Sandbox",
-    "SandboxConfig",
-    "SandboxError",
-    "StalledError",
-    "Step",
-]

@@ -1,5 +1,6 @@
 """Text to tokens and back: tokenizers, chat templates and reply parsers. Nothing here imports JAX."""
 
+# ruff: noqa: F401
 from jaxplay.text.answers import normalize_answer
 from jaxplay.text.calls import ToolCall, tool_calls
 from jaxplay.text.conversation import Conversation
@@ -15,20 +16,3 @@ from jaxplay.text.replies import (
 from jaxplay.text.tags import has_reasoning
 from jaxplay.text.tokenizer import Tokenizer
 from jaxplay.text.training import train_tokenizer
-
-__all__ = [
-    "Conversation",
-    "Tokenizer",
-    "ToolCall",
-    "after_reasoning",
-    "boxed_action",
-    "extract_program",
-    "first_boxed",
-    "has_reasoning",
-    "last_box_span",
-    "last_boxed",
-    "last_python_block",
-    "normalize_answer",
-    "tool_calls",
-    "train_tokenizer",
-]
