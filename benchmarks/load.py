@@ -90,7 +90,6 @@ async def scheduling(engine: Engine) -> dict[str, object]:
         task.cancel()
     return {
         "host_ms_per_decode_step_at_256": round(figures["time/host_ms_per_decode_step"], 3),
-        "wall_ms": round(1e3 * engine.usage.host_wall_seconds / engine.usage.decode_steps, 3),
         "host_overlap": round(figures["time/host_overlap"], 3),
     }
 

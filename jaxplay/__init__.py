@@ -21,23 +21,6 @@ if TYPE_CHECKING:
     from jaxplay.training.exporting import export
     from jaxplay.workdir import Workdir
 
-__all__ = [
-    "ChatConfig",
-    "EndpointError",
-    "Episode",
-    "Group",
-    "Job",
-    "Method",
-    "Run",
-    "Settings",
-    "UserError",
-    "Workdir",
-    "default_config",
-    "export",
-    "load_config",
-    "train",
-]
-
 _MODULES = {
     "ChatConfig": "sampling",
     "EndpointError": "endpoints",
@@ -54,6 +37,7 @@ _MODULES = {
     "load_config": "config",
     "train": "training",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

@@ -123,7 +123,6 @@ def test_every_public_name_loads_and_is_documented():
         manual = (ROOT / f"docs/{page}.md").read_text()
         assert all(getattr(module, name) for name in offered(module))
         assert not [name for name in offered(module) if not re.search(rf"`(await )?{name}\b", manual)]
-    assert sorted(jaxplay.__all__) == sorted(jaxplay._MODULES)
 
 
 def test_the_method_that_the_reference_builds_trains_both_roles(tiny_folder, tmp_path):

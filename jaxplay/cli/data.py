@@ -35,9 +35,9 @@ def add_commands(commands: Any) -> None:
 def _check(args: argparse.Namespace) -> None:
     import msgspec
 
-    from jaxplay.data import open_corpus, skipping_bad_records
+    from jaxplay.data import open_corpus, reading
 
-    with contextlib.ExitStack() as stack, skipping_bad_records(args.skip_bad_records) as skipped:
+    with contextlib.ExitStack() as stack, reading(args.skip_bad_records) as read:
         is_corpus, sizes = args.kind == "corpus", (0, 2**63, 0)  # The sum, the least and the most.
         records = stack.enter_context(open_corpus(args.source)) if is_corpus else _records(args.kind, args.source)
         for number, record in enumerate(records, 1):
@@ -51,7 +51,7 @@ def _check(args: argparse.Namespace) -> None:
                 sizes = (sizes[0] + len(record), min(sizes[1], len(record)), max(sizes[2], len(record)))
         summary = f"{len(records):,} {'documents' if is_corpus else args.kind}"
         summary += f" of {sizes[1]:,} to {sizes[2]:,} characters, {sizes[0]:,} in all" * is_corpus
-        summary += f"; {sum(skipped.values()):,} bad record(s) skipped." if args.skip_bad_records else "."
+        summary += f"; {sum(read.skipped.values()):,} bad record(s) skipped." if args.skip_bad_records else "."
     (_logger.info if args.json else print)(summary)
 
 
@@ -70,9 +70,9 @@ def _records(kind: str, source: str) -> Sequence[Any]:
 
 
 def _index(args: argparse.Namespace) -> None:
-    from jaxplay.data import open_corpus, skipping_bad_records
+    from jaxplay.data import open_corpus, reading
     from jaxplay.retrieval import build_index
 
-    with skipping_bad_records(args.skip_bad_records), open_corpus(args.corpus) as corpus:
+    with reading(args.skip_bad_records), open_corpus(args.corpus) as corpus:
         build_index(corpus, args.out, encoder=args.encoder, layout=args.layout)
         _logger.info("Indexed %s passages in %s.", f"{len(corpus):,}", args.out)

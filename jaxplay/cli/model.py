@@ -44,7 +44,7 @@ def _sample(args: argparse.Namespace) -> None:
     from jaxplay.devices import hosts
     from jaxplay.inference import InferenceModel
     from jaxplay.models import read_config
-    from jaxplay.runtime.settings import FROZEN, Source
+    from jaxplay.runtime.settings import Source
     from jaxplay.sampling import Sampling
     from jaxplay.text import Conversation, Tokenizer
 
@@ -54,8 +54,9 @@ def _sample(args: argparse.Namespace) -> None:
     conversation.add_user(args.prompt)
     if len(prompt := conversation.prompt()) >= positions:
         raise UserError(f"The prompt has {len(prompt):,} tokens, but the model's context is {positions:,}.")
-    _, samplers = model.open(model.settings(min(len(prompt) + args.max_tokens, positions), 1))
-    completion = asyncio.run(samplers.load(Source(FROZEN))[0].generate(prompt, sampling, args.seed))
+    settings = model.settings(min(len(prompt) + args.max_tokens, positions), 1)
+    engines = model.open(settings)[1].load(Source(settings.weights_of(model.role)))
+    completion = asyncio.run(engines[0].generate(prompt, sampling, args.seed))
     text = conversation.add_reply(completion.tokens)
     line = {"prompt_tokens": prompt, "tokens": completion.tokens, "logprobs": completion.logprobs, "text": text}
     print(json.dumps(line) if args.json else text)
@@ -77,3 +78,4 @@ def _export(args: argparse.Namespace) -> None:
 
     jax.config.update("jax_platforms", "cpu")  # A trainer may be using this host's accelerator.
     export(args.workdir, args.out, role=args.role, step=args.step, adapter=args.adapter, dtype=args.dtype)
+    print(args.out)

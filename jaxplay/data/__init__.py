@@ -4,6 +4,4 @@ from jaxplay.data.corpus import Corpus
 from jaxplay.data.indexed import open_corpus
 from jaxplay.data.layouts import Example, read_examples
 from jaxplay.data.records import Record, read_records
-from jaxplay.data.scanning import skipping_bad_records
-
-__all__ = ["Corpus", "Example", "Record", "open_corpus", "read_examples", "read_records", "skipping_bad_records"]
+from jaxplay.data.scanning import reading

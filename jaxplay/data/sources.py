@@ -4,11 +4,13 @@ import glob
 import logging
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import fsspec
 from etils import epath
 
-from jaxplay.data.checksums import contents, note_contents
+from jaxplay.data.scanning import note_contents
 from jaxplay.errors import UserError
 from jaxplay.folders import files_under
 
@@ -32,7 +34,7 @@ def suffix(path: str | epath.Path) -> str:
 
 def list_files(source: str, with_text: bool) -> list[epath.Path]:
     """In a fixed order. `with_text` says whether a folder's text and Markdown files count."""
-    note_contents(source, contents(files := _files(source, with_text)))
+    note_contents(source, _contents(files := _files(source, with_text)))
     return files
 
 
@@ -113,3 +115,14 @@ def _from_hub(source: str) -> list[epath.Path]:
     if not (files := itself or matches):
         raise UserError(f"The dataset {match['name']} has no file that matches {match['files']}.")
     return list(map(epath.Path, files))
+
+
+def _contents(files: Iterable[epath.Path]) -> Iterator[bytes]:
+    """A bucket keeps a checksum of each file, which then stands for it."""
+    for file in files:
+        if str(file).startswith("gs://"):
+            yield fsspec.filesystem("gcs").info(str(file))["crc32c"].encode()
+        else:
+            with file.open("rb") as stream:
+                while part := stream.read(2**20):
+                    yield part

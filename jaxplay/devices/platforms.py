@@ -34,19 +34,10 @@ def peak_flops() -> float:
     if chip := chip_of(jax.local_devices()[0].device_kind):
         return chip.flops
     size, dtype = (1024, np.float32) if on_cpu() else (8192, jnp.bfloat16)
-    return 2 * size**3 / _least_seconds(lambda x: x @ x, jax.device_put(np.ones((size, size), dtype)))
+    return 2 * size**3 / least_seconds(lambda x: x @ x, jax.device_put(np.ones((size, size), dtype)))
 
 
-@cache
-def peak_bandwidth() -> float:
-    """Of one device's memory, in bytes a second: the published metric for a TPU, and otherwise a large read's rate."""
-    if chip := chip_of(jax.local_devices()[0].device_kind):
-        return chip.bandwidth
-    x = jnp.ones((2**14 if on_cpu() else 2**17, 2**12), np.float32)  # Far larger than any cache.
-    return x.nbytes / _least_seconds(lambda x: x.sum(axis=1), x)
-
-
-def _least_seconds(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> float:
+def least_seconds(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> float:
     compiled, seconds = jax.jit(function), []
     for _ in range(5):
         started = time.perf_counter()

@@ -4,12 +4,11 @@ import asyncio
 import random
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxplay.devices import hosts
@@ -17,13 +16,13 @@ from jaxplay.devices.tpus import Hardware
 from jaxplay.doctor.random_model import write_random_model
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig
-from jaxplay.models import ModelConfig, Transformer
-from jaxplay.models.transformer import parameter_name
+from jaxplay.models import ModelConfig
+from jaxplay.models.shapes import shape
 from jaxplay.runtime.opening import open_models
 from jaxplay.runtime.planning import Plan, fit
 from jaxplay.runtime.samplers import SamplerPool
 from jaxplay.runtime.settings import LoraSettings, ModelSettings, Settings, Source
-from jaxplay.sampling import Completion, SamplerConfig, Sampling
+from jaxplay.sampling import Engine, SamplerConfig, Sampling
 
 FLOAT32_GAP = 1e-4  # The most in float32, whatever the model.
 
@@ -61,11 +60,6 @@ class Trial:
     def plan(self, hardware: Hardware) -> Plan:
         return fit(self.settings(), self.model, hardware)
 
-    def with_layers(self, layers: int) -> "Trial":
-        """Or with all the model's, if it has fewer."""
-        windowed = self.model.windowed[:layers]
-        return replace(self, model=replace(self.model, layers=len(windowed), windowed=windowed))
-
     def run(self, hardware: Hardware) -> tuple[Agreement, dict[str, float]]:
         """The speeds are the second round's, on all hosts. The first compiles."""
         started = time.perf_counter()
@@ -88,52 +82,26 @@ class Trial:
         return Agreement(float(np.max(gaps)), most_gap, skipped), speed
 
     async def _play(self, samplers: SamplerPool, rng: random.Random) -> tuple[list[Episode], dict[str, float]]:
-        """A first request for one token leaves each prompt in the prefix cache, so that decoding is timed alone."""
-        plan, own = samplers.plan, samplers.engines(Source())
-        engines, usage = own * (plan.episodes_at_once // jax.process_count() // len(own)), own[0].usage
-        prompts = [rng.choices(range(engine.vocab_size), k=self.prompt_tokens) for engine in engines]
+        """Also gives any speeds that it has measured."""
+        return await self.generate(samplers, self.prompts(samplers, rng), self.reply_tokens, rng), {}
 
-        async def generate(tokens: int) -> tuple[list[Completion], float]:
-            sampling, started = Sampling(tokens, top_k=20, top_p=0.95, stop_ids=()), time.perf_counter()
-            requests = (e.generate(p, sampling, rng.getrandbits(32)) for e, p in zip(engines, prompts, strict=True))
-            return await asyncio.gather(*requests), time.perf_counter() - started
+    def prompts(self, samplers: SamplerPool, rng: random.Random) -> list[tuple[Engine, list[int]]]:
+        own = samplers.engines(Source())
+        engines = own * (samplers.plan.episodes_at_once // jax.process_count() // len(own))
+        return [(engine, rng.choices(range(engine.vocab_size), k=self.prompt_tokens)) for engine in engines]
 
-        _, prefilling = await generate(1)
-        steps_before = usage.decode_steps
-        replies, decoding = await generate(self.reply_tokens)
-        read = self.bytes_read(usage.decode_steps - steps_before, len(prompts), plan.backend.dtype)
+    @staticmethod
+    async def generate(
+        samplers: SamplerPool, prompts: list[tuple[Engine, list[int]]], tokens: int, rng: random.Random
+    ) -> list[Episode]:
+        sampling = Sampling(tokens, top_k=20, top_p=0.95, stop_ids=())
+        replies = await asyncio.gather(*(e.generate(prompt, sampling, rng.getrandbits(32)) for e, prompt in prompts))
         episodes = [Episode([Segment([], [], [])], rng.random(), version=samplers.version) for _ in prompts]
-        for episode, prompt, reply in zip(episodes, prompts, replies, strict=True):
+        for episode, (_, prompt), reply in zip(episodes, prompts, replies, strict=True):
             episode.segments[0].extend(prompt, reply.tokens, reply.logprobs)
-        return episodes, {
-            "prefill_tokens_per_s": plan.episodes_at_once * self.prompt_tokens / prefilling,
-            "decode_tokens_per_s": plan.episodes_at_once * self.reply_tokens / decoding,
-            "decode_bytes_per_device_s": read / decoding / jax.local_device_count(),
-        }
-
-    def bytes_read(self, steps: int, sequences: int, dtype: str) -> float:
-        """The least that decoding reads: the weights at every step, and each token's context.
-
-        An expert counts by the chance that a step uses it, if tokens choose evenly.
-        """
-        model, rows = self.model, sequences * self.reply_tokens / steps
-        weights = 0.0
-        for path, leaf in jax.tree.leaves_with_path(Transformer(model)):
-            if "experts" in (name := parameter_name(path)):
-                weights += leaf.size * (1 - (1 - model.active_experts / model.experts) ** rows)
-            elif model.tied or "embed_tokens" not in name:
-                weights += leaf.size
-        contexts = self.prompt_tokens + np.arange(self.reply_tokens)
-        keys = sum(int((contexts.clip(max=model.window) if near else contexts).sum()) for near in model.windowed)
-        return jnp.dtype(dtype).itemsize * (steps * weights + sequences * keys * 2 * model.kv_heads * model.head_dim)
-
-
-def _shape(layers: int, width: int, heads: int, kv_heads: int) -> ModelConfig:
-    raw = {"model_type": "qwen3", "vocab_size": 512, "hidden_size": width, "intermediate_size": 4 * width}
-    raw |= {"num_hidden_layers": layers, "num_attention_heads": heads, "num_key_value_heads": kv_heads}
-    return ModelConfig.from_huggingface(raw | {"head_dim": 128})
+        return episodes
 
 
 # The strict test. With so few layers and tokens, bfloat16 alone gives a gap of 0.001, and one missing key 0.026.
-TINY = Trial(_shape(2, 128, 4, 2), sequences=2, prompt_tokens=20, reply_tokens=20, most_gap=0.005, rows_per_device=1)
-HALF_BILLION = Trial(_shape(8, 2048, 16, 4), sequences=32, prompt_tokens=512, reply_tokens=512)
+TINY = Trial(shape("qwen3", 512, 128, 512, 2, 4, 2, 32768), 2, 20, 20, most_gap=0.005, rows_per_device=1)
+HALF_BILLION = Trial(shape("qwen3", 512, 2048, 8192, 8, 16, 4, 32768), 32, prompt_tokens=512, reply_tokens=512)

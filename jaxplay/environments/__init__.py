@@ -1,6 +1,5 @@
 """Environments as source text: reading, generating, probing and comparing them. No JAX, so `jaxplay env` is quick."""
 
-# ruff: noqa: F401
 from jaxplay.environments.files import read_program, read_programs
 from jaxplay.environments.generators import (
     Generator,

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from etils import epath
 
-from jaxplay.data.checksums import note_contents
+from jaxplay.data.scanning import note_contents
 from jaxplay.errors import UserError
 from jaxplay.folders import files_under
 from jaxplay.workdir import Workdir

@@ -36,7 +36,7 @@ class Item:
         if isinstance(item, Item):
             return item
         if not isinstance(text := getattr(item, "text", item), str):
-            raise UserError(f"A suite's item must be a string or have one as its `text`, not {item!r:.100}.")
+            raise UserError(f"A suite's item must be a string or have a `text`, as an Item does, not {item!r:.100}.")
         answer = getattr(item, "answer", getattr(item, "answers", None))
         return cls(text, answer, str(getattr(item, "source", "")))
 

@@ -2,5 +2,3 @@
 
 from jaxplay.grpo.learner import Learner
 from jaxplay.grpo.settings import GrpoConfig
-
-__all__ = ["GrpoConfig", "Learner"]

@@ -17,29 +17,37 @@ from jaxplay.runtime.planning import fit, this_hardware
 from jaxplay.runtime.planning.memory import page_bytes
 from jaxplay.runtime.run_weights import RunWeights
 from jaxplay.runtime.samplers import SamplerPool
-from jaxplay.runtime.settings import FROZEN, ModelSettings, Settings
+from jaxplay.runtime.settings import ModelSettings, Settings
 from jaxplay.runtime.weights import WeightStore
 from jaxplay.sampling import SamplerConfig
 from jaxplay.workdir import Workdir
 
-ROLE = "solver"
 USUAL_CONTEXT = 32_768
 CPU_POOL_BYTES = 2**31  # A CPU reports no limit for the plan to fill.
+
+
+class Untrained(Settings):
+    """Settings under which no role learns."""
+
+    @property
+    def trained_weights(self) -> list[str]:
+        return []
 
 
 @dataclass(frozen=True)
 class InferenceModel:
     name: str
     folder: epath.Path  # Of its config and tokenizer.
+    role: str = "solver"  # The one that is sampled from.
     trained: RunWeights | None = None
     method: Method | None = None  # Of the run, if it is a published one or the user has named its file.
     method_config: Any = None
 
     @classmethod
     def find(
-        cls, name: str, role: str | None = None, step: int | None = None, method_file: str = ""
+        cls, name: str, role: str | None = None, step: int | None = None, method_file: str = "", whole: bool = False
     ) -> "InferenceModel":
-        """Of a run, by default the newest weights of the role that attempts the tasks."""
+        """Of a run, by default the newest weights of the role that attempts the tasks. `whole` needs its method."""
         workdir = Workdir(folder := find_model(name))
         if not (workdir.checkpoints.exists() or workdir.metrics.exists()):
             if role is not None or step is not None:
@@ -48,10 +56,16 @@ class InferenceModel:
                 raise UserError(f"--method names the method of a run, but {name} is not a run's workdir.")
             return cls(name, folder)
         workdir.check_format()
-        Settings.read(workdir.config)
+        stored = Settings.read(workdir.config)
         method, config = stored_method(workdir, method_file) or (None, None)
-        trained = RunWeights.find(folder, role or (method.evaluated_role if method else None), step)
-        return cls(name, workdir.model, trained, method, config)
+        if whole and not method:
+            raise UserError(
+                f"The run's method is in the file {stored.method}, which eval runs only if you name it. Add "
+                "--method FILE, or name a suite with --suite."
+            )
+        trained = RunWeights.find(folder, role := role or (method.evaluated_role if method else None), step)
+        role = role or next((each for each in stored.roles if stored.weights_of(each) == trained.name), cls.role)
+        return cls(name, workdir.model, role, trained, method, config)
 
     @property
     def identity(self) -> str:
@@ -69,7 +83,9 @@ class InferenceModel:
 
     def settings(self, max_context: int, max_sequences: int, wanted: int = 0, **others: Any) -> Settings:
         """A size of 0 is chosen here. The context is then USUAL_CONTEXT or `wanted`, as far as the models go."""
-        settings = Settings(model=ModelSettings(self.name), roles={ROLE: FROZEN}, **others)
+        run = self.trained.settings if self.trained else Settings()
+        roles = {role: name for role, name in run.roles.items() if not run.is_outside(role)}
+        settings = Untrained(model=ModelSettings(self.name), roles=roles, **others)
         shape = read_config(self.folder)
         limits = [read_config(find_model(name)).max_positions for name in settings.outside_checkpoints]
         sampler = SamplerConfig(

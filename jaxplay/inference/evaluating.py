@@ -8,11 +8,10 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from types import SimpleNamespace
 from typing import Any
 
 from jaxplay.config import kinds_of
-from jaxplay.data import skipping_bad_records
+from jaxplay.data import reading
 from jaxplay.devices import hosts
 from jaxplay.devices.stopping import Stopper
 from jaxplay.errors import UserError, require_at_least
@@ -21,7 +20,7 @@ from jaxplay.evaluation.opening import open_suites
 from jaxplay.evaluation.results import DIGEST, Results
 from jaxplay.evaluation.scoring import score
 from jaxplay.evaluation.suites import Suite, own_suites
-from jaxplay.inference import ROLE, InferenceModel
+from jaxplay.inference import InferenceModel
 from jaxplay.models import find_model
 from jaxplay.models.identity import model_digest
 from jaxplay.parts import Bank, read_cards
@@ -64,13 +63,14 @@ def evaluate(request: Request) -> Iterator[dict[str, Any]]:
     """Yields each suite's summary, on every host."""
     request.judge.headers()
     hosts.join()
-    stopper, model = Stopper(), InferenceModel.find(request.model, request.role, request.step, request.method)
+    stopper, own_only = Stopper(), not request.options.suites
+    model = InferenceModel.find(request.model, request.role, request.step, request.method, whole=own_only)
     with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
-        with skipping_bad_records(request.skip_bad_records) as skipped:
-            if request.options.suites:
-                suites = _named_suites(request, model, stack)
-            else:
+        with reading(request.skip_bad_records) as read:
+            if own_only:
                 request, suites = _own_suites(request, model)
+            else:
+                suites = _named_suites(request, model, stack)
         sandbox = stack.enter_context(Sandbox(request.sandbox))
         wanted = max(suite.kind.chat.max_tokens if suite.kind else 0 for suite in suites) + PROMPT_ROOM
         judges = {EVAL_JUDGE: request.judge} if any(suite.judged for suite in suites) else {}
@@ -99,9 +99,9 @@ def evaluate(request: Request) -> Iterator[dict[str, Any]]:
             results = Results(out, suite.name)
             labels = {"judge": _aids(request, suite)["judge"], "out": str(results.path)}
             labels |= {"self_judged": suite.judged and request.judge.checkpoint in starts}
-            labels |= {"skipped_records": sum(skipped.values())} if skipped else {}
+            labels |= {"skipped_records": sum(read.skipped.values())} if read.skipped else {}
             with progress("eval", len(suites), lambda: (done, run.dispatcher.task + run.dispatcher.activity)):  # noqa: B023
-                summary = asyncio.run(score(run, ROLE, suite, results, own, labels))
+                summary = asyncio.run(score(run, model.role, suite, results, own, labels))
                 done, run.dispatcher.activity = done + 1, ""
             if "score" not in summary:
                 raise UserError(
@@ -137,19 +137,13 @@ def _own_suites(request: Request, model: InferenceModel) -> tuple[Request, list[
             "--temperature, --max-tokens, --thinking, --search, --bank and --embedder need --suite. A run's own "
             "suites are attempted as in the run."
         )
-    if not (trained := model.trained):
+    if not ((trained := model.trained) and (method := model.method)):
         raise UserError(f"{model.name} is not a run's workdir, so it has no held-out suites. Name one with --suite.")
-    if not (method := model.method):
-        raise UserError(
-            f"The run's method is in the file {trained.settings.method}, which eval runs only if you name it. Add "
-            "--method FILE, or name a suite with --suite."
-        )
     limits = replace(trained.settings.sandbox, on_missing_layer=request.sandbox.on_missing_layer)
     workdir = Workdir(trained.workdir.path, writes=False)
     settings, config = method.prepare(replace(trained.settings, sandbox=limits), model.method_config, workdir)
-    no_weights: Any = SimpleNamespace(learners={})
     with contextlib.closing(Checkpoints(workdir.checkpoints)) as checkpoints:
-        state = checkpoints.restore(trained.step, no_weights, method.state).state
+        state = checkpoints.restore_state(trained.step, method.state).state
     if not (suites := own_suites(method, config, state)):
         raise UserError(f"The run in {model.name} has no held-out suites of its own. Name one with --suite.")
     suites = [

@@ -3,5 +3,3 @@
 from jaxplay.models.config import ModelConfig
 from jaxplay.models.huggingface import find_model, load_model, read_config, save_model
 from jaxplay.models.transformer import Transformer, initialize
-
-__all__ = ["ModelConfig", "Transformer", "find_model", "initialize", "load_model", "read_config", "save_model"]

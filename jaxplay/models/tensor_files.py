@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from etils import epath
+from huggingface_hub import split_state_dict_into_shards_factory
 from jax.typing import DTypeLike
 
 from jaxplay.errors import UserError
@@ -139,25 +141,19 @@ def _some(names: Collection[str]) -> str:
 
 def write_tensors(folder: epath.Path, stem: str, tensors: Mapping[str, np.ndarray], dtype: DTypeLike) -> None:
     """One file, or several with an index. Only one file's tensors are copied at a time."""
-    sizes = {name: tensor.size * np.dtype(dtype).itemsize for name, tensor in tensors.items()}
-    parts: list[list[str]] = [[]]
-    room = FILE_BYTES
-    for name, size in sizes.items():
-        if size > room and parts[-1] and stem == "model":  # PEFT reads only one file.
-            parts.append([])
-            room = FILE_BYTES
-        parts[-1].append(name)
-        room -= size
+    shards = split_state_dict_into_shards_factory(
+        dict(tensors),
+        get_storage_size=lambda tensor: tensor.size * np.dtype(dtype).itemsize,
+        filename_pattern=stem + "{suffix}.safetensors",
+        max_shard_size=FILE_BYTES if stem == "model" else sys.maxsize,  # PEFT reads only one file.
+    )
     folder.mkdir(parents=True, exist_ok=True)
-    files: dict[str, str] = {}
-    index = folder / f"{stem}.safetensors.index.json"
-    for number, names in enumerate(parts, 1):
-        file = f"{stem}-{number:05d}-of-{len(parts):05d}.safetensors" if parts[1:] else f"{stem}.safetensors"
+    files, index = shards.tensor_to_filename, folder / f"{stem}.safetensors.index.json"
+    for file, names in shards.filename_to_tensors.items():
         arrays = {name: np.ascontiguousarray(tensors[name], dtype) for name in names}
         (folder / file).write_bytes(safetensors.numpy.save(arrays, {"format": "pt"}))
-        files |= dict.fromkeys(names, file)
-    if parts[1:]:
-        index.write_text(json.dumps({"metadata": {"total_size": sum(sizes.values())}, "weight_map": files}, indent=2))
+    if shards.is_sharded:
+        index.write_text(json.dumps({"metadata": shards.metadata, "weight_map": files}, indent=2))
     elif index.exists():  # An earlier checkpoint's index would lead loaders to its weights.
         LiteralPath(index).unlink()
     for stale in _weight_files(folder) - set(files.values()) if stem == "model" else ():

@@ -17,8 +17,7 @@ from jaxplay.parts.search.corpus import FREE_ON_RESUME, SearchConfig, SearchCorp
 from jaxplay.parts.search.episode import SearchPrompts, Transcript, report_failures, search_episode
 from jaxplay.parts.search.results import show_passages
 from jaxplay.parts.skills.bank import Bank, BankConfig
-from jaxplay.parts.skills.cards import Card, parse_card, read_cards
-from jaxplay.parts.skills.starters import starter_cards
+from jaxplay.parts.skills.cards import Card, parse_card, read_cards, starter_cards
 from jaxplay.parts.stages import Schedule, StagedState, TrainingStage, ending_after
 from jaxplay.retrieval import open_embedder
 from jaxplay.runtime.jobs import derive_seed

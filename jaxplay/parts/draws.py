@@ -17,7 +17,7 @@ def next_batch(run: Run, pool: Sequence[Item], size: int, index: int | None = No
     Whatever an evaluation suite has is left out, if an item is a text or has one as its `text`.
     """
     kept: Sequence[int] = range(len(pool))  # Places and not items, since a corpus may not fit in memory.
-    if run._held_out and pool and not (kept := [i for i in kept if not _is_held_out(run, pool[i])]):
+    if run.held_out_keys and pool and not (kept := [i for i in kept if not _is_held_out(run, pool[i])]):
         raise UserError("Every task is in the evaluation too, so nothing is left to train on. Give each its own file.")
     first = size * (run.round if index is None else index)
     return [pool[kept[i]] for i in shuffled(range(first, first + size), len(kept), run.settings.seed)] if kept else []

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from jaxplay.endpoints import EndpointError
+from jaxplay.errors import UserError
 from jaxplay.runtime.jobs import Job
 from jaxplay.runtime.run import Run
 from jaxplay.sampling import ChatConfig
@@ -44,6 +45,8 @@ async def ask(
             value, "the prompt and reply do not fit in sampler.max_context" if value is None and chat.full else ""
         )
 
+    if isinstance(prompts, str):
+        raise UserError("ask takes a list of prompts, not one string. Write [prompt].")
     asked = list(prompts if config.temperature else dict.fromkeys(prompts))  # A greedy reply would only repeat itself.
     replies = await run.map(run.settings.outside_or(role, "judge"), call, asked)
     failures = [reply.failure for reply in replies if reply.failure]

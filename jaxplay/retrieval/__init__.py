@@ -4,5 +4,3 @@ from jaxplay.retrieval.embedders import Embedder, open_embedder
 from jaxplay.retrieval.index import Index, build_index
 from jaxplay.retrieval.passages import Passage
 from jaxplay.retrieval.retriever import Retriever, ServerRetriever
-
-__all__ = ["Embedder", "Index", "Passage", "Retriever", "ServerRetriever", "build_index", "open_embedder"]

@@ -164,6 +164,10 @@ class Checkpoints:
             learner.weights = self._read_arrays(step, f"weights_{name}", learner.weights)
             learner.optimizer_state = self._read_arrays(step, f"optimizer_{name}", learner.optimizer_state)
             learner.updates = run["updates"][name]
+        return self.restore_state(step, state_type)
+
+    def restore_state(self, step: int, state_type: type) -> LoopState:
+        run = self._read_run(step)
         try:
             return LoopState(run["round"], from_parsed(run["state"], state_type))
         except msgspec.ValidationError as error:

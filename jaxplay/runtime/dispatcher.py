@@ -50,7 +50,7 @@ class Dispatcher:
         self, settings: Settings, samplers: SamplerPool, sandbox: Sandbox, tally: Callable[[str, int], None]
     ) -> None:
         self.settings, self._samplers, self._sandbox, self._tally = settings, samplers, sandbox, tally
-        self.task, self.activity = "", "starting"
+        self.task, self.activity = "", "compiling"
         self._maps: list[Map] = []  # Those that have yet to return.
         self._held: list[Map] = []  # Those whose jobs wait for a phase.
         self._open: set[Source | None] = set()  # What a new map may need, if it is to join this phase.

@@ -88,6 +88,6 @@ class Method:
             raise UserError(f"play_round must return a {self.state.__name__} or None, not {state!r:.100}.")
         if reason := why_changed(state, self.state):
             raise UserError(
-                f"The state of the method {self.section} cannot be saved: {reason}. Use JSON's types there, or give "
-                "the field its exact type, such as dict[int, set[str]]."
+                f"The state of the method {self.section} cannot be saved: {reason}. Store a plain dict or list there, "
+                "or give the field its exact type, such as dict[int, set[str]]."
             )

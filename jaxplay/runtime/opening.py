@@ -32,7 +32,7 @@ def open_models(
     """There is a learner for each set of weights that a role trains, and so none if every role is frozen.
 
     Args:
-        trained: Takes the place of the starting model.
+        trained: The run and step whose weights play the roles.
         hardware: What the devices stand for, where they are simulated.
         held: From `Method.held_models`.
         now: What a chat template takes for the date.
@@ -52,7 +52,7 @@ def open_models(
         own.mesh,
         plan.backend,
         own.all[0].vocab_size,
-        load_base=trained.model if trained else None,
+        load=(lambda name, *where: replace(trained, name=name).model(*where)) if trained else None,
         outside=outside,
         room_for_base=replace(plan, extras=replace(plan.extras, reference=True)).fits,
     )

@@ -57,7 +57,7 @@ class Run:
         self.settings, self.workdir, self.corpus, self.tokenizer = settings, workdir, corpus, samplers.tokenizer
         self.weights, self.samplers, self._metrics = weights, samplers, metrics
         self.dispatcher = Dispatcher(settings, samplers, sandbox, metrics.add)
-        self._held_out, self.kept = frozenset(map(task_key, held_out)), False
+        self.held_out_keys, self.kept = frozenset(map(task_key, held_out)), False
         self._skipped_in_a_row, self._advantages = 0, AdvantageWatch()
 
     @property
@@ -105,7 +105,7 @@ class Run:
 
     def is_held_out(self, task: str) -> bool:
         """Whether an evaluation suite has this question, task or program."""
-        return bool(self._held_out) and task_key(task) in self._held_out
+        return bool(self.held_out_keys) and task_key(task) in self.held_out_keys
 
     def log(self, figures: Mapping[str, float | None]) -> None:
         """Adds to `metrics.jsonl`."""

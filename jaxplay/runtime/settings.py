@@ -182,7 +182,10 @@ class Settings:
         if self.is_outside(role):
             return FROZEN
         if self.roles and role not in self.roles:
-            raise UserError(f"There is no role {role!r}. The roles are {', '.join(self.roles)}.")
+            raise UserError(
+                f"There is no role {role!r}. The roles are {', '.join(self.roles)}. A method lists each in its "
+                f"`roles`, with {FROZEN!r} as the weights of one that is not trained."
+            )
         return self.roles.get(role, SHARED)
 
     def source_of(self, role: str | None) -> Source | None:

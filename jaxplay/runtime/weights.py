@@ -4,7 +4,7 @@ import statistics
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import jax
 from etils import epath
@@ -42,27 +42,28 @@ class WeightStore:
         backend: Backend,
         vocab_size: int,
         *,
-        load_base: Callable[[Mesh, DTypeLike], Transformer] | None = None,
+        load: Callable[[str, Mesh, DTypeLike], Transformer] | None = None,
         outside: Mapping[str, Transformer] | None = None,
         room_for_base: bool = True,
     ) -> None:
+        """`load` gives a set of weights that does not learn here, by its name. By default it is in `folder`."""
         self._settings, self.folder, self._mesh, self._dtype = settings, folder, mesh, backend.dtype
-        self._load_base, self._outside = load_base or partial(load_model, folder), outside or {}
+        self._load = load or (lambda _, mesh, dtype: load_model(folder, mesh, dtype))
+        self._outside, self._loaded = outside or {}, dict[str, Transformer]()
         self._room_for_base = room_for_base
         self.step = self.origin = 0
-        self.learners = {
-            name: Learner(
+        self.learners: dict[str, Learner] = {}
+        for name in settings.trained_weights:
+            self.learners[name] = Learner(
                 self._start(name),
                 settings.grpo,
                 mesh,
                 backend,
                 vocab_size=vocab_size,
                 total_updates=settings.steps,
-                base=self.base if settings.is_adapter(name) else None,
-                load_reference=lambda: self.base,
+                base=self.model(FROZEN) if settings.is_adapter(name) else None,
+                load_reference=partial(self.model, FROZEN),
             )
-            for name in settings.trained_weights
-        }
 
     def _start(self, name: str) -> Weights:
         if not self._settings.is_adapter(name):
@@ -75,18 +76,19 @@ class WeightStore:
         for name, learner in self.learners.items():
             learner.restart(partial(self._start, name))
 
-    @cached_property
-    def base(self) -> Transformer:
-        """The starting model. One copy serves every adapter, frozen role and KL term, and other runs hold none."""
-        return self._load_base(self._mesh, self._dtype)
-
     def model(self, name: str, checkpoint: str = "") -> Transformer:
+        """Of the sets that do not learn, one is held. In training that is the starting model, once it is needed."""
         if checkpoint:
             return self._outside[checkpoint]
-        return self.base if name == FROZEN else self.learners[name].model
+        if name in self.learners:
+            return self.learners[name].model
+        if name not in self._loaded:
+            self._loaded.clear()
+            self._loaded[name] = self._load(name, self._mesh, self._dtype)
+        return self._loaded[name]
 
     def version(self, name: str) -> int:
-        return 0 if name == FROZEN else self.learners[name].updates
+        return self.learners[name].updates if name in self.learners else 0
 
     def update(self, groups: Sequence[Group], loss: TokenLoss | None = None) -> dict[str, float]:
         """Trains each set of weights on the groups of its roles. Those of a frozen role train nothing."""

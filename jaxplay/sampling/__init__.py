@@ -3,5 +3,3 @@
 from jaxplay.sampling.chat import Chat
 from jaxplay.sampling.engine import Engine
 from jaxplay.sampling.settings import ChatConfig, Completion, SamplerConfig, Sampling
-
-__all__ = ["Chat", "ChatConfig", "Completion", "Engine", "SamplerConfig", "Sampling"]

@@ -60,10 +60,6 @@ class Engine:
         self._changed = asyncio.Event()
         self._driver: asyncio.Task[None] | None = None
 
-    @property
-    def loaded(self) -> bool:
-        return self._device.loaded
-
     def load(self, model: Transformer) -> None:
         """Takes a copy of the weights, and forgets every cached prefix."""
         self.unload()
@@ -120,7 +116,7 @@ class Engine:
         """
         stop_ids = tuple(self.tokenizer.stop_ids if sampling.stop_ids is None else sampling.stop_ids)
         stop_ids += tuple(sorted({*self.tokenizer.ids_among(sampling.stop)} - {*stop_ids}))
-        if not self.loaded:
+        if not self._device.loaded:
             raise RuntimeError("The engine has no weights. Call load() first.")
         with self.usage.turn_work():
             prompt, packed = list(prompt), self._checked(prompt)

@@ -19,7 +19,6 @@ class Usage:
     contended_tokens: int = 0  # What those slots produced.
     busy_seconds: float = 0.0  # With work to do, as opposed to waiting for callers.
     host_seconds: float = 0.0  # CPU time spent planning, dispatching and taking results.
-    host_wall_seconds: float = 0.0  # Longer where the device is the same CPU.
     overlapped_seconds: float = 0.0  # The part of `host_seconds` that began while the device was at work.
     turns: int = 0
     turn_seconds: float = 0.0  # In the template, the tokenizer and the prefix cache's look-up.
@@ -30,11 +29,10 @@ class Usage:
 
     @contextlib.contextmanager
     def scheduling(self, overlapped: bool) -> Iterator[None]:
-        started, wall = time.thread_time(), time.perf_counter()
+        started = time.thread_time()
         yield
         seconds = time.thread_time() - started
         self.host_seconds += seconds
-        self.host_wall_seconds += time.perf_counter() - wall
         self.overlapped_seconds += seconds * overlapped
 
     @contextlib.contextmanager

@@ -4,7 +4,6 @@
 They import only each other and the standard library, because every module loaded there makes every fork dearer.
 """
 
-# ruff: noqa: F401
 from .config import SandboxConfig
 from .environment import Environment
 from .pool import Sandbox

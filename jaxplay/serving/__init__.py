@@ -1,5 +1,3 @@
 """An OpenAI-compatible endpoint over this host's engines. docs/serving.md describes it."""
 
 from jaxplay.serving.server import ServerOptions, serve
-
-__all__ = ["ServerOptions", "serve"]

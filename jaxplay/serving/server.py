@@ -19,7 +19,7 @@ from aiohttp.http import HttpProcessingError
 
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.inference import InferenceModel
-from jaxplay.runtime.settings import FROZEN, Settings, Source
+from jaxplay.runtime.settings import Settings, Source
 from jaxplay.sampling import Engine
 from jaxplay.serving.answers import Answer, Engines
 from jaxplay.serving.requests import TooLong, read_request
@@ -62,7 +62,7 @@ def serve(subject: InferenceModel, settings: Settings, options: ServerOptions) -
         host, port = listener.getsockname()[:2]
         if not (options.key or ipaddress.ip_address(host).is_loopback):
             _logger.warning("Anyone who reaches %s can use the model. Require a key with --key-variable.", host)
-        with subject.open(settings)[1].holding(Source(FROZEN)) as engines:
+        with subject.open(settings)[1].holding(Source(settings.weights_of(subject.role))) as engines:
             ready = f"Serving {subject.name} at http://{f'[{host}]' if ':' in host else host}:{port}/v1"
             app = application(engines, subject.name, options)
             web.run_app(

@@ -1,6 +1,5 @@
 """Text to tokens and back: tokenizers, chat templates and reply parsers. Nothing here imports JAX."""
 
-# ruff: noqa: F401
 from jaxplay.text.answers import normalize_answer
 from jaxplay.text.calls import ToolCall, tool_calls
 from jaxplay.text.conversation import Conversation

@@ -14,8 +14,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
 
 from jaxplay.config import validate
-from jaxplay.data import open_corpus, skipping_bad_records
-from jaxplay.data.checksums import keeping_checksums
+from jaxplay.data import open_corpus, reading
 from jaxplay.devices import emulation, hosts
 from jaxplay.devices.platforms import on_cpu
 from jaxplay.devices.stopping import Stopper
@@ -64,8 +63,7 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
         # The sandbox and the data come first: a mistake in them should not wait for a warm start or an index.
         open_sandbox = cache(lambda limits: stack.enter_context(Sandbox(limits)))
         open_sandbox(settings.sandbox)
-        skipped = stack.enter_context(skipping_bad_records(settings.data.skip_bad_records))
-        data_files = stack.enter_context(keeping_checksums(folder.writes))
+        read = stack.enter_context(reading(settings.data.skip_bad_records, keep_checksums=folder.writes))
         corpus = cache(lambda source: stack.enter_context(open_corpus(source)) if source else ())
         corpus(settings.data.corpus)
         for spec in settings.eval.suites:
@@ -91,11 +89,11 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
         )
         loop_state = _resume(checkpoints, weights, method, folder)
         metrics = stack.enter_context(closing(Metrics(folder, checkpoints.latest, settings.log.wandb)))
-        metrics.log({"data/skipped": sum(skipped.values())} if settings.data.skip_bad_records else {})
+        metrics.log({"data/skipped": sum(read.skipped.values())} if settings.data.skip_bad_records else {})
         run = Run(settings, weights, samplers, sandbox, folder, metrics, corpus(settings.data.corpus), suites.tasks)
 
         def take_stock() -> None:
-            inputs.compare(folder, data_files)
+            inputs.compare(folder, read.checksums)
             save_warnings()
 
         take_stock()
@@ -119,7 +117,7 @@ def _prepare(method: Method, settings: Settings, section: Any, folder: Workdir) 
     if (name := prepared[0].model.name) and Workdir(name).checkpoints.exists():
         raise UserError(
             f"model.name={name} is a run's workdir. Its weights may move on, and the KL term needs a start that stays "
-            "fixed. Make one with `jaxplay export`."
+            "fixed. Make one with `jaxplay export`, or take a demo's warm_start folder."
         )
     return prepared
 

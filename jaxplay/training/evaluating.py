@@ -36,7 +36,8 @@ class RunSuites:
         self._method, self._config = method, config
         own = own_suites(method, config, method.state())
         if (settings.eval.suites or own) and settings.roles and method.evaluated_role not in settings.roles:
-            raise UserError(f"A suite needs the method's evaluated_role to be one of {', '.join(settings.roles)}.")
+            roles, given = ", ".join(settings.roles), method.evaluated_role
+            raise UserError(f"A suite needs the method's evaluated_role to be one of {roles}, but it is {given!r}.")
         kinds, judge = kinds_of(method, section), settings.is_outside(EVAL_JUDGE) or "judge" in settings.roles
         self._named = open_suites(
             settings.eval, kinds, settings.sandbox, stack, has_judge=judge, workdir=workdir, in_training=True

@@ -109,9 +109,11 @@ def model_card(trained: RunWeights, adapter: bool) -> str:
         "KL weight": settings.grpo.kl_weight,
         "Seed": settings.seed,
     }
-    for row in trained.workdir.read_metrics():
+    for row in trained.workdir.read_metrics() if trained.name in settings.trained_weights else ():
         if row["step"] in (0, trained.step) and row.get("eval/score") is not None:
             facts[f"Held-out score at step {row['step']}"] = f"{row['eval/score']:.3f}"
+    if len(settings.trained_weights) > 1:
+        facts["Held-out scores are of"] = "the role that attempts the tasks, which may have other weights"
     lines = ["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---", ""]
     lines += [f"# {base or 'A language model'} after self-play", ""]
     lines += ["Trained with jaxplay, by GRPO on tasks that the model wrote. The starting model's licence applies.", ""]

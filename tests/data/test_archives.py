@@ -9,7 +9,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from jaxplay.data import open_corpus, read_records, skipping_bad_records
+from jaxplay.data import open_corpus, read_records, reading
 from jaxplay.errors import UserError
 
 
@@ -96,7 +96,7 @@ TWO = tar({"a.jsonl": lines("a"), "b.jsonl": lines("b")})
     ids=lambda value: str(len(value)),
 )
 def test_no_part_of_an_archive_is_lost_without_a_word(read, data, message):
-    with skipping_bad_records(), pytest.raises(UserError, match=message):
+    with reading(skip_bad_records=True), pytest.raises(UserError, match=message):
         read(data)
 
 

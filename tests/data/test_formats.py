@@ -11,7 +11,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from jaxplay.data import corpus, json_rows, open_corpus, skipping_bad_records, streams, tables
+from jaxplay.data import corpus, json_rows, open_corpus, reading, streams, tables
 from jaxplay.errors import UserError
 from jaxplay.parts import read_cards
 from jaxplay.parts.questions import Question, read_questions
@@ -123,16 +123,16 @@ def test_what_is_ambiguous_or_damaged_is_named_with_its_line(read, name, data, m
 
 def test_bad_records_are_skipped_only_by_choice_and_counted(read, tmp_path, caplog):
     data = '{"text": "a"}\n{"text": \n{"body": "b"}\n{"text": "c"}\n'
-    with skipping_bad_records() as counts:
+    with reading(skip_bad_records=True) as noted:
         assert read("a.jsonl", data) == read("a.jsonl", data) == ["a", "c"]
-    assert counts == {str(tmp_path / "a.jsonl"): 2} and "The first, line 2" in caplog.text
+    assert noted.skipped == {str(tmp_path / "a.jsonl"): 2} and "The first, line 2" in caplog.text
     with pytest.raises(UserError, match="line 2"):
         read("a.jsonl", data)
 
 
 def test_a_card_of_a_later_format_is_refused_and_never_skipped(tmp_path):
     (tmp_path / "bank.jsonl").write_text('{"format_version": 2, "lesson": "a"}')
-    with skipping_bad_records(), pytest.raises(UserError, match=r"bank\.jsonl, line 1: .*format version 2"):
+    with reading(skip_bad_records=True), pytest.raises(UserError, match=r"bank\.jsonl, line 1: .*format version 2"):
         read_cards(str(tmp_path / "bank.jsonl"), "key")
 
 
@@ -241,7 +241,7 @@ def test_compression_is_told_by_content(read):
 def test_an_array_loses_and_changes_nothing(read):
     data = r'[{"text": "\ud83d\u00e9 \ude00", "id": 123456789012345678901234567890}]' + '\n\ufeff{"text": "b"}[]\x1a'
     assert read("a.json", data) == ["\ufffd\xe9 \ufffd", "b"]
-    with skipping_bad_records():
+    with reading(skip_bad_records=True):
         assert read("a.json", b'[{"text": "a"}, {"text": "caf\xe9"}, {"text": "b"}]') == ["a", "b"]
     with pytest.raises(UserError, match="nested too deeply"):
         read("a.json", "[" * 100_000)
@@ -336,5 +336,8 @@ def test_a_lack_of_memory_is_not_called_damage(read, monkeypatch, error):
         raise error
 
     monkeypatch.setattr(tables, "_plain", fail)
-    with skipping_bad_records(), pytest.raises(UserError, match=r"too little memory to read .*a\.parquet.*16,777,216"):
+    with (
+        reading(skip_bad_records=True),
+        pytest.raises(UserError, match=r"too little memory to read .*a\.parquet.*16,777,216"),
+    ):
         read("a.parquet", parquet())

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from jaxplay.data import open_corpus, read_records, skipping_bad_records
+from jaxplay.data import open_corpus, read_records, reading
 from jaxplay.data.tfds import Dataset, TfdsCorpus
 from jaxplay.errors import UserError
 
@@ -126,8 +126,8 @@ def test_every_record_is_checked_at_the_start_and_bad_ones_may_be_skipped():
     dataset.folder, dataset._records = "d", [{"text": text} for text in (b"", b"a", b"", b"", b"b", b"c", b"")]
     with pytest.raises(UserError, match="d, record 0: 'text' is empty"):
         TfdsCorpus(dataset)
-    with skipping_bad_records() as counts:
-        assert list(TfdsCorpus(dataset)) == ["a", "b", "c"] and counts == {"d": 4}
+    with reading(skip_bad_records=True) as noted:
+        assert list(TfdsCorpus(dataset)) == ["a", "b", "c"] and noted.skipped == {"d": 4}
 
 
 def test_a_prepared_folder_is_no_pattern(prepared, tmp_path):

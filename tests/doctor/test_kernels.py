@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 from jax.experimental.pallas import tpu as pltpu
 
+from benchmarks.accelerator import TimedTrial
 from jaxplay.devices.backend import MEGABLOX, RAGGED, SPLASH, Backend
 from jaxplay.doctor.kernels import KERNELS, TOLERANCES
 from jaxplay.doctor.pool import LAYER_BYTES, check_pool, require_in_place
 from jaxplay.doctor.random_model import description
-from jaxplay.doctor.smoke import TINY
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.errors import UserError
 from jaxplay.grpo import GrpoConfig, Learner
@@ -98,7 +98,7 @@ def test_a_random_model_has_its_presets_shape(name):
 
 
 def test_decoding_reads_the_weights_at_every_step_and_each_tokens_context():
-    trial = replace(TINY, model=SHAPES["Qwen/Qwen3-8B"], prompt_tokens=1000, reply_tokens=2)
+    trial = TimedTrial(SHAPES["Qwen/Qwen3-8B"], sequences=3, prompt_tokens=1000, reply_tokens=2)
     weights, token = 8_190_735_360 - 151_936 * 4096, 36 * 2 * 8 * 128  # The embedding is only looked up.
     assert trial.bytes_read(2, 3, "bfloat16") == 2 * (2 * weights + 3 * (1000 + 1001) * token)
 

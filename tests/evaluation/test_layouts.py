@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from jaxplay.config import kinds_of
-from jaxplay.data import skipping_bad_records
+from jaxplay.data import reading
 from jaxplay.errors import UserError
 from jaxplay.evaluation.catalogue import look_up
 from jaxplay.methods.scope.tasks import read_tasks
@@ -66,11 +66,11 @@ def test_what_keys_mean_is_settled_for_the_whole_file(write):
 
 def test_doubtful_keys_are_refused_even_where_bad_records_are_skipped(write):
     for rows in ([(XYZ, 1), (XYZ, 2)], [(XYZ, 0), (XYZ, 1), (XYZ, 3)], [([1, 0], 0), ([0, 1], 1)]):
-        with skipping_bad_records(), pytest.raises(UserError, match=r"Say which: add .*:keys=from0"):
+        with reading(skip_bad_records=True), pytest.raises(UserError, match=r"Say which: add .*:keys=from0"):
             read(write(*keyed(*rows)))
     file = write(*keyed((XYZ, 1), (XYZ, 2)))
     assert (places(f"{file}:keys=from0"), places(f"{file}:keys=from1")) == ([1, 2], [0, 1])
-    with skipping_bad_records():
+    with reading(skip_bad_records=True):
         assert places(write(*keyed((XYZ, 1), (XYZ, 9), (["x", None, "z"], 3)))) == [0]
 
 

@@ -13,8 +13,8 @@ from tests.scripted import ScriptedPolicy, read_metrics, train_with
 METHOD = """
 from dataclasses import dataclass
 from jaxplay import ChatConfig, Group, Method
-from jaxplay.evaluation import Suite
-from jaxplay.parts import next_batch
+from jaxplay.evaluation import Attempt, Suite
+from jaxplay.parts import ask, next_batch
 
 @dataclass
 class State:
@@ -73,9 +73,26 @@ def test_a_methods_suite_is_scored_held_out_and_scored_again_by_eval(tiny_folder
     assert jaxplay("compare", tmp_path / "run/evals/step_00001", tmp_path / "out", "--json").lines[0]["items"] == 2
 
 
+JUDGED = """
+async def grade(run, pairs):
+    return [Attempt(float(reply.value == "ok")) for reply in await ask(run, "judge", ["Well?"], ChatConfig(8), str)]
+
+ROLES = {"solver": "solver", "judge": "other"}
+suites = lambda config, state: [Suite("held_out", ["won a"], attempt, grade=grade)]
+METHOD = Method("own", play_round, state=State, held_out=suites, roles=ROLES)
+"""
+
+
+def test_a_suite_may_ask_another_role_under_eval_too(tiny_folder, tmp_path, eval_run):
+    train(tiny_folder, tmp_path, METHOD + JUDGED)
+    assert "Add --method FILE" in eval_run().err
+    assert eval_run("--method", tmp_path / "own.py").lines[0]["score"] == 1
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ("samples=2)]", "grade=lambda run, _: ask(run, '', 'a', 0, str))]", "not one string"),
         ("samples=2)]", "samples=2)][0]", "held_out must return a list"),
         ('"void"', "3", "must be a string"),
         ("samples=2", "samples=0", "at least 1"),

@@ -111,7 +111,7 @@ def test_a_workdir_of_a_later_version_is_refused_by_name_and_left_alone(tmp_path
     config = unpack(1, "spade", tmp_path, monkeypatch)
     Path("run/format.json").write_text(later := json.dumps({"format_version": FORMAT_VERSION + 1}))
     for use in (
-        lambda: train_with(None, config, "run"),
+        lambda: train_with(ScriptedPolicy(Path("run/model")), config, "run"),
         lambda: export("run", "out"),
         lambda: write_report(["run"], "report.html"),
         lambda: read_programs("run"),

@@ -16,6 +16,7 @@ from jaxplay.devices.mesh import make_mesh
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.errors import UserError
 from jaxplay.grpo import GrpoConfig
+from jaxplay.inference import InferenceModel
 from jaxplay.models import load_model, tensor_files
 from jaxplay.models.lora import abstract_adapter, adapted, initialize_adapter
 from jaxplay.runtime.checkpoint import Checkpoints
@@ -25,7 +26,7 @@ from jaxplay.runtime.settings import LoraSettings, ModelSettings, Outside, Setti
 from jaxplay.runtime.weights import WeightStore
 from jaxplay.sampling import SamplerConfig, Sampling
 from jaxplay.text import Tokenizer
-from jaxplay.training.exporting import export
+from jaxplay.training.exporting import export, model_card
 from jaxplay.workdir import Workdir
 from tests.models.whole_row import row_logits
 from tests.scripted import read_metrics
@@ -59,6 +60,15 @@ def test_each_role_samples_from_and_trains_its_own_weights(run):
     designer, agent, judge = (logits(RunWeights.find(run, role).model(one_device())) for role in MIXED["roles"])
     np.testing.assert_array_equal(judge, logits(tiny_model()))
     assert min(np.abs(a - b).max() for a, b in ((designer, judge), (agent, judge), (designer, agent))) > 1e-2
+
+
+def test_outside_a_run_each_role_has_its_own_weights_and_none_learns(run):
+    model = InferenceModel.find(str(run), "agent", 2)
+    weights, _ = model.open(settings := model.settings(32, 1))
+    assert not weights.learners
+    for role in (*MIXED["roles"], "designer"):
+        expected = logits(RunWeights.find(run, role, 2).model(one_device()))
+        np.testing.assert_allclose(logits(weights.model(settings.weights_of(role))), expected, atol=2e-5)
 
 
 def test_several_sets_of_weights_resume_bit_for_bit(run, tiny_folder):
@@ -152,6 +162,8 @@ def test_an_export_keeps_the_tokenizer_the_stop_ids_and_the_older_rope_key(run, 
     assert (config["rope_theta"], config["torch_dtype"]) == (1e4, "bfloat16")
     card = (tmp_path / "README.md").read_text()
     assert "| Held-out score at step 3 | 0.300 |" in card and "| Roles | agent |" in card
+    assert "may have other weights" in card
+    assert "Held-out score at" not in model_card(RunWeights.find(run, "judge"), adapter=False)
     assert "| Trained | " in card and str(tiny_folder) not in card
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from jaxplay import ChatConfig, Group, Method, UserError, default_config
 from jaxplay.config import METHODS
-from jaxplay.data.checksums import keeping_checksums
+from jaxplay.data import reading
 from jaxplay.parts import SearchConfig, next_batch, open_search_corpus, read_questions
 from jaxplay.retrieval import build_index
 from jaxplay.runtime.settings import Settings
@@ -77,9 +77,9 @@ def test_an_index_that_was_built_again_has_another_checksum(tmp_path):
     config, settings = SearchConfig(index=str(tmp_path / "index")), Settings("sesa")
 
     def checksum():
-        with keeping_checksums() as checksums:
+        with reading(keep_checksums=True) as read:
             open_search_corpus(config, settings, Workdir(tmp_path / "run"), "sesa", draws=True)
-        return checksums[config.index]
+        return read.checksums[config.index]
 
     build_index(["Owls hunt."], config.index)
     assert (first := checksum()) == checksum()

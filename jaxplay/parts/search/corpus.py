@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from jaxplay.data import open_corpus
-from jaxplay.data.checksums import note_contents
+from jaxplay.data.scanning import note_contents
 from jaxplay.endpoints import Server
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.retrieval import Index, Passage, Retriever, ServerRetriever, build_index

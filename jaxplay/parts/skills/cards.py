@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -91,6 +92,11 @@ def parse_card(reply: str) -> Card | None:
         return _card(Record(json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))[0]))
     except (ValueError, RecursionError):
         return None
+
+
+def starter_cards() -> list[Card]:
+    """What a primed bank starts with. A language model wrote these cards; they are not the paper's."""
+    return msgspec.json.decode(Path(__file__).with_name("starters.json").read_bytes(), type=list[Card])
 
 
 def read_cards(source: str, setting: str) -> list[Card]:

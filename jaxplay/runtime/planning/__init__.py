@@ -2,5 +2,3 @@
 
 from jaxplay.runtime.planning.fitting import Plan, fit, smallest_slice, this_hardware
 from jaxplay.runtime.planning.memory import Extras
-
-__all__ = ["Extras", "Plan", "fit", "smallest_slice", "this_hardware"]

@@ -84,7 +84,8 @@ def _share(settings: Settings, model: ModelConfig, devices: int) -> int:
 
 
 def holds_base(settings: Settings, extras: Extras) -> bool:
-    return bool(extras.reference or settings.grpo.kl_weight or settings.lora.rank or FROZEN in settings.roles.values())
+    frozen = FROZEN in settings.roles.values() or not settings.trained_weights
+    return bool(frozen or extras.reference or settings.grpo.kl_weight or settings.lora.rank)
 
 
 def page_bytes(settings: Settings, model: ModelConfig) -> int:
