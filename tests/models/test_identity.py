@@ -10,6 +10,7 @@ import safetensors.numpy
 from jaxplay.errors import UserError
 from jaxplay.models.identity import model_digest
 from jaxplay.runtime.origin import record_models
+from jaxplay.runtime.settings import ModelSettings, Outside, Settings
 from jaxplay.training.exporting import export
 from jaxplay.workdir import Workdir
 from tests.formats.test_stored_runs import unpack
@@ -57,6 +58,10 @@ def model(tiny_folder, tmp_path):
     return shutil.copytree(tiny_folder, tmp_path / "model[1]")
 
 
+def record_start(workdir, start, **outside):
+    record_models(workdir, Settings("toy", model=ModelSettings(name=str(start)), outside=outside), start)
+
+
 def test_a_copy_in_other_files_with_a_readme_is_the_same_model(tiny_folder, model):
     split_in_two(model, "float32")
     (model / "README.md").write_text("Notes")
@@ -69,7 +74,7 @@ def test_a_run_that_has_saved_refuses_a_changed_model_and_keeps_its_files(change
     workdir, (start, judge) = Workdir(tmp_path / "run"), (model, tiny_folder)[:: 1 if role == "policy" else -1]
 
     def record():
-        record_models(workdir, str(start), start, {"judge": str(judge)})
+        record_start(workdir, start, judge=Outside(checkpoint=str(judge)))
         return {file: file.read_bytes() for file in Path(workdir.model).rglob("*.*")}
 
     before = record()
@@ -85,14 +90,14 @@ def test_a_run_that_has_saved_refuses_a_changed_model_and_keeps_its_files(change
 
 def test_a_starting_model_in_the_runs_own_model_folder_is_not_deleted(tiny_folder, tmp_path):
     start = shutil.copytree(tiny_folder, tmp_path / "run/model")
-    record_models(Workdir(tmp_path / "run"), str(start), start, {})
+    record_start(Workdir(tmp_path / "run"), start)
     assert model_digest(start) == model_digest(tiny_folder)
 
 
 @pytest.mark.parametrize("name", ["weight", "config"])
 def test_an_adapter_is_not_merged_into_a_base_that_has_changed(name, tmp_path, monkeypatch):
     unpack(1, "lora", tmp_path, monkeypatch)
-    record_models(Workdir("run"), "run/start", start := Path("run/start"), {})
+    record_start(Workdir("run"), start := Path("run/start"))
     one_weight(start, "model.layers.0.mlp.up_proj.weight") if name == "weight" else CHANGES[name](start)
     with pytest.raises(UserError, match=r"no longer has the weights|has changed .*config\.json"):
         export("run", "out")

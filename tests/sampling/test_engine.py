@@ -245,9 +245,9 @@ def test_a_slow_environment_delays_only_its_own_episode(engine):
         others_done = asyncio.Event()
 
         async def slow():
-            await engine.generate(ids(5), GREEDY, client=1)
+            await engine.generate(ids(5), GREEDY, client=(1,))
             await others_done.wait()
-            return await engine.generate(ids(9), GREEDY, client=1)
+            return await engine.generate(ids(9), GREEDY, client=(1,))
 
         task = asyncio.create_task(slow())
         for turn in range(4):
@@ -261,11 +261,11 @@ def test_a_slow_environment_delays_only_its_own_episode(engine):
 
 def test_in_lockstep_timing_changes_no_bit(engine, model):
     async def episode(client, delay):
-        with engine.lockstep(client):
+        with engine.lockstep((client,)):
             tokens, logprobs = ids(10 + client, client), []
             for turn in range(3):
                 await asyncio.sleep(delay)
-                reply = await engine.generate(tokens, replace(RANDOM, max_tokens=4 + 3 * client), turn, client)
+                reply = await engine.generate(tokens, replace(RANDOM, max_tokens=4 + 3 * client), turn, (client,))
                 tokens, logprobs = tokens + reply.tokens, logprobs + reply.logprobs
             return tokens, logprobs
 

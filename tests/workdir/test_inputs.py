@@ -90,11 +90,8 @@ def test_an_index_that_was_built_again_has_another_checksum(tmp_path):
 
 def test_a_batch_reads_only_its_own_items_where_there_is_no_suite():
     corpus = mock.MagicMock(**{"__len__.return_value": 1000})
-    assert (
-        len(next_batch(mock.Mock(settings=Settings("toy"), round=0, _held_out=()), corpus, 2))
-        == corpus.__getitem__.call_count
-        == 2
-    )
+    run = mock.Mock(settings=Settings("toy"), round=0, held_out_keys=set())
+    assert len(next_batch(run, corpus, 2)) == corpus.__getitem__.call_count == 2
 
 
 def test_a_resumed_run_keeps_its_date(train, tiny_folder, tmp_path):
