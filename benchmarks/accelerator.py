@@ -34,6 +34,7 @@ from jaxplay.models.shapes import SHAPES
 from jaxplay.models.transformer import parameter_name
 from jaxplay.runtime.planning import this_hardware
 from jaxplay.runtime.samplers import SamplerPool
+from jaxplay.runtime.settings import Source
 
 LORA_RANK = 32
 
@@ -50,11 +51,11 @@ class TimedTrial(Trial):
         """A first request for one token leaves each prompt in the prefix cache, so that decoding is timed alone."""
         plan, prompts, started = samplers.plan, self.prompts(samplers, rng), time.perf_counter()
         await self.generate(samplers, prompts, 1, rng)
-        usage, prefilled = prompts[0][0].usage, time.perf_counter()
+        usage, prefilled = samplers.load(Source())[0].usage, time.perf_counter()
         steps_before = usage.decode_steps
         episodes = await self.generate(samplers, prompts, self.reply_tokens, rng)
         decoding = time.perf_counter() - prefilled
-        read = self.bytes_read(usage.decode_steps - steps_before, len(prompts), plan.backend.dtype)
+        read = self.bytes_read(usage.decode_steps - steps_before, len(prompts), plan.backend.dtype) if prompts else 0
         return episodes, {
             "prefill_tokens_per_s": plan.episodes_at_once * self.prompt_tokens / (prefilled - started),
             "decode_tokens_per_s": plan.episodes_at_once * self.reply_tokens / decoding,

@@ -21,6 +21,7 @@ from jaxplay.grpo.packing import Sample, pack
 from jaxplay.models import ModelConfig, find_model, initialize
 from jaxplay.runtime.metrics import compile_counts
 from jaxplay.sampling import Chat, Engine, SamplerConfig, Sampling
+from jaxplay.sampling.engine import warm_up
 from jaxplay.text import Conversation, Tokenizer, train_tokenizer
 
 CONTEXT, GAMES, MAX_TURNS = 32768, 24, 25
@@ -30,10 +31,10 @@ HEADS = {"num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embed
 
 def tiny_engine(tokenizer: Tokenizer, sequences: int) -> Engine:
     shape, mesh = ModelConfig.from_huggingface(SHAPE | HEADS | {"vocab_size": tokenizer.vocab_size}), make_mesh()
-    config = SamplerConfig(CONTEXT, sequences, num_pages=2**14, prefill_tokens=2048)
+    config = SamplerConfig(CONTEXT, sequences, num_pages=2**14, prefill_tokens=2048, draft_tokens=0)
     engine = Engine(shape, tokenizer, config, mesh, Backend())
     engine.load(initialize(shape, 0, mesh))
-    engine.warm_up()
+    warm_up([engine])
     gc.freeze()  # As training does.
     return engine
 
@@ -65,7 +66,7 @@ async def spade_load(engine: Engine) -> dict[str, object]:
     distinct -= (GAMES - 1) * len(system)
     samples, row_use = [Sample(segment, 1.0) for segment in segments], {}
     for rows in (1, 4, 8):
-        used = np.stack([batch.segments > 0 for batch in pack(samples, CONTEXT, rows)])
+        used = np.hstack([batch.segments > 0 for batch in pack(samples, CONTEXT, rows)])
         row_use[f"{rows} a microbatch"] = round(float(used.mean()), 3)
     return {
         "episodes": len(segments),

@@ -1,4 +1,4 @@
-"""Times sampling or an update on SmolLM2-135M, opened as `jaxplay train` opens it. Prints one JSON line.
+"""Times SmolLM2-135M's sampling, as `jaxplay eval` opens it, or its update. Prints one JSON line.
 
 Run: python benchmarks/speed.py uniform|group|multiturn|update
 """
@@ -13,6 +13,7 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -20,11 +21,13 @@ import workloads
 
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig
+from jaxplay.inference import Untrained
 from jaxplay.runtime.opening import open_models
 from jaxplay.runtime.samplers import SamplerPool
 from jaxplay.runtime.settings import SHARED, ModelSettings, Settings, Source
 from jaxplay.runtime.weights import WeightStore
 from jaxplay.sampling import Engine, SamplerConfig, Sampling
+from jaxplay.sampling.usage import Usage
 
 Trial = Callable[[int], tuple[int, dict[str, Any]]]  # A seed -> the tokens that count, and values to check.
 
@@ -42,16 +45,15 @@ async def follow(engine: Engine, script: workloads.Script, temperature: float, s
 def sampling_trial(samplers: SamplerPool, name: str, scale: int, temperature: float) -> Trial:
     async def play(seed: int) -> tuple[int, dict[str, Any]]:
         scripts = [script for i in range(scale) for script in workloads.SAMPLING[name](seed * scale + i)]
-        engine = samplers.engines(Source())[0]
+        samplers.flush()
+        engine = samplers.load(Source())[0]
+        engine.usage = usage = Usage()
         replies = await asyncio.gather(*(follow(engine, s, temperature, i) for i, s in enumerate(scripts)))
-        checks = {} if temperature else {"digest": zlib.crc32(json.dumps(replies).encode())}
+        checks: dict[str, Any] = {"tokens_per_step": round(usage.sampled_tokens / usage.sequence_steps, 2)}
+        checks |= {} if temperature else {"digest": zlib.crc32(json.dumps(replies).encode())}
         return sum(len(reply) for episode in replies for reply in episode), checks
 
-    def trial(seed: int) -> tuple[int, dict[str, Any]]:
-        with samplers.holding(Source()):
-            return asyncio.run(play(seed))
-
-    return trial
+    return lambda seed: asyncio.run(play(seed))
 
 
 def update_trial(weights: WeightStore, scale: int) -> Trial:
@@ -83,12 +85,16 @@ def main() -> None:
     parser.add_argument("--max-context", type=int, default=512, help="also the length of a training row")
     parser.add_argument("--max-sequences", type=int, default=32)
     parser.add_argument("--greedy", action="store_true", help="adds a digest of the tokens")
+    parser.add_argument("--drafts", action="store_true", help="forced lengths make replies repeat, which flatters them")
+    parser.add_argument("--training", action="store_true", help="sample beside a learner, with every shape compiled")
     args = parser.parse_args()
 
     # The rollouts are made up, so there are no sampler log-probs to weight by.
     grpo = GrpoConfig(aggregation="token", importance_cap=0, weight_decay=0.01, adam_b2=0.999)
     sampler = SamplerConfig(max_context=args.max_context, max_sequences=args.max_sequences)
-    weights, samplers = open_models(Settings(model=ModelSettings(args.model, "float32"), sampler=sampler, grpo=grpo))
+    sampler = sampler if args.drafts else replace(sampler, draft_tokens=0)
+    kind = Settings if args.training or args.workload == "update" else Untrained
+    weights, samplers = open_models(kind(model=ModelSettings(args.model, "float32"), sampler=sampler, grpo=grpo))
     if args.workload == "update":
         trial = update_trial(weights, args.scale)
     else:

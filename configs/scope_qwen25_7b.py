@@ -13,7 +13,8 @@ def get_config() -> ConfigDict:
     config.model.name = "Qwen/Qwen2.5-7B-Instruct"
     config.checkpoint.every = 1
     config.eval.every = 40  # An iteration.
-    config.sampler.update(max_context=10240, max_sequences=64, prefill_tokens=2048, decode_steps=32)
+    config.sampler.update(max_context=10240, prefill_tokens=2048, draft_tokens=7)
+    config.sampler.update(max_sequences=0, decode_steps=0)  # The plan chooses them for the slice.
     config.grpo.update(adam_b2=0.999, weight_decay=0.01, kl_weight=0.001, aggregation="token", logit_chunk=1024)
     config.scope.pool_stage.update(prompts=250, rounds=160)  # The paper's 20 x 2,000, but a preemption loses less.
     return config

@@ -13,7 +13,8 @@ def get_config() -> ConfigDict:
     config.model.name = "Qwen/Qwen3-4B"
     config.steps = 250  # The first 50 are the bootstrap.
     config.checkpoint.every = 2
-    config.sampler.update(max_context=12288, max_sequences=64, prefill_tokens=2048, decode_steps=32)
+    config.sampler.update(max_context=12288, prefill_tokens=2048, draft_tokens=7)
+    config.sampler.update(max_sequences=0, decode_steps=0)  # The plan chooses them for the slice.
     config.grpo.update(warmup_steps=5, adam_b2=0.999, weight_decay=0.01, clip_high=0.285, kl_weight=0.01)
     config.grpo.update(aggregation="token", minibatches=2, logit_chunk=1024)
     config.sesa.challenger.thinking = config.sesa.solver.thinking = True

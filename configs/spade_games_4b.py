@@ -12,6 +12,7 @@ def get_config() -> ConfigDict:
     config = default_config("spade")
     config.model.name = "Qwen/Qwen3-4B-Instruct-2507"
     config.checkpoint.every = 1  # After every round, since a spot slice gives only 30 seconds' notice.
-    config.sampler.update(max_context=32768, max_sequences=32, prefill_tokens=2048, decode_steps=32)
+    config.sampler.update(max_context=32768, prefill_tokens=2048, draft_tokens=7)
+    config.sampler.update(max_sequences=0, decode_steps=0)  # The plan chooses them for the slice.
     config.grpo.logit_chunk = 1024
     return config

@@ -22,11 +22,12 @@ def tiny_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def jaxplay(capfd, monkeypatch):
+def jaxplay(capfd, monkeypatch, tmp_path_factory):
     """Runs the command in this process. With `--json`, every line of standard output must parse."""
     from jaxplay.cli import main
     from tests.scripted import restoring_the_compilation_cache
 
+    monkeypatch.setattr("jaxplay.inference.COMPILATIONS", tmp_path_factory.getbasetemp() / "compilations")
     logger = logging.getLogger("jaxplay")
     for name in ("handlers", "propagate"):
         monkeypatch.setattr(logger, name, getattr(logger, name))

@@ -11,7 +11,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from jaxplay.sampling import Completion
 from jaxplay.sampling.usage import Usage
-from jaxplay.text import Tokenizer
+from jaxplay.text import Conversation, Tokenizer
 from jaxplay.training import train_on
 
 
@@ -30,6 +30,9 @@ class CountingStore:
     def count(self):
         return np.asarray(self.learners["policy"].weights["w"].addressable_data(0))[0]
 
+    def version(self, name):
+        return self.step
+
     def restart(self):
         self.origin, self.learners["policy"].weights = self.step, self.arrays(0)
 
@@ -43,24 +46,39 @@ class CountingStore:
 class ScriptedPolicy:
     """A sampler pool that is its own one engine. It replies with `script(prompt, seed)`, and records everything."""
 
+    is_joint = False
+
     def __init__(self, folder, script=lambda prompt, seed: "ok", store=CountingStore):
         self.tokenizer, self.script, self.weights = Tokenizer.load(folder), script, store(folder)
         self.prompts, self.speakers, self.usage = [], [], Usage()
 
     def open(self, settings, now=None, **_):
         self.tokenizer = Tokenizer.load(self.weights.folder, now)
+        self.slots = settings.sampler.max_sequences * jax.process_count()
         return self.weights, self
 
     @property
     def batches(self):
         return self.weights.batches
 
-    def engines(self, source):
-        return [self]
+    def owners(self, source):
+        return range(jax.process_count())
 
-    def holding(self, source, counted):
-        self.speaker, self.version = source.checkpoint or source.weights, self.weights.step
+    def engine(self, source, replica):
+        return self, replica
+
+    def conversation(self, source, **options):
+        return Conversation(self.tokenizer, **options)
+
+    def version(self, source):
+        return self.weights.step
+
+    def running(self, source, counted):
+        self.speaker = source.checkpoint or source.weights
         return contextlib.nullcontext()
+
+    def flush(self):
+        pass
 
     def unload(self):
         self.speaker = None
@@ -87,7 +105,11 @@ def read_metrics(workdir):
 @contextlib.contextmanager
 def restoring_the_compilation_cache():
     """Training points JAX's cache at its workdir, which must not outlast a test."""
-    names = ("jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs")
+    names = (
+        "jax_compilation_cache_dir",
+        "jax_compilation_cache_max_size",
+        "jax_persistent_cache_min_compile_time_secs",
+    )
     before = {name: getattr(jax.config, name) for name in names}
     try:
         yield

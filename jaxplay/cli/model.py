@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 from typing import Any
 
 from jaxplay.cli.common import add_model, add_sampler_sizes
@@ -54,9 +55,11 @@ def _sample(args: argparse.Namespace) -> None:
     conversation.add_user(args.prompt)
     if len(prompt := conversation.prompt()) >= positions:
         raise UserError(f"The prompt has {len(prompt):,} tokens, but the model's context is {positions:,}.")
-    settings = model.settings(min(len(prompt) + args.max_tokens, positions), 1)
-    engines = model.open(settings)[1].load(Source(settings.weights_of(model.role)))
-    completion = asyncio.run(engines[0].generate(prompt, sampling, args.seed))
+    context = max(1024, 2 ** (len(prompt) + args.max_tokens).bit_length())  # Few sizes, so that the cache has them.
+    settings = model.settings(min(context, positions), 1)
+    settings = replace(settings, sampler=replace(settings.sampler, draft_tokens=0))  # They add shapes to compile.
+    samplers, source = model.open(settings)[1], Source(settings.weights_of(model.role))
+    completion = asyncio.run(samplers.complete(source, prompt, sampling, args.seed))
     text = conversation.add_reply(completion.tokens)
     line = {"prompt_tokens": prompt, "tokens": completion.tokens, "logprobs": completion.logprobs, "text": text}
     print(json.dumps(line) if args.json else text)

@@ -17,12 +17,17 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--tpu", required=True, metavar="SLICE", help="such as v6e-32")
     parser.add_argument("--lower", action="store_true", help="also build every program for the slice, at full size")
     parser.add_argument("--compile", action="store_true", help="ask the real TPU compiler too; takes minutes")
+    parser.add_argument("--simulate", action="store_true", help="model a SPADE run's hours and dollars; takes minutes")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the simulated games (default: 0)")
+    parser.add_argument("--reply-tokens", type=int, default=450, metavar="N", help="their mean reply (default: 450)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.set_defaults(command=_plan)
 
 
 def _plan(args: argparse.Namespace) -> None:
     size, overrides = Slice.parse(args.tpu), parse_overrides(args.overrides)
+    if args.seed < 0 or args.reply_tokens < 1:
+        raise UserError("--seed must be at least 0, and --reply-tokens at least 1.")
 
     import jax
 
@@ -57,6 +62,10 @@ def _plan(args: argparse.Namespace) -> None:
         _logger.warning("This is within the estimate's error of the limit. Confirm it with --compile.")
     elif problem:
         problem += f" The smallest {size.generation} slice that fits is {smallest}." if smallest else ""
+    if args.simulate and not problem:
+        from jaxplay.simulation import simulate
+
+        report |= simulate(plan, size, method_config, args.seed, args.reply_tokens)
     print(json.dumps(report) if args.json else _text(report))
     if problem:
         raise UserError(f"{args.config} does not fit on {size}. {problem}")
@@ -109,4 +118,10 @@ def _text(report: dict[str, Any]) -> str:
         f"Smallest slice of this generation: {report['smallest_slice'] or 'none'}",
         f"{'Fits' if report['fits'] else 'Does not fit'}: {report['peak_gib']} of {report['limit_gib']} GiB",
     ]
+    if "hours" in report:
+        causes = ", ".join(f"{cause} {hours}" for cause, hours in report["hours_by_cause"].items())
+        lines += [
+            f"Modelled, not measured: {report['hours']} hours, ${report['dollars']:,} on demand",
+            f"Hours: {causes}",
+        ]
     return "\n".join(lines)

@@ -82,6 +82,8 @@ def validate(config: ConfigDict) -> tuple[Settings, Method, Any]:
     if not settings.trained_weights:
         raise UserError(f"Every role is {FROZEN!r}, so there is nothing to train.")
     own = _convert(section, method.config, f"config.{method.section}")
+    if settings.max_staleness and method.updates_in_a_round(own) < 2:
+        raise UserError(f"A round of {name} makes one update, so no episode can lag. Leave max_staleness at 0.")
     return knowing_programs(settings, own) if name in DEMOS else settings, method, own
 
 

@@ -21,6 +21,8 @@ class Backend:
     experts: str = XLA  # Or MEGABLOX.
     cores: int = 1  # Of one device. XLA uses them all, but a kernel must be given work for each.
     vmem_mib: int = 16  # The fast memory of a TPU's core, which bounds a kernel's blocks.
+    ridge_tokens: int = 16  # In a step whose arithmetic takes as long as reading the weights: the roofline's ridge.
+    active_share: float = 1.0  # Of the experts, for one token.
     interpreted: bool = False  # The kernels run on a CPU, in Pallas's interpreter.
 
     @property

@@ -71,12 +71,13 @@ def meet() -> None:
 def raise_flag(name: str) -> None:
     """It stays up until the next meeting."""
     if jax.process_count() > 1:
-        store().key_value_set(f"jaxplay/flag/{_meetings}/{name}/{jax.process_index()}", "")
+        store().key_value_set(f"jaxplay/flag/{_meetings}/{name}/{jax.process_index()}", "", allow_overwrite=True)
 
 
-def flag_raised(name: str) -> bool:
-    """By any host."""
-    return jax.process_count() > 1 and bool(store().key_value_dir_get(f"jaxplay/flag/{_meetings}/{name}/"))
+def flagged(name: str) -> set[int]:
+    """The hosts that have raised it."""
+    keys = store().key_value_dir_get(f"jaxplay/flag/{_meetings}/{name}/") if jax.process_count() > 1 else ()
+    return {int(key.rpartition("/")[2]) for key, _ in keys}
 
 
 def require_agreement(what: str, value: Any) -> None:

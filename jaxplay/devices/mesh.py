@@ -1,7 +1,7 @@
 """Device meshes, and the one table from logical axes to mesh axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -81,6 +81,40 @@ def placed(tree: Tree, mesh: Mesh, dtype: Any = None) -> Tree:
         tree,
         shardings(tree, mesh),
     )
+
+
+def per_device(function: Callable[..., Any], in_specs: Any, out_specs: Any) -> Callable[..., Any]:
+    """`function` sees one device's shards, also within a map over replicas."""
+    mesh = jax.sharding.get_abstract_mesh()
+    rest = set(mesh.axis_names) - set(mesh.manual_axes)
+    return jax.shard_map(function, in_specs=in_specs, out_specs=out_specs, axis_names=rest, check_vma=False)
+
+
+def take_rows(table: jax.Array, rows: jax.Array) -> jax.Array:
+    """From a table whose rows are split as the vocabulary is. Left to XLA, that aborts within a map over replicas."""
+
+    def from_own(own: jax.Array, rows: jax.Array) -> jax.Array:
+        rows -= jax.lax.axis_index("tensor") * len(own)
+        return own.at[rows].get(mode="fill", fill_value=0, wrap_negative_indices=False)[None]
+
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.size <= 1 or not (split := partition(mesh, table.shape[:1], ["vocab"]))[0]:
+        return table[rows]
+    return per_device(from_own, (split, PartitionSpec()), split)(table, rows).sum(axis=0)
+
+
+def anywhere(flags: jax.Array) -> jax.Array:
+    """Whether any is set, on any replica of the program. For a branch or a loop that has collectives in it.
+
+    XLA may give a replica's collective to all devices at once, so replicas that took different ways could deadlock.
+    """
+    flag = flags.any()
+    return jax.lax.pmax(flag.astype(np.int32), "replica") > 0 if is_joint() else flag
+
+
+def is_joint() -> bool:
+    """Whether this is traced within a map over replicas."""
+    return "replica" in jax.sharding.get_abstract_mesh().manual_axes
 
 
 def constrain(x: jax.Array, *axes: str | None) -> jax.Array:

@@ -1,5 +1,6 @@
 """The device that compiles and runs a program, whatever backend the program was built for."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import cache
@@ -8,6 +9,7 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
 
 from jaxplay.devices.tpus import chip_of
 
@@ -18,6 +20,18 @@ def on_cpu() -> bool:
     """Goes by the mesh in force, which under `jaxplay plan` is not this machine's."""
     device = jax.sharding.get_abstract_mesh().abstract_device
     return (device.platform if device else jax.default_backend()) == "cpu"
+
+
+def cache_compilations(folder: str, most_bytes: int = -1) -> None:
+    """A cache that the user has given JAX comes first. A limit needs a folder on a disk."""
+    if jax.process_count() > 1 and on_cpu():
+        # There, only the leader would hit the cache, and a loaded program orders its collectives unlike a fresh one.
+        jax.config.update("jax_enable_compilation_cache", False)
+    compilation_cache.reset_cache()
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        compilation_cache.set_cache_dir(folder)
+        jax.config.update("jax_compilation_cache_max_size", most_bytes)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def unfused(x: Tree) -> Tree:

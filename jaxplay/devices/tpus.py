@@ -43,9 +43,12 @@ class Hardware:
 
     @property
     def most_engine_devices(self) -> int:
-        """On a v5e or v6e slice of several hosts, the compiler refuses a collective among one host's chips alone."""
-        flat = (chip := chip_of(self.kind)) and chip.topologies is _FLAT
-        return 1 if flat and self.devices > self.devices_per_host else self.devices_per_host
+        """Of a replica with a program of its own. Wider ones share one program over all hosts.
+
+        On a v5e or v6e slice of several hosts, the compiler refuses a collective among one host's chips alone. On other
+        slices one program is modelled to be faster, since a group's plays can be spread out and still share drafts.
+        """
+        return 1 if self.platform == "tpu" and self.devices > self.devices_per_host else self.devices_per_host
 
 
 @dataclass(frozen=True)

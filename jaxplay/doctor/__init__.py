@@ -37,7 +37,7 @@ class Finding(NamedTuple):
 def examine(workdir: str | None, smoke: bool) -> Iterator[Finding]:
     """A check is good if it passes on every host."""
     hardware = this_hardware()
-    yield from run_checks({"devices": _devices, "host-local collectives": _local_collectives})
+    yield from run_checks({"devices": _devices})
     yield from run_checks(program_checks(hardware, kernels=hardware.platform != "cpu"))
     yield from run_checks({"sandbox": _sandbox} | ({"storage": partial(_storage, workdir)} if workdir else {}))
     if smoke:
@@ -67,21 +67,6 @@ def run_checks(checks: Checks) -> Iterator[Finding]:
 
 def _devices() -> str:
     return f"{jax.device_count()} of {jax.devices()[0].device_kind}, on {jax.process_count()} host(s)"
-
-
-def _local_collectives() -> str:
-    """An engine that spans several chips needs them."""
-    mesh, hardware = make_mesh(devices=jax.local_devices()), this_hardware()
-    values = jax.device_put(np.arange(mesh.size * 128, dtype=np.int32), NamedSharding(mesh, PartitionSpec("fsdp")))
-    try:
-        total = int(jax.jit(jax.numpy.sum)(values))
-    except jax.errors.JaxRuntimeError:
-        if hardware.most_engine_devices == hardware.devices_per_host:
-            raise
-        return "refused on this slice, as expected, so each chip has an engine of its own"
-    if total != sum(range(mesh.size * 128)):
-        raise UserError("a sum over this host's devices came out wrong")
-    return f"work, so mesh.sampler_tensor may be up to {mesh.size}"
 
 
 def _kernel(measure: Callable[[Backend], float], backend: Backend) -> str:

@@ -42,18 +42,18 @@ class Steps:
         base: Transformer | None,
         reference: Transformer | None,
         routes: bool,
+        length: int,
     ) -> dict[str, Any]:
-        """The programs of an update, by name, for abstract weights."""
-        row = empty_microbatch(1, self._config.row_tokens, routes * model.layers * model.active_experts)
+        """The programs of an update, by name, for abstract weights and rows of this length."""
+        row = empty_microbatch(1, length, routes * model.layers * model.active_experts)
         batch = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((self.rows, *x.shape[1:]), x.dtype, sharding=self.by_row), row
         )
         scores, stepwise = Logprobs(*[batch.targets.weight] * 2), self._config.minibatches > 1
         baselines = ReferenceLogprobs(scores if stepwise else None, None if reference is None else scores)
-        programs = {
-            "update": (self.accumulate, grpo_loss, weights, weights, batch, baselines, base),
-            "optimizer": (self.apply, weights, placed(self._state, self._mesh), weights, np.float32(0)),
-        }
+        programs: dict[str, Any] = {"update": (self.accumulate, grpo_loss, weights, weights, batch, baselines, base)}
+        if length == self._config.row_tokens:
+            programs["optimizer"] = (self.apply, weights, placed(self._state, self._mesh), weights, np.float32(0))
         if stepwise:
             programs["scoring"] = (self.score, weights if base is None else adapted(base, weights), batch)
         if reference is not None:

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -12,21 +11,14 @@ from jax.sharding import Mesh
 
 from jaxplay.devices.backend import Backend
 from jaxplay.episodes import Episode, Group
-from jaxplay.grpo.advantages import advantages
+from jaxplay.grpo import samples
 from jaxplay.grpo.jitted_steps import Steps
 from jaxplay.grpo.loss import ReferenceLogprobs, TokenLoss, grpo_loss, supervised_loss
-from jaxplay.grpo.packing import Microbatch, Sample, pack
+from jaxplay.grpo.packing import Microbatch, Sample, empty_microbatch, pack, row_lengths
 from jaxplay.grpo.settings import GrpoConfig
 from jaxplay.grpo.step_functions import Loss, Weights
 from jaxplay.models import Transformer
 from jaxplay.models.lora import adapted
-
-
-class _Scored(NamedTuple):
-    episode: Episode
-    advantage: float
-    kl_weight: float
-    extra_clip: float = 0.0
 
 
 @lru_cache(16)
@@ -58,6 +50,7 @@ class Learner:
         self._mesh, self._backend, self.total_updates = mesh, backend, total_updates
         self._steps = Steps(weights, config, mesh, vocab_size, backend)
         self.optimizer_state = self._steps.start(weights)
+        self._compiled: set[tuple[Loss, bool]] = set()
 
     @property
     def model(self) -> Transformer:
@@ -75,49 +68,38 @@ class Learner:
     ) -> dict[str, float]:
         """One GRPO update on every scored episode of `groups`. `step` is the place in the schedule of rates."""
         rate = self.config.rate(self.updates if step is None else step, self.total_updates)
-        scored = [item for group in groups for item in self._scored(group)]
+        by_step = samples.minibatches(groups, self.config, self.updates, every=bool(loss))
         reference = None
-        if any(item.kl_weight for item in scored):
+        if any(sample.kl_weight for part in by_step for sample in part):
             if self._reference is None:
                 raise ValueError("A KL term needs a reference model, but the learner was given no load_reference.")
             reference = self._reference()
-        parts = min(self.config.minibatches, max(1, len(scored)))
-        minibatches = [self._pack(self._samples(scored[i::parts], bool(loss))) for i in range(parts)]
+        parts, minibatches = len(by_step), list(map(self._pack, by_step))
         sums = self._optimize(_with_loss(loss) if loss else grpo_loss, minibatches, reference, rate)
         return self._metrics(sums, minibatches, rate) | {
             "kl": sums["kl"] / parts,
             "clipped_share": sums["clipped"] / parts,
+            "importance_weight": sums["importance"] / sums["weight"] if sums["weight"] else 1.0,
+            "importance_capped": sums["capped"] / (sums["weight"] or 1),
             "logprob_gap": sums["gap"] / max(1, sums["fresh"]),
         }
 
     def imitate(self, episodes: Sequence[Episode]) -> dict[str, float]:
         """One supervised update: the mean negative log-likelihood of the episodes' masked tokens."""
-        minibatches = [self._pack(self._samples([_Scored(episode, 1.0, 0.0) for episode in episodes]))]
+        minibatches = [
+            self._pack(samples.samples([samples.Scored(each, 1.0) for each in episodes], self.config, self.updates))
+        ]
         rate = self.config.rate(self.updates, self.total_updates)
         return self._metrics(self._optimize(supervised_loss, minibatches, None, rate), minibatches, rate)
 
-    def _scored(self, group: Group) -> list[_Scored]:
-        kl_weight = self.config.kl_weight if group.kl_weight is None else group.kl_weight
-        extra_clip = 0.0 if group.clip_high is None else group.clip_high - self.config.clip_high
-        return [_Scored(episode, advantage, kl_weight, extra_clip) for episode, advantage in advantages(group)]
+    def _pack(self, part: list[Sample]) -> list[Microbatch]:
+        return pack(part, self.config.row_tokens, self._steps.rows, self._backend.shares_prompts)
 
-    def _samples(self, scored: list[_Scored], every: bool = False) -> list[Sample]:
-        """Episodes that add nothing to the gradient keep their share of the mean but are not computed."""
-        lengths = [item.episode.sampled_tokens for item in scored]
-        needed = [bool(every or item.advantage or item.kl_weight) for item in scored]
-        fresh = [item.episode.version == self.updates and n > 0 for item, n in zip(scored, lengths, strict=True)]
-        if any(fresh) and not any(map(min, needed, fresh)):
-            needed[fresh.index(True)] = True  # So that the gap to the sampler is still measured.
-        samples, total = [], sum(lengths)
-        for item, length, is_needed, is_fresh in zip(scored, lengths, needed, fresh, strict=True):
-            if is_needed and length:
-                weight = 1 / (total if self.config.aggregation == "token" else length * len(scored))
-                terms = weight, item.advantage, item.kl_weight, is_fresh, item.extra_clip
-                samples += [Sample(segment, *terms) for segment in item.episode.segments]
-        return samples
-
-    def _pack(self, samples: list[Sample]) -> list[Microbatch]:
-        return pack(samples, self.config.row_tokens, self._steps.rows, self._backend.shares_prompts)
+    def _other_lengths(self, batches: list[Microbatch]) -> list[Microbatch]:
+        """Empty ones for a first update, so that no later one has to compile."""
+        rows, routes = self._steps.rows, batches[0].routes
+        lengths = set(row_lengths(self.config.row_tokens)) - {batch.tokens.shape[1] for batch in batches}
+        return [empty_microbatch(rows, each, 0 if routes is None else routes.shape[-1]) for each in sorted(lengths)]
 
     def _place(self, rows: np.ndarray) -> jax.Array:
         """Every host has packed the same rows, and hands over its own devices' share."""
@@ -126,6 +108,9 @@ class Learner:
     def _optimize(
         self, loss: Loss, minibatches: list[list[Microbatch]], reference: Transformer | None, rate: float
     ) -> dict[str, float]:
+        if minibatches[0] and (kind := (loss, reference is None)) not in self._compiled:
+            self._compiled.add(kind)
+            minibatches = [minibatches[0] + self._other_lengths(minibatches[0]), *minibatches[1:]]
         minibatches = jax.tree.map(self._place, minibatches)
         sums, norms = [], []
         with jax.set_mesh(self._mesh), self._backend.precision():

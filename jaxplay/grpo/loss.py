@@ -61,8 +61,9 @@ def grpo_loss(
     clipped = jnp.clip(ratio, 1 - config.clip_low, 1 + config.clip_high + targets.extra_clip)
     is_clipped = clipped * targets.advantage < ratio * targets.advantage
     loss = -jnp.where(is_clipped, clipped, ratio) * targets.advantage
+    importance = jnp.minimum(_ratio(old.kept - sampler), config.importance_cap or jnp.inf)
     if config.importance_cap:
-        loss *= jnp.minimum(_ratio(old.kept - sampler), config.importance_cap)
+        loss *= importance
     if own:  # Padding is given harmless values, since a NaN there would reach the gradient.
         real = targets.weight > 0
         tokens = Tokens(*(jnp.where(real, x, -1.0) for x in (logprobs.kept, old.kept, sampler, targets.advantage)))
@@ -75,6 +76,9 @@ def grpo_loss(
         "loss": total,
         "kl": jnp.sum(targets.weight * kl),
         "clipped": jnp.sum(targets.weight * is_clipped),
+        "weight": jnp.sum(targets.weight),
+        "importance": jnp.sum(targets.weight * importance),
+        "capped": jnp.sum(targets.weight * (importance == config.importance_cap)),
         "gap": jnp.sum(targets.fresh * jnp.abs(old.whole - targets.sampler_logprob)),
         "fresh": jnp.sum(targets.fresh),
     }

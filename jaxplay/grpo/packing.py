@@ -1,5 +1,6 @@
-"""Packs ragged episodes into rows of one length. Segments with the same prompt share one copy of it."""
+"""Packs ragged episodes into rows. Segments with the same prompt share one copy of it."""
 
+import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ import numpy as np
 from jaxplay import kept_sets
 from jaxplay.episodes import Segment
 from jaxplay.errors import UserError
+
+LENGTH_STEP, SHORTEST_ROW = 512, 128  # A shortened row is a multiple of one, which suits the attention kernel's blocks.
 
 
 @dataclass
@@ -58,19 +61,45 @@ class _Family:
     size: int
 
 
+Layout = tuple[int, list[list[_Family]]]  # Of a microbatch: the length of its rows, and what each holds.
+
+
+def row_lengths(row_tokens: int) -> list[int]:
+    """Those that a last microbatch may have. Each is a program to compile, so short rows have fewer."""
+    step, parts = (LENGTH_STEP, (1, 2, 3)) if row_tokens >= 4 * LENGTH_STEP else (SHORTEST_ROW, (1,))
+    quarters = {max(1, row_tokens * part // (4 * step)) * step for part in parts}
+    return sorted({length for length in quarters if length < row_tokens} | {row_tokens})
+
+
 def pack(samples: Sequence[Sample], row_tokens: int, rows: int, share_prompts: bool = True) -> list[Microbatch]:
-    """First fit, largest first. Every microbatch has `rows` rows."""
-    packed: list[list[_Family]] = []
-    room: list[int] = []
-    for family in sorted(_families(samples, row_tokens, share_prompts), key=lambda family: -family.size):
-        index = next((i for i, free in enumerate(room) if free >= family.size), len(room))
-        if index == len(room):
-            packed.append([])
-            room.append(row_tokens)
-        packed[index].append(family)
-        room[index] -= family.size
     width = max((_route_bytes(sample.segment) for sample in samples), default=0)
-    return [_microbatch(packed[i : i + rows], rows, row_tokens, width) for i in range(0, len(packed), rows)]
+    return [_microbatch(own, rows, length, width) for length, own in arrange(samples, row_tokens, rows, share_prompts)]
+
+
+def arrange(samples: Sequence[Sample], row_tokens: int, rows: int, share_prompts: bool) -> list[Layout]:
+    """The longest come first, and the last microbatch is as short as what is left allows."""
+    left, layouts = sorted(_families(samples, row_tokens, share_prompts), key=lambda family: -family.size), []
+    while left:
+        for length in row_lengths(row_tokens):
+            filled, rest = _fill(left, length, rows)
+            if not rest:
+                break
+        left = rest
+        layouts.append((length, filled))
+    return layouts
+
+
+def _fill(families: Sequence[_Family], length: int, rows: int) -> tuple[list[list[_Family]], list[_Family]]:
+    """Also returns those that do not fit. Each takes the emptiest row, since all devices wait for the slowest."""
+    filled, used, rest = [list[_Family]() for _ in range(rows)], [(0, row) for row in range(rows)], []
+    for family in families:
+        tokens, row = used[0]
+        if tokens + family.size > length:
+            rest.append(family)
+        else:
+            filled[row].append(family)
+            heapq.heapreplace(used, (tokens + family.size, row))
+    return filled, rest
 
 
 def _route_bytes(segment: Segment) -> int:

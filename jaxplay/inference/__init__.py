@@ -2,16 +2,15 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from etils import epath
 
-from jaxplay.config import stored_method
-from jaxplay.devices.platforms import on_cpu
+from jaxplay.devices.platforms import cache_compilations, on_cpu
 from jaxplay.errors import UserError
 from jaxplay.models import find_model, read_config
 from jaxplay.models.identity import digest_of, fingerprint, model_digest, model_files
-from jaxplay.runtime.method import Method
 from jaxplay.runtime.opening import open_models
 from jaxplay.runtime.planning import fit, this_hardware
 from jaxplay.runtime.planning.memory import page_bytes
@@ -22,7 +21,11 @@ from jaxplay.runtime.weights import WeightStore
 from jaxplay.sampling import SamplerConfig
 from jaxplay.workdir import Workdir
 
+if TYPE_CHECKING:
+    from jaxplay.runtime.method import Method
+
 USUAL_CONTEXT = 32_768
+COMPILATIONS, CACHE_BYTES = Path.home() / ".cache/jaxplay/compilations", 2**31  # The least recently used go.
 CPU_POOL_BYTES = 2**31  # A CPU reports no limit for the plan to fill.
 
 
@@ -40,7 +43,7 @@ class InferenceModel:
     folder: epath.Path  # Of its config and tokenizer.
     role: str = "solver"  # The one that is sampled from.
     trained: RunWeights | None = None
-    method: Method | None = None  # Of the run, if it is a published one or the user has named its file.
+    method: "Method | None" = None  # Of the run, if it is a published one or the user has named its file.
     method_config: Any = None
 
     @classmethod
@@ -55,6 +58,8 @@ class InferenceModel:
             if method_file:
                 raise UserError(f"--method names the method of a run, but {name} is not a run's workdir.")
             return cls(name, folder)
+        from jaxplay.config import stored_method  # It imports every method, which takes a second.
+
         workdir.check_format()
         stored = Settings.read(workdir.config)
         method, config = stored_method(workdir, method_file) or (None, None)
@@ -100,4 +105,5 @@ class InferenceModel:
         return replace(settings, sampler=sampler)
 
     def open(self, settings: Settings) -> tuple[WeightStore, SamplerPool]:
+        cache_compilations(str(COMPILATIONS), CACHE_BYTES)
         return open_models(settings, trained=self.trained)

@@ -124,10 +124,17 @@ class ModelConfig:
         if tokens > self.max_positions:
             raise UserError(f"sampler.max_context={tokens:,} is past the model's {self.max_positions:,} positions.")
 
-    def check_tensor_shards(self, shards: int, key: str = "mesh.tensor") -> None:
+    def check_tensor_shards(self, shards: int) -> None:
         if self.most_tensor_shards % shards:
             parts = f"{self.kv_heads} key-value heads" + (f" and {self.experts} experts" if self.experts else "")
-            raise UserError(f"{key}={shards} does not divide the model's {parts}. Choose a divisor.")
+            raise UserError(f"mesh.tensor={shards} does not divide the model's {parts}. Choose a divisor.")
+
+    def samples_on(self, shards: int) -> bool:
+        """Whether a copy can span so many devices. Each of them may have a key-value head that others have too."""
+        return not (self.heads % shards or self.experts % shards or (self.kv_heads % shards and shards % self.kv_heads))
+
+    def kv_heads_on_one_of(self, shards: int) -> int:
+        return max(1, self.kv_heads // shards)
 
 
 def _windowed(raw: Mapping[str, Any], family: Family) -> tuple[bool, ...]:

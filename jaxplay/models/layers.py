@@ -7,16 +7,25 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jax.typing import DTypeLike
 
-from jaxplay.devices.platforms import unfused
+from jaxplay.devices.platforms import on_cpu, unfused
 
 Dim = tuple[str | None, int]  # A logical axis and its size.
+FEW_ROWS = 128
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"silu": jax.nn.silu, "gelu_pytorch_tanh": jax.nn.gelu}
 
 
 def parameter(*dims: Dim) -> nnx.Param:
     axes, shape = zip(*dims, strict=True)
     return nnx.Param(jax.ShapeDtypeStruct(shape, jnp.float32), axes=axes)
+
+
+def product(x: jax.Array, weight: jax.Array, dtype: DTypeLike | None = None) -> jax.Array:  # [..., in], [out, in]
+    """A CPU repacks the right factor of each product, so a few rows go there, and the weights on the left."""
+    if on_cpu() and x.ndim == 2 and len(x) <= FEW_ROWS:
+        return unfused(jnp.matmul(weight, unfused(x.T), preferred_element_type=dtype)).T
+    return jnp.einsum("...i,oi->...o", x, weight, preferred_element_type=dtype)
 
 
 class Linear(nnx.Module):
@@ -55,25 +64,25 @@ class LowRank(nnx.Module):
 
 
 class Fused(nnx.Module):
-    """Linear layers of one input, in the form that decodes fastest: one matrix, as [in, out].
+    """Linear layers of one input, as one matrix, which decodes faster.
 
-    The columns go shard by shard, so that each tensor shard holds its own part of every layer.
+    The outputs go shard by shard, so that each tensor shard holds its own part of every layer.
     """
 
     def __init__(self, linears: Sequence[Linear], shards: int) -> None:
         def join(arrays: list[jax.Array]) -> jax.Array:
-            parts = [x.reshape(*x.shape[:-1], shards, -1) for x in arrays]
-            return jnp.concatenate(parts, axis=-1).reshape(*arrays[0].shape[:-1], -1)
+            parts = [x.reshape(shards, -1, *x.shape[1:]) for x in arrays]
+            return jnp.concatenate(parts, axis=1).reshape(-1, *arrays[0].shape[1:])
 
         sizes, axes = [len(linear.weight[...]) for linear in linears], linears[0].weight.axes
         shards = math.gcd(shards, *sizes)
         biases = [linear.bias[...] for linear in linears if linear.bias is not None]
-        self.weight = nnx.Param(join([linear.weight[...].T for linear in linears]), axes=axes[::-1])
+        self.weight = nnx.Param(join([linear.weight[...] for linear in linears]), axes=axes)
         self.bias = nnx.Param(join(biases), axes=axes[:1]) if biases else None
         self.shards, self.ends = shards, tuple(itertools.accumulate(size // shards for size in sizes))
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = x @ self.weight[...]
+        y = product(x, self.weight[...])
         return y if self.bias is None else y + self.bias[...]
 
     def each(self, x: jax.Array) -> list[jax.Array]:
@@ -103,5 +112,5 @@ def unembed(
 ) -> jax.Array:  # [..., V] float32
     """The tempered logits that both sampler and learner use. Ids past the tokenizer's `vocab_size` are ruled out."""
     tempered = (hidden / jnp.where(temperature > 0, temperature, 1.0)[..., None]).astype(hidden.dtype)
-    logits = jnp.einsum("...d,vd->...v", tempered, head.astype(hidden.dtype), preferred_element_type=jnp.float32)
+    logits = product(tempered, head.astype(hidden.dtype), jnp.float32)
     return logits if vocab_size >= len(head) else jnp.where(jnp.arange(len(head)) < vocab_size, logits, -jnp.inf)

@@ -8,7 +8,7 @@ from flax import nnx
 from jax.sharding import PartitionSpec
 
 from jaxplay.devices.backend import Backend
-from jaxplay.devices.mesh import partition
+from jaxplay.devices.mesh import partition, per_device
 from jaxplay.models.config import ModelConfig
 from jaxplay.models.grouped_matmul import grouped_matmul
 from jaxplay.models.layers import ACTIVATIONS, Linear
@@ -55,7 +55,7 @@ class Moe(nnx.Module):
 
         rows = partition(mesh, x.shape[:1], ["batch"])
         specs, parts = (rows, rows, rows, PartitionSpec("tensor")), PartitionSpec("tensor", *rows)
-        return jax.shard_map(shard, in_specs=specs, out_specs=parts, check_vma=False)(x, chosen, gates, weights).sum(0)
+        return per_device(shard, specs, parts)(x, chosen, gates, weights).sum(0)
 
 
 @partial(jax.jit, static_argnums=(0, 1))  # So that it is traced once and not for every layer.

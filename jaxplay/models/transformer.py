@@ -4,7 +4,7 @@ A model is a pytree and goes through plain `jax.jit` and `jax.grad`. Its layers 
 which training scans over; `unrolled` gives the form that decoding uses.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
 from jaxplay.devices.backend import Backend
-from jaxplay.devices.mesh import constrain, shardings
+from jaxplay.devices.mesh import constrain, shardings, take_rows
 from jaxplay.models.config import ModelConfig
 from jaxplay.models.layers import ACTIVATIONS, Fused, Linear, RMSNorm
 from jaxplay.models.moe import Moe
@@ -73,6 +73,19 @@ class Attention(Sublayer):
         self.q_norm = _norm(c, heads[1] if c.qk_norm == "all" else c.head_dim) if c.qk_norm else None
         self.k_norm = _norm(c, kv[1] if c.qk_norm == "all" else c.head_dim) if c.qk_norm else None
         self.head_dim, self.query_scale = c.head_dim, c.query_scale
+
+    def fuse(self, shards: int) -> None:
+        """With more shards than key-value heads, each head is repeated."""
+        size = len(self.k_proj.weight[...])
+
+        def repeated(x: jax.Array) -> jax.Array:
+            heads = x.reshape(-1, self.head_dim, *x.shape[1:])
+            return heads.repeat(max(1, shards // len(heads)), axis=0).reshape(-1, *x.shape[1:])
+
+        self.k_proj, self.v_proj = jax.tree.map(repeated, (self.k_proj, self.v_proj))
+        if self.k_norm and len(self.k_norm.weight[...]) == size:
+            self.k_norm = jax.tree.map(repeated, self.k_norm)
+        super().fuse(shards)
 
     def __call__(self, x: jax.Array, view: View, cache: Any) -> tuple[jax.Array, Any]:
         def heads(y: jax.Array, norm: RMSNorm | None) -> jax.Array:
@@ -170,7 +183,11 @@ class Transformer(nnx.Module):
         kept = policies.dots_with_no_batch_dims_saveable, policies.save_only_these_names(ATTENTION_RESULTS)
         policy = None if remat else policies.save_from_both_policies(*kept)
         layers = (self.layers, jnp.array(self.config.windowed), None if routes is None else jnp.moveaxis(routes, 2, 0))
-        x = constrain(self._embed(tokens, backend.dtype), "batch", "length", None)
+        x = (
+            constrain(self.embed_tokens.weight[...], "vocab", None)[tokens].astype(backend.dtype)
+            * self.config.embed_scale
+        )
+        x = constrain(x, "batch", "length", None)
         x, _ = jax.lax.scan(jax.checkpoint(layer, prevent_cse=False, policy=policy), x, layers)
         return self.norm(constrain(x, "batch", None, None))
 
@@ -178,18 +195,19 @@ class Transformer(nnx.Module):
         """With any adapter folded into the weights."""
         return _map_nodes(Linear, Linear.merged, self)
 
-    def unrolled(self, dtype: DTypeLike, shards: int = 1) -> "Transformer":
-        """A merged copy in `dtype` with each layer's weights apart, since a scan would copy them at every step."""
-        model = jax.tree.map(lambda x: x.astype(dtype), self.merged())
+    def layer(self, index: jax.Array | int, dtype: DTypeLike, shards: int) -> Block:
+        """One layer for decoding: merged, in `dtype`, and with its projections fused."""
+        block = _map_nodes(nnx.Param, lambda p: nnx.Param(p[...][index], axes=p.axes[1:]), self.layers)
+        block = jax.tree.map(lambda x: x.astype(dtype), _map_nodes(Linear, Linear.merged, block))
+        for sublayer in (block.self_attn, block.mlp):
+            if isinstance(sublayer, Sublayer):
+                sublayer.fuse(shards)
+        return block
 
-        def layer(i: int, stacked: Block) -> Block:
-            block = _map_nodes(nnx.Param, lambda p: nnx.Param(p[i], axes=p.axes[1:]), stacked)
-            for sublayer in (block.self_attn, block.mlp):
-                if isinstance(sublayer, Sublayer):
-                    sublayer.fuse(shards)
-            return block
-
-        model.layers = nnx.List(layer(i, model.layers) for i in range(self.config.layers))
+    def unrolled(self, layers: Iterable[Block]) -> "Transformer":
+        """With these in place of the stacked layers, which a scan would copy at every step of decoding."""
+        model = jax.tree.map(lambda x: x, self)
+        model.layers = nnx.List(layers)
         return model
 
     def step(
@@ -202,15 +220,17 @@ class Transformer(nnx.Module):
     ) -> tuple[jax.Array, list[Any], list[Any]]:  # [T, D], and each layer's new cache and routes
         """Final hidden states of tokens that continue cached sequences. For the unrolled form."""
         views, written, routes = self._views(positions, attend), [], []
-        x = self._embed(tokens, backend.dtype)
+        x = take_rows(self.embed_tokens.weight[...], tokens) * self.config.embed_scale
+
+        @partial(jax.jit, static_argnums=0)  # So that it is traced once and not for every layer.
+        def layer(windowed: bool, block: Block, x: jax.Array, cache: Any) -> tuple[jax.Array, Any, Any]:
+            return block(x, views[windowed], cache, None, backend)
+
         for block, windowed, cache in zip(self.layers, self.config.windowed, caches, strict=True):
-            x, cache, taken = block(x, views[windowed], cache, None, backend)
+            x, cache, taken = layer(windowed, block, x, cache)
             written.append(cache)
             routes.append(taken)
         return self.norm(x), written, routes
-
-    def _embed(self, tokens: jax.Array, dtype: DTypeLike) -> jax.Array:
-        return constrain(self.embed_tokens.weight[...], "vocab", None)[tokens].astype(dtype) * self.config.embed_scale
 
     def _views(self, positions: jax.Array, attend: Attend) -> tuple[View, View]:
         """Of a layer that sees the whole context, and of a windowed one."""

@@ -6,7 +6,7 @@ from jaxplay.grpo.loss import Tokens
 from jaxplay.parts.agent import AgentConfig, AgentPrompts, EvalConfig, Play, play
 from jaxplay.parts.draws import next_batch
 from jaxplay.parts.graders import grade
-from jaxplay.parts.judging import Reply, ask
+from jaxplay.parts.judging import Reply, ask, play_and_judge
 from jaxplay.parts.maths import any_same, boxed_answer, canonical, gold_answer, same_answer
 from jaxplay.parts.prompting import PromptSet
 from jaxplay.parts.proposals import archive, report_proposals

@@ -1,8 +1,8 @@
 """Questions to a frozen role: a judge, a checker, a distiller or a rubric writer."""
 
 import logging
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from jaxplay.endpoints import EndpointError
 from jaxplay.errors import UserError
@@ -10,6 +10,8 @@ from jaxplay.runtime.jobs import Job
 from jaxplay.runtime.run import Run
 from jaxplay.sampling import ChatConfig
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Value = TypeVar("Value")
 
 _logger = logging.getLogger(__name__)
@@ -49,13 +51,39 @@ async def ask(
         raise UserError("ask takes a list of prompts, not one string. Write [prompt].")
     asked = list(prompts if config.temperature else dict.fromkeys(prompts))  # A greedy reply would only repeat itself.
     replies = await run.map(run.settings.outside_or(role, "judge"), call, asked)
-    failures = [reply.failure for reply in replies if reply.failure]
     run.count(f"{role}/calls", len(replies))
-    run.count(f"{role}/failed", len(failures))
-    run.count(f"{role}/unparsed", unparsed := replies.count(Reply(None)))
-    if failures:
-        _logger.warning("Round %d: %d calls to the %s failed. One: %s", run.round, len(failures), role, failures[0])
-    if 2 * unparsed > len(replies):
-        _logger.warning("Round %d: %d of the %s's %d replies did not parse.", run.round, unparsed, role, len(replies))
+    run.count(f"{role}/failed", sum(bool(reply.failure) for reply in replies))
+    run.count(f"{role}/unparsed", replies.count(Reply(None)))
+    run.dispatcher.report(_warn, (run.round, role), replies)
     by_prompt = dict(zip(asked, replies, strict=True))
     return replies if config.temperature else [by_prompt[prompt] for prompt in prompts]
+
+
+def _warn(round: int, role: str, replies: list[Reply[Any]]) -> None:
+    if failures := [reply.failure for reply in replies if reply.failure]:
+        _logger.warning("Round %d: %d calls to the %s failed. One: %s", round, len(failures), role, failures[0])
+    if 2 * (unparsed := replies.count(Reply(None))) > len(replies):
+        _logger.warning("Round %d: %d of the %s's %d replies did not parse.", round, unparsed, role, len(replies))
+
+
+async def play_and_judge(
+    run: Run,
+    role: str,
+    play: Callable[[Job, Item], Awaitable[Result]],
+    items: Sequence[Item],
+    n: int,
+    judge_role: str | None,
+    judge: Callable[[Sequence[Item], list[list[Result]]], Awaitable[list[Value]]],
+) -> list[Value]:
+    """Attempts each item `n` times. `judge` takes some items and their attempts, and gives a value for each item.
+
+    An item is judged as soon as its attempts end, unless the engines would have to change weights for `judge_role`.
+    """
+
+    async def both(job: Job, item: Item) -> Value:
+        return (await judge([item], await run.map(role, play, [item], n)))[0]
+
+    source_of = run.settings.source_of
+    if source_of(judge_role and run.settings.outside_or(judge_role, "judge")) in (None, source_of(role)):
+        return await run.map(None, both, items)
+    return await judge(items, await run.map(role, play, items, n))

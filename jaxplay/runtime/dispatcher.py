@@ -1,42 +1,33 @@
-"""Plays the jobs of every map on the engines of every host, and gathers their results in order.
+"""Deals the jobs of every map to the replicas of every host, and gathers their results in order.
 
 The engines hold one set of weights, and all hosts must change it together. So work goes in phases. A phase runs every
 job that needs those weights or none, and ends when this host has nothing left to run. The hosts then exchange the
 results of the maps that have ended, and agree on the next weights.
+
+A map that is not yet awaited runs ahead: a phase does not wait for it, and its jobs pause until the next. While a map
+feeds another, phases are kept short, and the hosts also exchange the results that it has so far.
 """
 
 import asyncio
 import contextlib
 import random
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import jax
 
 from jaxplay.devices import hosts
 from jaxplay.errors import UserError
-from jaxplay.runtime.jobs import ChatMaker, Job, OutsideChat, derive_seed, engine_chats, no_chats
-from jaxplay.runtime.maps import Map, Outcome, Parent
+from jaxplay.runtime.job_runner import JobRunner, current_job
+from jaxplay.runtime.jobs import Job, derive_seed
+from jaxplay.runtime.maps import Map, deal
 from jaxplay.runtime.samplers import SamplerPool
 from jaxplay.runtime.settings import Settings, Source
-from jaxplay.sandbox import Sandbox, SandboxError
+from jaxplay.sandbox import Sandbox
 
-POOL_RETRIES = 2
-
-_parent: ContextVar[Parent | None] = ContextVar("parent", default=None)
-
-
-@dataclass
-class _Queue:
-    """The jobs that wait for one thing: the engines, an endpoint or the sandbox."""
-
-    jobs: deque[tuple[Map, int]] = field(default_factory=deque)
-    running: int = 0
-    limit: int = 0
+POLL_SECONDS = 0.1  # For the other hosts' news.
+FEEDING_SECONDS = 4.0  # Of a short phase. The devices wait while the hosts exchange.
 
 
 class Dispatcher:
@@ -49,14 +40,13 @@ class Dispatcher:
     def __init__(
         self, settings: Settings, samplers: SamplerPool, sandbox: Sandbox, tally: Callable[[str, int], None]
     ) -> None:
-        self.settings, self._samplers, self._sandbox, self._tally = settings, samplers, sandbox, tally
+        self.settings, self._samplers, self._tally = settings, samplers, tally
+        self._runner = JobRunner(settings, samplers, sandbox, self._on_change)
         self.task, self.activity = "", "compiling"
         self._maps: list[Map] = []  # Those that have yet to return.
-        self._held: list[Map] = []  # Those whose jobs wait for a phase.
+        self._failure: Exception | None = None  # Of a phase, as opposed to a job.
+        self._began = 0.0  # The last phase.
         self._open: set[Source | None] = set()  # What a new map may need, if it is to join this phase.
-        self._queues: dict[str, _Queue] = defaultdict(_Queue)
-        self._outcomes: dict[tuple[int, int], dict[int, Outcome]] = defaultdict(dict)  # By a map's seed, and by host.
-        self._counted_in_jobs = Counter[str]()
         self.begin(0)
 
     def begin(self, round: int, evaluation: bool = False) -> None:
@@ -64,195 +54,215 @@ class Dispatcher:
         self.round, self.evaluating, self._started = round, evaluation, 0
         self._seed = derive_seed(self.settings.seed, "evaluation" if evaluation else round)
         self.rng = random.Random(self._seed)
-        self._samplers.unload()  # A resumed run starts with an empty prefix cache, so every round does.
+        self._loads: dict[Source | None, Counter[int]] = defaultdict(Counter)  # Jobs dealt to each replica.
+        self._samplers.flush()  # A resumed run starts with an empty prefix cache, so every round does.
 
     @property
     def slots(self) -> int:
-        """The sequences that all engines of all hosts decode at once."""
-        return self.settings.sampler.max_sequences * len(self._samplers.engines(Source())) * jax.process_count()
+        """The sequences that all replicas of all hosts decode at once."""
+        return self._samplers.slots
 
     def require_idle(self, what: str) -> None:
         if self._maps:
             raise UserError(f"{what} while a run.map is still running. Await every map first.")
 
+    def allow_update(self) -> None:
+        """Only maps that run ahead may go on across it."""
+        for each in self._maps:
+            each.lag += 1
+            if each.root.awaited:
+                self.require_idle("run.update cannot be called")
+            if each.lag > self.settings.max_staleness:
+                raise UserError("A map would fall further behind than max_staleness. Await it before this update.")
+
     def count(self, name: str, amount: int) -> None:
         name = f"eval/{name}" if self.evaluating else name
-        if _parent.get():
-            self._counted_in_jobs[name] += amount
+        if current_job.get():
+            self._runner.counts[name] += amount
         else:
             self._tally(name, amount)
 
-    async def map(
-        self, role: str | None, play: Callable[[Job, Any], Awaitable[Any]], items: Sequence[Any], n: int | None = None
-    ) -> list[Any]:
-        if (parent := _parent.get()) is None:
+    def report(self, warn: Callable[..., None], about: tuple[Any, ...], values: list[Any]) -> None:
+        """Calls `warn(*about, values)`. From within jobs it does so once for all, when their outermost map ends."""
+        if parent := current_job.get():
+            parent.map.root.reports.setdefault((warn, *about), []).extend(values)
+        else:
+            warn(*about, values)
+
+    def start(
+        self, role: str | None, play: Callable[[Job, Any], Awaitable[Any]], items: Sequence[Any] | Map, n: int | None
+    ) -> Map:
+        feed = None
+        if isinstance(items, Map):
+            feed, items = (items, items.items) if items in self._maps else (None, items.gathered())
+        if (parent := current_job.get()) is None:
             seed, self._started = (self._seed, self._started), self._started + 1
-        elif parent.role is None:
+        elif parent.map.role is None:
             seed, parent.maps = (parent.job.seed, parent.maps), parent.maps + 1
         else:
             raise UserError(
-                f"A job of the role {parent.role!r} cannot call run.map or ask. Make both calls from a job that has no "
-                "role, as in run.map(None, play_and_judge, items)."
+                f"A job of the role {parent.map.role!r} cannot call run.map or ask. Make both calls from a job that "
+                "has no role, as in run.map(None, play_and_judge, items)."
             )
-        results = []
-        if items and n != 0:
-            results = await self._play(Map(role, self.settings.source_of(role), play, items, n or 1, seed, parent))
-        return results if n is None else [results[i * n : (i + 1) * n] for i in range(len(items))]
-
-    async def _play(self, own: Map) -> list[Any]:
+        if not items or n == 0:
+            return Map(role, None, play, items, n, seed, parent)
+        own = Map(role, self.settings.source_of(role), play, items, n, seed, parent, feed=feed)
+        own.share = self._share(own)
+        own.unreleased = set(own.share)
         if not self._maps:  # These belong to one event loop, and this may be a new one.
             self._turn, self._changed = asyncio.Lock(), asyncio.Event()
         self._maps.append(own)
-        try:
-            if own.source in self._open:
-                self._release(own)
-            else:
-                self._held.append(own)
-            self._changed.set()
-            outcomes = await self._on_this_host(own) if own.parent else await self._on_all_hosts(own)
-        finally:
-            self._held = [each for each in self._held if each is not own]
-            own.stop()
-            await own.ended.wait()
-            self._maps.remove(own)
-        results = []
-        for outcome in outcomes:
-            if isinstance(outcome, Exception):
-                raise outcome
-            results += outcome
-        return results
+        if own.source in self._open:
+            self._release(own)
+        self._changed.set()
+        return own
 
-    async def _on_this_host(self, own: Map) -> list[Outcome]:
-        await own.ended.wait()
-        return [own.outcome()]
+    def _share(self, own: Map) -> dict[int, int]:
+        """A job that another started stays with that one. Any job may start some, so it goes where a replica is."""
+        owners, host = self._samplers.owners(own.source or Source()), jax.process_index()
+        ours = [replica for replica, owner in enumerate(owners) if owner == host]
+        if own.parent:
+            return dict.fromkeys(range(len(own.items) * own.copies), own.parent.map.share[own.parent.rank] % len(ours))
+        dealt = deal(len(own.items), own.copies, len(owners), self._loads[own.source], self._samplers.is_joint)
+        return {rank: ours.index(replica) for rank, replica in enumerate(dealt) if owners[replica] == host}
 
-    async def _on_all_hosts(self, own: Map) -> list[Outcome]:
+    async def finish(self, own: Map) -> list[Any]:
         """Whoever waits for a map drives the phases of all."""
-        outcomes = self._outcomes[own.seed]
+        needed: Map | None = own
+        while needed:
+            needed.awaited, needed = True, needed.feed
+        if own not in self._maps:
+            return own.gathered()
         try:
-            while len(outcomes) < jax.process_count():
+            if own.parent:
+                await own.ended.wait()
+                own.outcomes[0] = own.outcome()
+            while not own.parent and len(own.outcomes) < jax.process_count():
                 async with self._turn:
-                    if len(outcomes) < jax.process_count():
-                        await self._phase()
+                    if self._failure:  # The hosts may be out of step, and an exchange would then never end.
+                        raise self._failure
+                    if len(own.outcomes) < jax.process_count():
+                        try:
+                            await self._phase()
+                        except Exception as error:
+                            self._failure = error
+                            raise
         finally:
-            del self._outcomes[own.seed]
-        return [outcomes[host] for host in range(jax.process_count())]
+            await self._drop(own)
+        for (warn, *about), values in own.reports.items():
+            warn(*about, values)
+        return own.gathered()
+
+    async def drop_unawaited(self) -> None:
+        """No job outlives its round."""
+        for each in [each for each in self._maps if not (each.awaited or each.parent)]:
+            await self._drop(each)
+
+    async def _drop(self, own: Map) -> None:
+        own.stop()
+        if len(own.early) < len(own.items) * own.copies:
+            self._starve(own, UserError("The map whose results were to be this one's items was cancelled."))
+        await own.ended.wait()
+        self._maps.remove(own)
+
+    def _starve(self, feed: Map, error: Exception) -> None:
+        for each in self._maps:
+            if each.feed is feed:
+                each.stop(error)
 
     async def _phase(self) -> None:
         await asyncio.sleep(0)  # Maps that were started together all take part.
-        await self._lull()
+        await self._lull(None)
         source, any_ended = self._exchange()
         if any_ended:  # The method goes first, and may add maps.
             return
-        with self._samplers.holding(source, counted=not self.evaluating) if source else contextlib.nullcontext():
+        async with self._samplers.running(source, not self.evaluating) if source else contextlib.nullcontext():
             # A job that joined the engines in mid-phase would make their batches depend on timing.
             self._open = {None} if self.settings.deterministic else {None, source}
-            held, self._held = self._held, [each for each in self._held if each.source not in (None, source)]
             try:
-                for each in sorted(held, key=lambda each: each.path):
+                self._began = asyncio.get_running_loop().time()
+                for each in sorted(self._maps, key=lambda each: each.path):
                     if each.source in (None, source):
                         self._release(each)
-                await self._lull()
+                await self._lull(source)
             finally:
                 self._open = set()
 
-    async def _lull(self) -> None:
-        """Waits until each job on this host has ended, or waits for a map of its own."""
-        while self._is_busy():
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(1):
-                    while self._is_busy():
-                        self._changed.clear()
-                        await self._changed.wait()
-            for each in self._maps:
-                if not each.parent and hosts.flag_raised(str(each.path)):
-                    each.stop()
+    def _release(self, own: Map) -> None:
+        self._runner.release(own)
+        self._on_change(own)
 
-    def _is_busy(self) -> bool:
+    def _on_change(self, own: Map) -> None:
+        if not own.parent:
+            if own.awaited:
+                self.activity = f"{own.role or 'jobs'} {len(own.results)}/{len(own.share)}"
+            if own.error:
+                hosts.raise_flag(f"failed {own.path}")
+            if own.ended.is_set() and self._any_ahead():
+                hosts.raise_flag(f"ended {own.path}")
+        self._changed.set()
+
+    async def _lull(self, loaded: Source | None) -> None:
+        """Waits until each job on this host has ended, or waits for a map of its own or for other weights."""
+        clock, roots = asyncio.get_running_loop().time, [each for each in self._maps if not each.parent]
+        polled = clock()
+        while self._is_busy(loaded) and not (loaded and self._only_ahead(roots)):
+            if self._feeds() and not self.settings.deterministic and clock() > self._began + FEEDING_SECONDS:
+                return
+            self._changed.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._changed.wait()
+            roots = [each for each in self._maps if not each.parent]
+            if clock() > polled + POLL_SECONDS:
+                polled = clock()
+                for each in roots:
+                    if hosts.flagged(f"failed {each.path}"):
+                        each.stop()
+                    if each.awaited and each.ended.is_set() and self._any_ahead():
+                        each.ended_on |= hosts.flagged(f"ended {each.path}")
+
+    def _feeds(self) -> list[Map]:
+        """The maps whose results others still wait for."""
+        feeds = [each for each in self._maps if any(other.feed is each for other in self._maps)]
+        return [each for each in feeds if len(each.outcomes) < jax.process_count()]
+
+    def _any_ahead(self) -> bool:
+        return not all(each.root.awaited for each in self._maps)
+
+    def _is_busy(self, loaded: Source | None) -> bool:
         waiting = {each.parent for each in self._maps if each.parent and not each.ended.is_set()}
-        return sum(queue.running for queue in self._queues.values()) > len(waiting)
+        return self._runner.active(loaded) > len(waiting)
+
+    def _only_ahead(self, roots: list[Map]) -> bool:
+        """Whether every awaited map has ended on all hosts. To stop the others now would depend on timing."""
+        others = set(range(jax.process_count())) - {jax.process_index()}
+        ended = (each.ended.is_set() and others <= {*each.ended_on, *each.outcomes} for each in roots if each.awaited)
+        return not self.settings.deterministic and self._any_ahead() and all(ended)
 
     def _exchange(self) -> tuple[Source | None, bool]:
         """The weights that the first waiting map of any host needs, and whether a map has now ended on all hosts."""
-        maps = {each.seed: each for each in self._maps if not each.parent and each.seed in self._outcomes}
-        unsent = [each for each in maps.values() if jax.process_index() not in self._outcomes[each.seed]]
+        maps = {each.seed: each for each in self._maps if not each.parent}
+        unsent = [each for each in maps.values() if jax.process_index() not in each.outcomes]
         ended = {each.seed: each.outcome() for each in unsent if each.ended.is_set()}
-        wanted = [(each.path, each.source) for each in self._held if each.source]
-        reports = hosts.gather((ended, sorted(wanted)[:1], self._counted_in_jobs))
-        self._counted_in_jobs, wanted, any_ended = Counter(), [], False
-        for host, (ended, first, counts) in enumerate(reports):
+        unfinished = [each for each in self._maps if each.source and not each.ended.is_set()]
+        wanted = [(not each.root.awaited, each.path, each.source) for each in unfinished]
+        early = {own.seed: {r: own.results[r] for r in own.results.keys() - own.early.keys()} for own in self._feeds()}
+        reports = hosts.gather((ended, early, sorted(wanted)[:1], self._runner.counts))
+        self._runner.counts, wanted, any_ended = Counter(), [], False
+        for host, (ended, early, first, counts) in enumerate(reports):
             wanted += first
+            for seed, results in early.items():
+                maps[seed].early |= results
             for name, amount in counts.items():
                 self._tally(name, amount)
             for seed, outcome in ended.items():
-                self._outcomes[seed][host] = outcome
-                any_ended |= len(self._outcomes[seed]) == jax.process_count()
-                if isinstance(outcome, Exception) and seed in maps:
-                    maps[seed].stop()
-        return min(wanted)[1] if wanted else None, any_ended
-
-    def _release(self, own: Map) -> None:
-        """No more jobs run than environments may be open, or a job in lockstep could wait for one forever."""
-        limit, ranks = self.settings.sandbox.max_live, own.share
-        if own.source:
-            # Engines take turns, so that none idles while the others hold all the environments that may be open.
-            engines = len(self._samplers.engines(own.source)) * jax.process_count()
-            key, ranks = "engines", sorted(ranks, key=lambda rank: own.place(rank)[0] * engines % own.place(rank)[1])
-        elif endpoint := self.settings.endpoint(own.role or ""):
-            key, limit = f"endpoint {own.role}", min(limit, endpoint.max_jobs)
-        else:
-            key = f"depth {len(own.path)}"  # Or jobs could wait forever for the places that their parents hold.
-        queue = self._queues[key]
-        queue.limit = limit
-        queue.jobs.extend((own, rank) for rank in ranks)
-        self._admit(queue)
-        own.check_end()
-
-    def _admit(self, queue: _Queue) -> None:
-        while queue.jobs and queue.running < queue.limit:
-            own, rank = queue.jobs.popleft()
-            if own.share:
-                lockstep = contextlib.ExitStack()
-                task = asyncio.create_task(self._attempt(own, rank, self._chats(own, rank, lockstep)))
-                task.add_done_callback(partial(self._end, own, rank, queue, lockstep))
-                own.tasks.add(task)
-                queue.running += 1
-
-    def _chats(self, own: Map, rank: int, lockstep: contextlib.ExitStack) -> ChatMaker:
-        if not own.source:
-            return partial(OutsideChat, endpoint) if (endpoint := self.settings.endpoint(own.role or "")) else no_chats
-        engines, client = self._samplers.engines(own.source), (*own.path, rank)
-        engine = engines[own.dealt(rank, len(engines) * jax.process_count()) % len(engines)]
-        if self.settings.deterministic:
-            lockstep.enter_context(engine.lockstep(client))
-        return engine_chats(engine, self._samplers.version, client)
-
-    async def _attempt(self, own: Map, rank: int, chats: ChatMaker) -> Any:
-        """A failure of the sandbox's pool says nothing about the model, so the job starts over."""
-        item, copy = divmod(rank, own.copies)
-        for retries_left in range(POOL_RETRIES, -1, -1):
-            job = Job(chats, self._sandbox, self._samplers.tokenizer, derive_seed(*own.seed, item, copy), copy)
-            _parent.set(Parent(job, own.role, (*own.path, rank), own.place(rank)))
-            try:
-                return await own.play(job, own.items[item])
-            except SandboxError:
-                if not retries_left:
-                    raise
-                self._counted_in_jobs["sandbox/retries"] += 1
-
-    def _end(self, own: Map, rank: int, queue: _Queue, lockstep: contextlib.ExitStack, task: asyncio.Task[Any]) -> None:
-        lockstep.close()
-        own.tasks.remove(task)
-        queue.running -= 1
-        try:
-            own.results[rank] = task.result()
-        except BaseException as error:
-            if own.share:
-                own.stop(error)
-                if not own.parent:
-                    hosts.raise_flag(str(own.path))
-        if not own.parent:
-            self.activity = f"{own.role or 'sandbox'} {len(own.results)}/{len(own.share)}"
-        self._admit(queue)
-        own.check_end()
-        self._changed.set()
+                if own := maps.get(seed):
+                    own.outcomes[host] = outcome
+                    any_ended |= len(own.outcomes) == jax.process_count()
+                    if isinstance(outcome, Exception):
+                        own.stop()
+                        self._starve(own, outcome)
+                    else:
+                        own.early |= outcome
+        return min(wanted)[2] if wanted else None, any_ended

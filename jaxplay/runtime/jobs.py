@@ -1,15 +1,15 @@
 """One attempt at one item of `run.map`: its seed, its sandbox, and its chats with whoever plays the role."""
 
 import hashlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jaxplay.endpoints import Endpoint
 from jaxplay.episodes import Episode
 from jaxplay.errors import UserError
-from jaxplay.sampling import Chat, ChatConfig, Completion, Engine
+from jaxplay.sampling import Chat, ChatConfig
 from jaxplay.sandbox import Sandbox
-from jaxplay.text import Conversation, Tokenizer
+from jaxplay.text import Tokenizer
 from jaxplay.text.reasoning import first_stop
 
 Tools = Sequence[Mapping[str, Any]]
@@ -37,19 +37,6 @@ class Job:
         """A new conversation with the role's model. `tools` are OpenAI function schemas."""
         self._chats += 1
         return self._new_chat(config, system or None, tools, (self.seed, self._chats - 1))
-
-
-def engine_chats(engine: Engine, version: int, client: tuple[int, ...]) -> ChatMaker:
-    def new_chat(config: ChatConfig, system: str | None, tools: Tools, place: tuple[int, int]) -> Chat:
-        def generate(prompt: list[int], turn: int, routes_from: int) -> Awaitable[Completion]:
-            return engine.generate(prompt, config, derive_seed(*place, turn), client, routes_from)
-
-        conversation = Conversation(
-            engine.tokenizer, system=system, tools=tools, thinking=config.thinking, keep_reasoning=config.keep_reasoning
-        )
-        return Chat(conversation, generate, config.temperature, version, engine.usage)
-
-    return new_chat
 
 
 def no_chats(*_: object) -> Chat:

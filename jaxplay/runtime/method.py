@@ -57,6 +57,7 @@ class Method:
     free_on_resume: tuple[str, ...] = ()  # Keys of the section that a resumed run may change, or their beginnings.
     # For the memory plan: "base" if it adds a KL term of its own, and the name of each embedder that it opens.
     holds: Callable[[Settings, Any], Iterable[str]] = _by_kl_weights
+    updates_in_a_round: Callable[[Any], int] = lambda config: 1  # By its config. `max_staleness` needs several.
 
     def __post_init__(self) -> None:
         taken = [each.name for each in dataclasses.fields(Settings)]

@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax.monitoring
@@ -36,7 +36,8 @@ def as_number(value: Any) -> float | None:
         return None
 
 
-def role_metrics(groups: Sequence[Group]) -> dict[str, float]:
+def role_metrics(groups: Sequence[Group], version: Callable[[str], int] = lambda role: 0) -> dict[str, float]:
+    """`version` gives the updates that a role's weights have had."""
     metrics: dict[str, float] = {}
     for role in dict.fromkeys(group.role for group in groups):
         own = [group for group in groups if group.role == role]
@@ -44,6 +45,8 @@ def role_metrics(groups: Sequence[Group]) -> dict[str, float]:
         rewards = [episode.reward for episode in episodes if episode.reward is not None]
         flat = list(map(is_flat, own))
         metrics |= {f"{role}/episodes": len(episodes), f"{role}/failed": len(episodes) - len(rewards)}
+        if lags := [max(0, version(role) - episode.version) for episode in episodes if episode.segments]:
+            metrics[f"{role}/lag"] = sum(lags) / len(lags)
         if rewards:
             metrics |= {
                 f"{role}/reward": sum(rewards) / len(rewards),

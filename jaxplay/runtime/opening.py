@@ -11,7 +11,7 @@ from jaxplay.errors import UserError
 from jaxplay.models import find_model, load_model, read_config
 from jaxplay.runtime.planning import Extras, Plan, fit, this_hardware
 from jaxplay.runtime.run_weights import RunWeights
-from jaxplay.runtime.samplers import Engines, SamplerPool
+from jaxplay.runtime.samplers import DeviceReplicas, SamplerPool
 from jaxplay.runtime.settings import Settings
 from jaxplay.runtime.weights import WeightStore
 from jaxplay.text import Tokenizer
@@ -42,21 +42,21 @@ def open_models(
     folders = {name: find_model(name) for name in settings.outside_checkpoints}
     shapes = {name: read_config(own) for name, own in folders.items()}
     _check(plan := fit(settings, shape, hardware or this_hardware(), tuple(shapes.values()), Extras.of(held)))
-    engines, outside = {"": (own := Engines(plan, tokenizer))}, {}
+    replicas, outside = {"": (own := DeviceReplicas(plan, tokenizer))}, {}
     for name, its_folder in folders.items():
-        engines[name] = Engines(plan.for_checkpoint(shapes[name]), Tokenizer.load(its_folder, now))
-        outside[name] = load_model(its_folder, engines[name].mesh, plan.backend.dtype)
+        replicas[name] = DeviceReplicas(plan.for_checkpoint(shapes[name]), Tokenizer.load(its_folder, now))
+        outside[name] = load_model(its_folder, replicas[name].mesh, plan.backend.dtype)
     weights = WeightStore(
         plan.settings,
         folder,
         own.mesh,
         plan.backend,
-        own.all[0].vocab_size,
+        own.engines[0].vocab_size,
         load=(lambda name, *where: replace(trained, name=name).model(*where)) if trained else None,
         outside=outside,
         room_for_base=replace(plan, extras=replace(plan.extras, reference=True)).fits,
     )
-    return weights, SamplerPool(weights, engines)
+    return weights, SamplerPool(weights, replicas)
 
 
 def _check(plan: Plan) -> None:

@@ -1,9 +1,11 @@
 """What a method sees: `run.map` plays episodes and `run.update` trains on them."""
 
+import itertools
 import logging
 import math
 import random
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from etils import epath
@@ -14,7 +16,9 @@ from jaxplay.errors import UserError
 from jaxplay.grpo.loss import TokenLoss
 from jaxplay.runtime.advantage_watch import AdvantageWatch
 from jaxplay.runtime.dispatcher import Dispatcher
+from jaxplay.runtime.job_runner import current_job
 from jaxplay.runtime.jobs import Job
+from jaxplay.runtime.maps import Map, Started
 from jaxplay.runtime.metrics import Metrics, as_number, role_metrics
 from jaxplay.runtime.samplers import SamplerPool
 from jaxplay.runtime.settings import Settings
@@ -95,9 +99,45 @@ class Run:
 
         Maps may overlap. Without a `role`, jobs have no model, and may start maps of their own.
         """
+        return await self._start(role, play, items, n)
+
+    def start(
+        self, role: str | None, play: Play[Any, Any], items: Sequence[Any] | Started, n: int | None = None
+    ) -> Started:
+        """A `map` that runs beside the others until it is awaited. Another such map's results may be its `items`.
+
+        Each is then played soon after it is known.
+        """
+        if current_job.get():
+            raise UserError("A job cannot call run.start. Await run.map there.")
+        return self._start(role, play, items.map if isinstance(items, Started) else items, n)
+
+    def _start(self, role: str | None, play: Play[Any, Any], items: Sequence[Any] | Map, n: int | None) -> Started:
         if self.steps_left <= 0 and not self.dispatcher.evaluating:
             raise OutOfSteps
-        return await self.dispatcher.map(role, play, items, n)
+        return Started(self.dispatcher.start(role, play, items, n), self.dispatcher.finish)
+
+    def maps(
+        self, role: str | None, play: Play[Item, Any], batches: Iterable[Sequence[Item]], n: int | None = None
+    ) -> AsyncIterator[list[tuple[Item, Any]]]:
+        """A `map` over each batch, for one update each. It yields the batch's items, each paired with its result.
+
+        With `max_staleness`, so many of the next batches run meanwhile, from this call on. A batch is taken only when
+        it is to start, and none is taken for which the run has no step left.
+        """
+        waiting, started = iter(batches), deque[Started]()
+
+        def start_up_to(count: int) -> bool:
+            room = max(0, min(count, self.steps_left) - len(started))
+            started.extend(self.start(role, play, items, n) for items in itertools.islice(waiting, room))
+            return bool(started) and self.steps_left > 0
+
+        async def results() -> AsyncIterator[list[tuple[Item, Any]]]:
+            while start_up_to(1 + self.settings.max_staleness):
+                yield list(zip(started[0].map.items, await started.popleft(), strict=True))
+
+        start_up_to(self.settings.max_staleness)
+        return results()
 
     def count(self, name: str, amount: int) -> None:
         """Adds to a metric of the next update or, under `eval/`, of this evaluation. A job may count too."""
@@ -132,7 +172,7 @@ class Run:
         """
         if self.steps_left <= 0:
             raise OutOfSteps
-        self.dispatcher.require_idle("run.update cannot be called")
+        self.dispatcher.allow_update()
         self._settle_rewards(groups)
         if not any(episode.reward is not None for group in groups for episode in group.episodes):
             return
@@ -143,11 +183,12 @@ class Run:
         ]
         hosts.require_agreement(f"the episodes of update {self.step + 1}", repr(outline))
         self.samplers.unload()
+        by_role = role_metrics(groups, lambda role: self.weights.version(self.settings.weights_of(role)))
         metrics = self.samplers.take_metrics() | self.weights.update(groups, loss)
         self._skipped_in_a_row = (self._skipped_in_a_row + 1) * bool(metrics["skipped_steps"])
         if metrics["skipped_steps"]:
             _logger.warning("Step %d: the gradient was not finite, so the weights were left as they were.", self.step)
-        self.log(metrics | role_metrics(groups))
+        self.log(metrics | by_role)
         self._metrics.open_row(self.step)
         self.workdir.write_episodes(self.step, groups, self.settings.log.episodes)
         if self.workdir.writes and (every := self.settings.log.batches) and (self.step - 1) % every == 0:

@@ -61,7 +61,7 @@ class LoraSettings:
 @dataclass(frozen=True)
 class MeshSettings:
     tensor: int = 0  # Devices that split each layer in an update, the rest being FSDP; 0 takes as few as fit.
-    sampler_tensor: int = 0  # Devices of one engine, within a host; 0 takes as many as the model allows.
+    sampler_tensor: int = 0  # Devices of one copy of the weights in sampling; 0 takes as many as the model allows.
 
     def __post_init__(self) -> None:
         require_at_least(0, self, "tensor", "sampler_tensor")
@@ -116,6 +116,7 @@ class Settings:
     seed: int = 0
     steps: int = 400  # Updates.
     deterministic: bool = False  # Makes batches independent of timing, so that a run repeats bit for bit.
+    max_staleness: int = 0  # Updates that an episode may run across, in a round of several.
     max_idle_rounds: int = 5  # Rounds in a row with nothing to train on, or skipped updates, before the run gives up.
     compilation_cache: str = ""  # A folder; "" takes one in the workdir.
     model: ModelSettings = field(default_factory=ModelSettings)
@@ -132,7 +133,7 @@ class Settings:
     log: LogSettings = field(default_factory=LogSettings)
 
     def __post_init__(self) -> None:
-        require_at_least(0, self, "seed", "steps")
+        require_at_least(0, self, "seed", "steps", "max_staleness")
         require_at_least(1, self, "max_idle_rounds")
         if 0 < self.grpo.row_tokens < self.sampler.max_context:
             raise UserError(

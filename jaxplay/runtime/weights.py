@@ -87,6 +87,13 @@ class WeightStore:
             self._loaded[name] = self._load(name, self._mesh, self._dtype)
         return self._loaded[name]
 
+    def lend(self, name: str, checkpoint: str = "") -> Transformer:
+        """Like `model`, for the engines. Where nothing else will take its place there, theirs is the only copy."""
+        model = self.model(name, checkpoint)
+        if not (self.learners or self._outside):
+            self._loaded.clear()
+        return model
+
     def version(self, name: str) -> int:
         return self.learners[name].updates if name in self.learners else 0
 

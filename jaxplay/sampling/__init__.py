@@ -2,4 +2,4 @@
 
 from jaxplay.sampling.chat import Chat
 from jaxplay.sampling.engine import Engine
-from jaxplay.sampling.settings import ChatConfig, Completion, SamplerConfig, Sampling
+from jaxplay.sampling.settings import ChatConfig, Client, Completion, SamplerConfig, Sampling

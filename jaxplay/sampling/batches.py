@@ -5,80 +5,101 @@ from typing import Any
 
 import numpy as np
 
+from jaxplay.sampling.drafts import CONTEXT, HitRate
 from jaxplay.sampling.paged_attention import Runs
 from jaxplay.sampling.pages import SCRATCH_PAGE
-from jaxplay.sampling.scheduler import Sequence
-from jaxplay.sampling.settings import MAX_STOP_IDS, SamplerConfig
-from jaxplay.sampling.step_functions import IN_FLIGHT, STOPPED, DecodeBatch, PrefillBatch
+from jaxplay.sampling.scheduler import Chunk, Decode, Sequence
+from jaxplay.sampling.settings import MAX_STOP_IDS
+from jaxplay.sampling.step_functions import IN_FLIGHT, STOPPED, DecodeBatch, Ends, PrefillBatch, Programs, Tokens
 
-MAX_SHAPES = 6
-
-
-def _halvings(largest: int, smallest: int) -> list[int]:
-    return sorted({max(-(-largest // 2**i), min(smallest, largest)) for i in range(MAX_SHAPES)})
+MAX_SHAPES = 7
 
 
-def _fit(size: int, sizes: list[int]) -> int:
-    return sizes[bisect.bisect_left(sizes, size)]
+def _halvings(largest: int, smallest: int) -> set[int]:
+    return {largest} | {size for i in range(MAX_SHAPES) if (size := -(-largest // 2**i)) >= smallest}
 
 
 def _column(values: list[Any], size: int, fill: Any, dtype: Any = np.int32) -> Any:
     return np.array(values + [fill] * (size - len(values)), dtype)
 
 
+def _ending_at(sequence: Sequence, start: int, end: int) -> list[int]:
+    """The tokens from `start` to `end`, after the CONTEXT - 1 before them. Zeros stand before the first."""
+    return [0] * (CONTEXT - 1 - start) + sequence.tokens[max(0, start - CONTEXT + 1) : end]
+
+
 class Batcher:
-    def __init__(self, config: SamplerConfig, longest_run: int) -> None:
-        self.config, self._longest_run = config, longest_run
-        self.prefill_sizes = sorted({*_halvings(-(-5 * config.prefill_tokens // 8), 40), config.prefill_tokens})
-        between = _halvings(-(-3 * config.max_sequences // 4), 1)[-2:]  # Where a halving would waste the most.
-        self.decode_sizes = sorted({*_halvings(config.max_sequences, 1), *between})
-        self.copy_size = max(1, config.max_sequences // 8)
+    """Each shape is a program to compile, so there is none for a batch so small that reading the weights dwarfs it."""
 
-    def copies(self, pairs: list[tuple[int, int]]) -> list[tuple[np.ndarray, np.ndarray]]:
-        padded = np.array(pairs + [(SCRATCH_PAGE, SCRATCH_PAGE)] * (-len(pairs) % self.copy_size), np.int32)
-        return [(part[:, 0], part[:, 1]) for part in padded.reshape(-1, self.copy_size, 2)]
+    def __init__(self, programs: Programs) -> None:
+        self.config, self._programs, self._ridge = programs.config, programs, programs.backend.ridge_tokens
+        slots, prefill = self.config.max_sequences, self.config.prefill_tokens
+        self.prefill_sizes = sorted({*_halvings(-(-5 * prefill // 8), 40), prefill})
+        drafting = min(programs.drafting_tokens, slots * (1 + self.config.draft_tokens))
+        largest = max(slots, 2 ** (drafting.bit_length() - 1))
+        powers = [2**i for i in range(largest.bit_length()) if 2**i >= max(2, self._ridge // 32)][-MAX_SHAPES:]
+        between = [largest // 32 * 24] * (largest >= programs.drafting_tokens)  # Where a halving would waste the most.
+        self.decode_sizes = sorted({*powers, *between, largest})
+        self.copy_size = max(1, slots // 8)
 
-    def prefill(self, chunks: list[tuple[Sequence, int, int]], table: np.ndarray, at_least: int = 0) -> PrefillBatch:
+    def prefill_size(self, chunks: list[Chunk]) -> int:
+        tokens = sum(end - start for _, start, end in chunks)
+        return self.prefill_sizes[bisect.bisect_left(self.prefill_sizes, tokens)] if chunks else 0
+
+    def decode_size(self, sequences: int, hits: HitRate) -> int:
+        """The size that yields the most tokens a second. So a full batch has no drafts, and those that fail few."""
+
+        def pace(size: int) -> float:
+            """A step's fixed costs, such as attention, are taken to equal reading all the weights."""
+            read = 1 - (1 - self._programs.backend.active_share) ** size
+            tokens = hits.tokens_a_step(sequences, size, self._programs.most_drafts(size))
+            return tokens / (1 + read + size / self._ridge)
+
+        return max((size for size in self.decode_sizes if size >= sequences), key=pace) if sequences else 0
+
+    def copies(self, pairs: list[tuple[int, int]], part: int = 0) -> np.ndarray:
+        own = pairs[part * self.copy_size : (part + 1) * self.copy_size]
+        return _column(own, self.copy_size, (SCRATCH_PAGE, SCRATCH_PAGE))
+
+    def prefill(self, chunks: list[Chunk], table: np.ndarray, size: int) -> PrefillBatch:
         """With no chunks, it runs one token, which it writes to the scratch page."""
-        longest, page_size = self._longest_run, self.config.page_size
+        longest, page_size = self._programs.longest_run, self.config.page_size
         runs = [(s, at, min(at + longest, end)) for s, start, end in chunks for at in range(start, end, longest)]
-        tokens: list[int] = []
-        positions: list[int] = []
-        slots: list[int | None] = []
-        starts, run_slots = [0], []
+        positions, slots, groups = np.zeros((3, size), np.int32)
+        ngrams, starts, run_slots = np.full((size, CONTEXT + 1), STOPPED, np.int32), [0], []
         for sequence, start, end in sorted(runs, key=lambda run: -run[2]):
-            tokens += sequence.tokens[start:end]
-            positions += range(start, end)
-            slots += [sequence.slot] * (end - start)
-            starts.append(len(tokens))
+            own, text = slice(starts[-1], starts[-1] + end - start), np.array(_ending_at(sequence, start, end + 1))
+            ngrams[own] = text[np.arange(end - start)[:, None] + np.arange(CONTEXT + 1)]
+            assert sequence.slot is not None
+            positions[own], slots[own], groups[own] = np.arange(start, end), sequence.slot, sequence.client.group
+            starts.append(own.stop)
             run_slots.append(sequence.slot)
-        size = _fit(max(len(tokens), at_least), self.prefill_sizes)
-        most_runs, at = min(size, size // longest + self.config.max_sequences), _column(positions, size, 0)
-        pages = table[_column(slots, size, 0), at // page_size]
-        pages[len(tokens) :] = SCRATCH_PAGE
+        most_runs, pages = min(size, size // longest + self.config.max_sequences), table[slots, positions // page_size]
+        pages[starts[-1] :] = SCRATCH_PAGE
         in_use: Any = np.int32(max(1, len(runs)))
-        return PrefillBatch(
-            _column(tokens, size, 0),
-            at,
-            pages * page_size + at % page_size,
-            Runs(_column(starts, most_runs + 1, max(1, len(tokens))), table[_column(run_slots, most_runs, 0)], in_use),
+        inputs: Any = (
+            np.maximum(ngrams[:, -2], 0),
+            positions,
+            pages * page_size + positions % page_size,
+            Runs(_column(starts, most_runs + 1, max(1, starts[-1])), table[_column(run_slots, most_runs, 0)], in_use),
         )
+        return PrefillBatch(Tokens(*inputs), groups, ngrams)  # type: ignore[arg-type]
 
-    def decode(self, sequences: list[Sequence], steps: int, table: np.ndarray, at_least: int = 0) -> DecodeBatch:
-        size = _fit(max(len(sequences), at_least), self.decode_sizes)
-        positions = [s.computed - steps for s in sequences]
-        tokens = [s.tokens[at] if at < len(s.tokens) else IN_FLIGHT for s, at in zip(sequences, positions, strict=True)]
-        slots = _column([s.slot for s in sequences], size, len(table))
-        no_stops, step_count = (STOPPED,) * MAX_STOP_IDS, np.int32(steps)
+    def decode(self, plan: Decode, table: np.ndarray, size: int) -> DecodeBatch:
+        sequences, rows = plan.sequences, min(size, self.config.max_sequences)
+        positions = [IN_FLIGHT if s.steps_ahead > plan.steps else len(s.tokens) - 1 for s in sequences]
+        recent = [_ending_at(s, len(s.tokens) - 1, len(s.tokens)) for s in sequences]
+        slots, no_stops = _column([s.slot for s in sequences], rows, len(table)), (STOPPED,) * MAX_STOP_IDS
         return DecodeBatch(
-            steps=step_count,  # type: ignore[arg-type]
-            tokens=_column(tokens, size, STOPPED),
-            positions=_column(positions, size, 0),
+            steps=np.int32(plan.steps),  # type: ignore[arg-type]
+            ends=Ends(_column(positions, rows, STOPPED), _column(recent, rows, [0] * CONTEXT)),
+            limits=_column([s.limit for s in sequences], rows, 0),
             slots=slots,
             pages=table.take(slots, axis=0, mode="clip"),
-            seeds=_column([s.seed for s in sequences], size, 0, np.uint64).view(np.uint32).reshape(size, 2),
-            temperature=_column([s.sampling.temperature for s in sequences], size, 0, np.float32),
-            top_k=_column([min(s.sampling.top_k, 2**30) for s in sequences], size, 0),
-            top_p=_column([s.sampling.top_p for s in sequences], size, 1, np.float32),
-            stop_ids=_column([(s.stop_ids + no_stops)[:MAX_STOP_IDS] for s in sequences], size, no_stops),
+            groups=_column([s.client.group for s in sequences], rows, 0),
+            seeds=_column([s.seed for s in sequences], rows, 0, np.uint64).view(np.uint32).reshape(rows, 2),
+            temperature=_column([s.sampling.temperature for s in sequences], rows, 0, np.float32),
+            top_k=_column([min(s.sampling.top_k, 2**30) for s in sequences], rows, 0),
+            top_p=_column([s.sampling.top_p for s in sequences], rows, 1, np.float32),
+            stop_ids=_column([(s.stop_ids + no_stops)[:MAX_STOP_IDS] for s in sequences], rows, no_stops),
         )

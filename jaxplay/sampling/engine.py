@@ -1,46 +1,63 @@
-"""Serves many coroutines' requests from one device, a dispatch ahead of the results."""
+"""Serves many coroutines' requests from the replicas of one program, which step together."""
 
 import asyncio
 import contextlib
+import os
 import time
 from array import array
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxplay import kept_sets
 from jaxplay.devices.backend import Backend
 from jaxplay.devices.mesh import shardings
 from jaxplay.errors import UserError
 from jaxplay.models import ModelConfig, Transformer
 from jaxplay.models.moe import MAX_ROUTED_EXPERTS
 from jaxplay.sampling.device import Device
-from jaxplay.sampling.pages import SCRATCH_PAGE
-from jaxplay.sampling.scheduler import Decode, Prefill, Scheduler, Sequence
-from jaxplay.sampling.settings import MAX_STOP_IDS, Completion, SamplerConfig, Sampling
-from jaxplay.sampling.step_functions import STOPPED, Sampled
+from jaxplay.sampling.requests import Requests
+from jaxplay.sampling.scheduler import Decode, Prefill, Sequence
+from jaxplay.sampling.settings import ANYONE, MAX_STOP_IDS, Client, Completion, SamplerConfig, Sampling
 from jaxplay.sampling.transfer import Transfer
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
-from jaxplay.text.reasoning import OPEN, first_stop
 
-Client = tuple[int, ...]  # Who asks, such as a job by its place in the round.
+IDLE_SECONDS = 1e-3  # Between the hosts' agreements while no replica has anything to compute.
+
+Dispatch = tuple[list[Decode], Any]  # Each replica's plan, and the tokens on their way from the device.
 
 
-def _at_work(in_flight: deque[tuple[Decode, Any, bool]]) -> bool:
-    """Whether the device has yet to finish the newest dispatch."""
-    return bool(in_flight) and not in_flight[-1][1].tokens.is_ready()
+class Turn(NamedTuple):
+    """What a replica needs of the next turn of the loop. All run the largest of each, so they run the same programs."""
+
+    goes_on: int = 0
+    copies: int = 0  # Dispatches of page copies.
+    prefill_size: int = 0
+    prefills_more: int = 0  # Prompts go first, which keeps decode batches full.
+    decode_size: int = 0
 
 
 class Engine:
+    """A mesh with a `replica` axis holds several copies of the weights, and may span hosts.
+
+    Each host then plans for the replicas whose first device it has, and must be `running` whenever any other is.
+    """
+
     def __init__(
-        self, model: ModelConfig, tokenizer: Tokenizer, config: SamplerConfig, mesh: Mesh, backend: Backend
+        self,
+        model: ModelConfig,
+        tokenizer: Tokenizer,
+        config: SamplerConfig,
+        mesh: Mesh,
+        backend: Backend,
+        open_device: Callable[..., Device] = Device,
     ) -> None:
-        model.check_tensor_shards(mesh.shape["tensor"])
         model.check_context(config.max_context)
         if config.replay_routes and not 0 < model.experts <= MAX_ROUTED_EXPERTS:
             raise UserError(
@@ -48,15 +65,13 @@ class Engine:
             )
         self.tokenizer, self.config, self.usage = tokenizer, config, Usage()
         self.vocab_size = min(tokenizer.vocab_size, model.vocab_size)
-        self._embedded_ids = model.vocab_size
-        self._device = Device(model, config, self.vocab_size, mesh, backend)
-        self._mesh, self._transfer = mesh, Transfer(model, backend.dtype, mesh, mesh.shape["tensor"])
-        self._batcher, self._scheduler = self._device.batcher, Scheduler(config)
-        self._requests: dict[Sequence, tuple[asyncio.Future[Completion], Client]] = {}
-        self._arrivals: list[Sequence] = []
-        self._cancelled: list[Sequence] = []
-        self._lockstep: set[Client] = set()
-        self._waiting_clients: Counter[Client] = Counter()
+        self._model, self._mesh, self._backend = model, mesh, backend
+        self._device = device = open_device(model, config, self.vocab_size, mesh, backend)
+        self._requests: dict[Hashable, list[Requests]] = defaultdict(
+            lambda: [Requests(config, partial(device.read_routes, replica)) for replica in range(device.replicas)]
+        )
+        self._weights: Hashable = None
+        self._running = self._paused = False
         self._changed = asyncio.Event()
         self._driver: asyncio.Task[None] | None = None
 
@@ -65,28 +80,46 @@ class Engine:
         self.unload()
         self.adopt(self._transfer(jax.device_put(model, shardings(model, self._mesh)), [self._mesh])[0])
 
-    def adopt(self, weights: list[jax.Array]) -> None:
-        """Like `load`, for weights that a `Transfer` has already brought here."""
+    @cached_property
+    def _transfer(self) -> Transfer:
+        return Transfer(self._model, self._backend.dtype, self._mesh, self._mesh.shape["tensor"])
+
+    def adopt(self, weights: list[jax.Array], name: Hashable = None) -> None:
+        """Like `load`, for weights that a `Transfer` has brought here. It serves the clients that `name` them."""
         self.unload()
         self._device.load(weights)
+        self._weights = name
+
+    def flush(self) -> None:
+        """Forgets every cached prefix and n-gram. Paused requests will be prefilled again."""
+        for requests in self._requests[self._weights]:
+            requests.drop_cancelled()
+            if requests.asking and not self._paused:
+                raise RuntimeError("The engine's weights cannot change while it has requests.")
+            requests.restart()
+        if self._device.weights:
+            self._device.forget_ngrams()
 
     def unload(self) -> None:
-        """Frees the weights and the KV pool, to make room for an update."""
-        if any(not future.done() for future, _ in self._requests.values()):
-            raise RuntimeError("The engine's weights cannot change while it has requests.")
-        self._reset()
+        """Frees the weights and the KV pool, to make room for an update. Paused requests wait for new weights."""
+        self.flush()
         self._device.unload()
 
-    def warm_up(self) -> None:
-        """Compiles every shape now, so that none compiles in mid-run."""
-        table = self._scheduler.page_table
-        self._device.copy(*self._batcher.copies([(SCRATCH_PAGE, SCRATCH_PAGE)])[0])
-        if self.config.replay_routes:
-            self._device.read_routes([SCRATCH_PAGE])
-        for size in self._batcher.prefill_sizes:
-            self._device.prefill(self._batcher.prefill([], table, size))
-        for size in self._batcher.decode_sizes:
-            jax.block_until_ready(self._device.decode(self._batcher.decode([], 0, table, size)))
+    def programs(self) -> Iterator[Any]:
+        """Lowered for the weights that it holds, in every shape."""
+        return self._device.programs_in_use()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """On leaving, it plans no more and waits for the other hosts. Any requests are paused until it runs again."""
+        self._running, self._paused = True, False
+        driver = self._wake()
+        try:
+            yield
+        finally:
+            self._running, self._paused = False, True
+            self._changed.set()
+            await (self._driver or driver)
 
     @contextlib.contextmanager
     def lockstep(self, client: Client) -> Iterator[None]:
@@ -94,11 +127,11 @@ class Engine:
 
         With every caller in lockstep, batches no longer depend on timing, and so a run repeats bit for bit.
         """
-        self._lockstep.add(client)
+        (clients := self._requests_of(client).lockstep).add(client)
         try:
             yield
         finally:
-            self._lockstep.remove(client)
+            clients.remove(client)
             self._changed.set()
 
     async def generate(
@@ -106,17 +139,14 @@ class Engine:
         prompt: list[int],
         sampling: Sampling,
         seed: int = 0,
-        client: Client = (),
+        client: Client = ANYONE,
         routes_from: int = 0,
         listener: Callable[[list[int]], None] | None = None,
     ) -> Completion:
-        """Continues `prompt`. Requests that arrive together are admitted in the order of `client`.
-
-        `listener` is given the tokens of each dispatch as they come back.
-        """
+        """Continues `prompt`. `listener` is given the tokens of each dispatch as they come back."""
         stop_ids = tuple(self.tokenizer.stop_ids if sampling.stop_ids is None else sampling.stop_ids)
         stop_ids += tuple(sorted({*self.tokenizer.ids_among(sampling.stop)} - {*stop_ids}))
-        if not self._device.loaded:
+        if not (self._device.weights or self._paused):
             raise RuntimeError("The engine has no weights. Call load() first.")
         with self.usage.turn_work():
             prompt, packed = list(prompt), self._checked(prompt)
@@ -127,149 +157,114 @@ class Engine:
         if len(prompt) >= self.config.max_context:
             return Completion([], [], "context")
         limit = min(len(prompt) + sampling.max_tokens, self.config.max_context)
-        sequence = Sequence(prompt, limit, sampling, stop_ids, seed % 2**64, prompt=packed, routes_from=routes_from)
-        sequence.listener = listener
-        future = asyncio.get_running_loop().create_future()
-        self._requests[sequence] = (future, client)
-        self._waiting_clients[client] += 1
-        self._arrivals.append(sequence)
+        sequence = Sequence(prompt, limit, sampling, stop_ids, seed % 2**64, client, packed, routes_from, listener)
         self.usage.prompt_tokens += len(prompt)
-        if self._driver is None or self._driver.done():
-            self._changed = asyncio.Event()  # An event belongs to one loop, and this may be a new one.
-            self._driver = asyncio.create_task(self._drive())
-        self._changed.set()
-        try:
-            completion = await future
-        except asyncio.CancelledError:
-            self._cancelled.append(sequence)
-            raise
+        if not self._paused:
+            self._wake()
+        completion = await self._requests_of(client).answer(sequence)
         if sequence.routes:
             routes = np.concatenate(await asyncio.to_thread(jax.device_get, sequence.routes))
             routes = routes.reshape(-1, routes.shape[-1])[routes_from % self.config.page_size :]
             completion.routes = routes[: len(sequence.tokens) - 1 - routes_from].tobytes()
         return completion
 
+    def _requests_of(self, client: Client) -> Requests:
+        return self._requests[client.weights or self._weights][client.replica]
+
     def _checked(self, prompt: list[int]) -> "array[int]":
         with contextlib.suppress(OverflowError):
-            if prompt and np.frombuffer(packed := array("I", prompt), np.uint32).max() < self._embedded_ids:
+            if prompt and np.frombuffer(packed := array("I", prompt), np.uint32).max() < self._model.vocab_size:
                 return packed
-        raise UserError(f"A prompt needs at least one token, and its ids must be below {self._embedded_ids}.")
+        raise UserError(f"A prompt needs at least one token, and its ids must be below {self._model.vocab_size}.")
 
-    async def _drive(self) -> None:
-        in_flight: deque[tuple[Decode, Sampled, bool]] = deque()
-        started = time.perf_counter()
+    def _wake(self) -> asyncio.Task[None]:
+        if self._driver is None or self._driver.done():
+            if self._driver and self._device.is_joint and not self._driver.cancelled():
+                self._driver.result()  # After a failure, a new driver would be out of step with the other hosts'.
+            self._changed = asyncio.Event()  # An event belongs to one loop, and this may be a new one.
+            self._driver = asyncio.create_task(self._drive(self._requests[self._weights]))
+        self._changed.set()
+        return self._driver
+
+    async def _drive(self, replicas: list[Requests]) -> None:
+        """A lone replica plans a dispatch ahead of its results. Several cannot: agreeing waits for the device."""
+        device, started = self._device, time.perf_counter()
+        in_flight: deque[Dispatch] = deque()
         try:
-            while self._requests:
-                await self._gather_arrivals()
-                with self.usage.scheduling(overlapped=_at_work(in_flight)):
-                    plan = self._scheduler.plan(bool(in_flight))
-                    self.usage.turn_seconds += self._scheduler.lookup_seconds
-                    self._scheduler.lookup_seconds = 0.0
-                    if isinstance(plan, Prefill):
-                        self._prefill(plan)
-                    elif plan:
-                        batch = self._batcher.decode(plan.sequences, plan.steps, self._scheduler.page_table)
-                        in_flight.append((plan, self._device.decode(batch), bool(self._scheduler.waiting)))
-                if len(in_flight) > (1 if plan else 0):
-                    plan, sampled, contended = in_flight.popleft()
-                    sampled = await asyncio.to_thread(jax.device_get, sampled)
-                    with self.usage.scheduling(overlapped=_at_work(in_flight)):
-                        self._commit(plan, sampled, contended)
+            while True:
+                await self._await_lockstep(replicas)
+                with self.usage.scheduling(device.at_work):
+                    prefills = [Prefill() if self._paused else each.scheduler.plan_prefill() for each in replicas]
+                    wanted = [self._wanted(*pair, bool(in_flight)) for pair in zip(replicas, prefills, strict=True)]
+                turn = Turn(*await device.agree(wanted, Turn()))
+                if not turn.goes_on:
+                    return
+                with self.usage.scheduling(device.at_work):
+                    self._prefill(replicas, prefills, turn)
+                    size = 0 if turn.prefills_more else turn.decode_size
+                    in_flight += (decodes := self._decode(replicas, wanted, size))
+                if len(in_flight) > (not device.is_joint and bool(decodes or turn.prefill_size)):
+                    plans, sampled = in_flight.popleft()
+                    sampled = await device.fetch(sampled)
+                    with self.usage.scheduling(device.at_work):
+                        for requests, plan, own in zip(replicas, plans, sampled, strict=True):
+                            requests.commit(plan, own, self.tokenizer, self.usage)
+                elif not any(turn[1:]):
+                    await asyncio.sleep(IDLE_SECONDS)
+                    self.usage.busy_seconds -= IDLE_SECONDS * len(replicas)
         except Exception as error:
-            for future, _ in self._requests.values():
-                if not future.done():
-                    future.set_exception(error)
-            self._reset()
+            for requests in replicas:
+                requests.fail(error)
+            if device.is_joint:  # The other hosts would wait for this one forever.
+                raise
         finally:
-            self.usage.busy_seconds += time.perf_counter() - started
+            self.usage.busy_seconds += (time.perf_counter() - started) * len(replicas)
 
-    async def _gather_arrivals(self) -> None:
+    async def _await_lockstep(self, replicas: list[Requests]) -> None:
         await asyncio.sleep(0)  # Callers that were just answered get to ask again.
-        while not self._lockstep <= self._waiting_clients.keys():
+        while not (self._paused or all(each.lockstep <= each.asking.keys() for each in replicas)):
             started = time.perf_counter()
             self._changed.clear()
             await self._changed.wait()
-            self.usage.busy_seconds -= time.perf_counter() - started
-        self._scheduler.waiting.extend(sorted(self._arrivals, key=lambda sequence: self._requests[sequence][1]))
-        self._arrivals.clear()
-        while self._cancelled:
-            if (sequence := self._cancelled.pop()) in self._requests:
-                self._finish(sequence, "stop")
+            self.usage.busy_seconds -= (time.perf_counter() - started) * len(replicas)
+        for requests in replicas:
+            requests.drop_cancelled()
 
-    def _prefill(self, plan: Prefill) -> None:
-        for sources, targets in self._batcher.copies(plan.copies):
-            self._device.copy(sources, targets)
-        if plan.chunks:
-            self._device.prefill(self._batcher.prefill(plan.chunks, self._scheduler.page_table))
-            for _, start, end in plan.chunks:
-                self.usage.prefilled_tokens += end - start
-                self.usage.keys_seen += (end - start) * (start + end + 1) // 2
-            self.usage.recomputed_tokens += self._scheduler.pool.recomputed
-            self._scheduler.pool.recomputed = 0
+    def _wanted(self, requests: Requests, prefill: Prefill, in_flight: bool) -> Turn:
+        batcher = self._device.batcher
+        if self._paused:
+            return Turn(in_flight)
+        return Turn(
+            bool(in_flight or requests.asking or (self._running and self._device.is_joint)),
+            -(-len(prefill.copies) // batcher.copy_size),
+            batcher.prefill_size(prefill.chunks),
+            prefill.more,
+            batcher.decode_size(len(requests.scheduler.running), requests.hits),
+        )
 
-    def _commit(self, plan: Decode, sampled: Sampled, contended: bool) -> None:
-        counts = (sampled.tokens != STOPPED).sum(axis=0).tolist()
-        useful = 0
-        rows = counts, sampled.tokens.T.tolist(), sampled.logprobs.T.tolist(), sampled.kept.swapaxes(0, 1)
-        for sequence, count, tokens, logprobs, kept in zip(plan.sequences, *rows, strict=False):
-            if sequence not in self._requests:
-                continue  # It ended while this dispatch was in flight.
-            stop = self._find_stop_string(sequence, tokens[:count]) if sequence.sampling.stop else None
-            count = stop or count
-            sequence.tokens += tokens[:count]
-            sequence.logprobs += logprobs[:count]
-            if sequence.sampling.truncated:
-                sequence.kept.append(kept[:count].copy())
-            useful += count
-            if sequence.listener:
-                sequence.listener(tokens[:count])
-            self.usage.keys_seen += count * len(sequence.tokens)
-            if stop or sequence.tokens[-1] in sequence.stop_ids:
-                self._finish(sequence, "stop")
-            elif len(sequence.tokens) == sequence.limit:
-                self._finish(
-                    sequence, "length" if len(sequence.logprobs) == sequence.sampling.max_tokens else "context"
-                )
-        self.usage.count_decode(max(counts), useful, self.config.max_sequences if contended else 0)
+    def _prefill(self, replicas: list[Requests], plans: list[Prefill], turn: Turn) -> None:
+        device, batcher, schedulers = self._device, self._device.batcher, [each.scheduler for each in replicas]
+        for part in range(turn.copies):
+            device.copy([batcher.copies(plan.copies, part) for plan in plans])
+        if size := turn.prefill_size:
+            pairs = zip(plans, schedulers, strict=True)
+            device.prefill(size, [batcher.prefill(plan.chunks, each.page_table, size) for plan, each in pairs])
+        for plan in plans:
+            self.usage.count_prefill([chunk[1:] for chunk in plan.chunks], plan.recomputed, plan.lookup_seconds)
 
-    def _find_stop_string(self, sequence: Sequence, new: list[int]) -> int | None:
-        """How many of the `new` tokens it takes to complete a stop string."""
-        stops = sequence.sampling.stop
-        # A token has at least one byte, so no stop string reaches further back, even from a false start of <think>.
-        reach = min(len(sequence.logprobs), max(len(stop.encode()) for stop in stops) + len(OPEN))
-        before = sequence.tokens[len(sequence.tokens) - reach :]
+    def _decode(self, replicas: list[Requests], wanted: list[Turn], size: int) -> list[Dispatch]:
+        """One dispatch, or none."""
+        device, plans, batches = self._device, [], []
+        if not size:
+            return []
+        for requests, own in zip(replicas, wanted, strict=True):
+            plans.append(plan := requests.scheduler.plan_decode() if own.decode_size else Decode())
+            plan.drafted = bool(device.programs.most_drafts(size))
+            batches.append(device.batcher.decode(plan, requests.scheduler.page_table, size))
+        return [(plans, device.decode(size, batches))] if device.is_joint or plans[0].steps else []
 
-        def spelled(count: int) -> bool:
-            text = self.tokenizer.decode(before + new[:count])
-            return any(stop in text for stop in stops)
 
-        def stopped(count: int) -> bool:
-            start = len(sequence.tokens) - len(sequence.logprobs)
-            opened = self.tokenizer.opens_reasoning(sequence.tokens[:start])
-            text = self.tokenizer.decode(sequence.tokens[start:] + new[:count])
-            return bool(first_stop(text, stops, opened, final=False))
-
-        if not (spelled(len(new)) and stopped(len(new))):
-            return None
-        return next(filter(stopped, filter(spelled, range(1, len(new) + 1))))
-
-    def _finish(self, sequence: Sequence, end: Literal["stop", "length", "context"]) -> None:
-        if self.config.replay_routes and sequence.slot is not None:  # Queued before any work that reuses the pages.
-            sequence.routes = self._device.read_routes(sequence.pages[sequence.routes_from // self.config.page_size :])
-        self._scheduler.remove(sequence)
-        self.usage.preemptions += sequence.preemptions
-        future, client = self._requests.pop(sequence)
-        self._waiting_clients[client] -= 1
-        if not self._waiting_clients[client]:
-            del self._waiting_clients[client]
-        if not future.done():
-            start = len(sequence.tokens) - len(sequence.logprobs)
-            kept = kept_sets.encode(np.concatenate(sequence.kept), start) if sequence.kept else b""
-            future.set_result(Completion(sequence.tokens[start:], sequence.logprobs, end, kept=kept))
-
-    def _reset(self) -> None:
-        self._scheduler = Scheduler(self.config)
-        self._requests.clear()
-        self._arrivals.clear()
-        self._cancelled.clear()
-        self._waiting_clients.clear()
+def warm_up(engines: Iterable[Engine]) -> None:
+    """Compiles every shape now, side by side, so that none compiles in mid-run."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda lowered: lowered.compile(), (each for engine in engines for each in engine.programs())))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 from jax.sharding import PartitionSpec
 
+from jaxplay.devices.mesh import per_device
 from jaxplay.models.transformer import Attend, Window
 
 LayerCache = tuple[jax.Array, ...]  # One layer's part of the pool.
@@ -69,7 +70,7 @@ def _attend(pool: Pool, longest_run: int, window: int, *arrays: Any) -> tuple[ja
         return own_heads(*arrays)
     whole, tokens = PartitionSpec(), PartitionSpec(None, "tensor")
     specs = (whole, whole, whole, tokens, tokens, tokens, pool.spec)
-    return jax.shard_map(own_heads, in_specs=specs, out_specs=(tokens, pool.spec), check_vma=False)(*arrays)
+    return per_device(own_heads, specs, (tokens, pool.spec))(*arrays)
 
 
 def write_tokens(array: jax.Array, places: jax.Array, new: jax.Array) -> jax.Array:

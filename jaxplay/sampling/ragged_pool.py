@@ -52,7 +52,11 @@ class RaggedPool:
         (pool,), roomy = cache, self.vmem_mib >= ROOMY_MIB
         page_size, group, table = pool.shape[1], 2 * q.shape[1] // pool.shape[2], runs.pages
         pages = min((BLOCK_BYTES << roomy) * len(pool) // pool.nbytes, MAX_KEYS // page_size, MAX_PAGES)
-        most = DECODE_QUERIES if longest_run == 1 else min(MAX_QUERIES, len(q), (BLOCK_ROWS << roomy) // group)
+        most = (
+            DECODE_QUERIES
+            if longest_run <= DECODE_QUERIES
+            else min(MAX_QUERIES, len(q), (BLOCK_ROWS << roomy) // group)
+        )
         queries, lengths = max(DECODE_QUERIES, 2 ** (most.bit_length() - 1)), positions[runs.starts[1:] - 1] + 1
         if window:  # The kernel would read what lies before a window only to mask it, so those pages are cut off.
             skipped = jnp.maximum(positions[runs.starts[:-1]] - window + 1, 0) // page_size

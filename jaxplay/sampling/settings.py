@@ -1,31 +1,37 @@
 """The engine's sizes, what a request asks for, and what it gets back."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jaxplay.errors import UserError, require_at_least
 
-MAX_STOP_IDS = 8
+MAX_STOP_IDS, MAX_DRAFT_TOKENS = 8, 7
+FAMILY_SIZE = 2**16  # So many neighbouring groups of clients are one family.
 LOWEST_TEMPERATURE = 1e-5  # A lower one counts as 0, since logits and gradients are divided by it.
 
 
 @dataclass(frozen=True)
 class SamplerConfig:
     max_context: int = 4096  # Tokens in one sequence, prompt included.
-    max_sequences: int = 64  # Sequences that decode together; more wait for a slot.
+    max_sequences: int = 64  # Sequences that decode together; more wait for a slot. 0 leaves it to the plan.
     page_size: int = 0  # Tokens in a page of the KV pool; 0 takes 16, rising to 128 for long contexts.
     num_pages: int = 0  # 0 gives every slot room for a whole context, as far as the memory goes.
     prefill_tokens: int = 256  # Prompt tokens in one dispatch.
-    decode_steps: int = 8  # Most decode steps in one dispatch.
+    decode_steps: int = 8  # Most decode steps in one dispatch. 0 leaves it to the plan.
     replay_routes: bool = False  # Records which experts each token took, so that the update takes the same ones.
+    draft_tokens: int = 4  # Most tokens of one sequence that a step guesses from n-grams, and checks; 0 for none.
 
     def __post_init__(self) -> None:
         if not self.page_size:  # The host's work goes by the page, so a context should not have many more than 256.
             object.__setattr__(self, "page_size", next((n for n in (16, 32, 64) if 256 * n >= self.max_context), 128))
-        require_at_least(1, self, "max_sequences", "page_size", "prefill_tokens", "decode_steps")
+        require_at_least(0, self, "max_sequences", "decode_steps")
+        require_at_least(1, self, "page_size", "prefill_tokens")
         require_at_least(2, self, "max_context")
-        if self.pool_pages < self.pages_per_sequence:
+        if not 0 <= self.draft_tokens <= MAX_DRAFT_TOKENS:
+            raise UserError(f"draft_tokens must be from 0 to {MAX_DRAFT_TOKENS}, but it is {self.draft_tokens}.")
+        if self.num_pages and self.num_pages < self.pages_per_sequence:
             raise UserError(
                 f"num_pages={self.num_pages} holds {self.num_pages * self.page_size:,} tokens, but one episode may "
                 f"need max_context={self.max_context:,}. Raise num_pages to {self.pages_per_sequence} or lower "
@@ -73,6 +79,18 @@ class ChatConfig(Sampling):
 
     thinking: bool = False
     keep_reasoning: bool = True  # False lets the template drop earlier reasoning; each turn is then a segment.
+
+
+class Client(NamedTuple):
+    """Who asks, such as a job."""
+
+    place: tuple[int, ...] = ()  # In the round. The lowest is the oldest, and is served first.
+    group: int = 0  # Below 2**31. Its drafts come from this group's text, and else from its family's.
+    replica: int = 0  # Among those that this host has in the engine.
+    weights: Hashable = None  # If it names any, it waits until the engine holds them.
+
+
+ANYONE = Client()
 
 
 @dataclass

@@ -11,7 +11,7 @@ from jaxplay.models.attention import MASKED
 from jaxplay.sampling.paged_attention import LayerCache, Runs, copy_pages
 
 ROWS_AT_ONCE = 8  # In decode.
-TILES_AT_ONCE = 4  # In prefill.
+TILES_AT_ONCE, SHORTEST_TILE = 4, 16  # In prefill.
 KEY_BLOCK = 64  # Tokens, unless a whole context would then take more than MAX_BLOCKS.
 MAX_BLOCKS = 64
 
@@ -27,7 +27,7 @@ class TiledPool:
         return [(kv_heads, pages, page_size, head_dim)] * 2
 
     def longest_run(self, tokens: int) -> int:
-        return min(128, max(16, tokens // 32))
+        return min(128, max(SHORTEST_TILE, tokens // 32))
 
     def copy(self, array: jax.Array, sources: jax.Array, targets: jax.Array) -> jax.Array:
         heads = array.shape[1] * jnp.arange(len(array))[:, None]
@@ -46,7 +46,7 @@ class TiledPool:
     ) -> jax.Array:
         """Loops only over runs in use and over blocks that hold context, so one compiled shape serves every length."""
         count = len(runs.pages)
-        width = min(ROWS_AT_ONCE if longest_run == 1 else TILES_AT_ONCE, count)
+        width = min(ROWS_AT_ONCE if longest_run < SHORTEST_TILE else TILES_AT_ONCE, count)
         padding = ((0, -count % width), (0, 0))
         tokens = runs.starts[:-1, None] + jnp.arange(longest_run)
         tokens = jnp.where(tokens < jnp.minimum(runs.starts[1:, None], runs.starts[runs.in_use]), tokens, len(q))

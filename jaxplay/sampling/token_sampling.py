@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
-from jaxplay.devices.mesh import partition
+from jaxplay.devices.mesh import anywhere, constrain, partition, per_device
 from jaxplay.kept_sets import LISTED
 
 BLOCK = 256
@@ -36,11 +36,14 @@ def draw(
     chex.assert_equal_shape([greedy, top_k, top_p, keys])
     truncated, zeros = ~greedy & ((top_k > 0) | (top_p < 1)), jnp.zeros(len(logits))
     nothing = zeros > 0, jnp.zeros((len(logits), LISTED), jnp.int32), _Draw(zeros.astype(jnp.int32), *[zeros] * 4)
+    noise = jax.vmap(lambda key: jax.random.gumbel(key, (BLOCK - -logits.shape[1] // BLOCK,)))(keys)
     settled, best, short = jax.lax.cond(
-        truncated.any(), lambda: _from_shortlist(logits, greedy, top_k, top_p, keys), lambda: nothing
+        anywhere(truncated),
+        lambda: _from_shortlist(logits, greedy, top_k, top_p, noise[:, :SHORTLIST]),
+        lambda: nothing,
     )
     done = settled & (truncated | greedy)
-    rest = jax.lax.cond(done.all(), lambda: short, lambda: _from_all(logits, greedy | done, top_k, top_p, keys))
+    rest = jax.lax.cond(anywhere(~done), lambda: _from_all(logits, greedy | done, top_k, top_p, noise), lambda: short)
     drawn = _Draw(*(jnp.where(done, *pair) for pair in zip(short, rest, strict=True)))
     size = drawn.size[:, None]
     members = jnp.where((jnp.arange(LISTED) < size) & (size <= LISTED), best + 1, 0)
@@ -49,7 +52,7 @@ def draw(
 
 
 def _from_shortlist(
-    logits: jax.Array, greedy: jax.Array, top_k: jax.Array, top_p: jax.Array, keys: jax.Array
+    logits: jax.Array, greedy: jax.Array, top_k: jax.Array, top_p: jax.Array, noise: jax.Array
 ) -> tuple[jax.Array, jax.Array, _Draw]:
     """The rows whose shortlist settles what is kept, each row's best tokens, and draws that count for those rows."""
     best, tokens, log_total = _shortlist(logits)
@@ -59,7 +62,6 @@ def _from_shortlist(
     above = jnp.where(best[:, None] > best[..., None], shares[:, None], 0).sum(axis=2)
     goal = jnp.where(top_p < 1, top_p * jnp.where(top_k > 0, shares.sum(axis=1), 1), jnp.inf)
     kept = ((shares > 0) & (above < goal[:, None])) | (best == best[:, :1])
-    noise = jax.vmap(lambda key: jax.random.gumbel(key, (SHORTLIST,)))(keys)
     rank = jnp.where(greedy, 0, jnp.where(kept, best - best[:, :1] + noise, -jnp.inf).argmax(axis=1))
     size, log_mass = kept.sum(axis=1), jax.nn.logsumexp(logprobs, axis=1, where=kept)
     floor = (jnp.exp(logprobs[rows, size - 1]) + jnp.exp(logprobs[rows, size])) / 2
@@ -87,14 +89,14 @@ def _shortlist(logits: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         found = jnp.hstack([best, tokens.astype(best.dtype), log_total])  # float32 holds ids up to 2**24.
         return jax.lax.all_gather(found, axis, axis=1) if axis else found[:, None]
 
-    by_shard = jax.shard_map(of_shard, in_specs=PartitionSpec(None, axis), out_specs=PartitionSpec(), check_vma=False)
+    by_shard = per_device(of_shard, PartitionSpec(None, axis), PartitionSpec())
     found = jnp.split(by_shard(logits) if axis else of_shard(logits), (SHORTLIST, 2 * SHORTLIST), axis=2)
     values, tokens, log_totals = (part.reshape(len(logits), -1) for part in found)
     best, at = jax.lax.top_k(values, SHORTLIST)
     return best, jnp.take_along_axis(tokens, at, axis=1).astype(jnp.int32), jax.nn.logsumexp(log_totals, axis=1)
 
 
-def _from_all(logits: jax.Array, greedy: jax.Array, top_k: jax.Array, top_p: jax.Array, keys: jax.Array) -> _Draw:
+def _from_all(logits: jax.Array, greedy: jax.Array, top_k: jax.Array, top_p: jax.Array, noise: jax.Array) -> _Draw:
     """Picks a block of tokens by its mass, then a token in it, so a row needs few random numbers."""
     rows, vocab = logits.shape
     size = min(BLOCK, vocab)
@@ -115,11 +117,14 @@ def _from_all(logits: jax.Array, greedy: jax.Array, top_k: jax.Array, top_p: jax
 
     zeros, total = jnp.zeros(rows), masses.sum(axis=1)
     floor, kept_masses, first_cut, count = jax.lax.cond(
-        jnp.any(by_count | by_mass), truncate, lambda: (zeros[:, None], masses, zeros, zeros)
+        anywhere(by_count | by_mass), truncate, lambda: (zeros[:, None], masses, zeros, zeros)
     )
-    noise = jax.vmap(lambda key: jax.random.gumbel(key, (masses.shape[1] + size,)))(keys)
-    block = jnp.where(greedy[:, None], block_peaks, jnp.log(kept_masses) + noise[:, size:]).argmax(axis=1)
-    inside = logits[jnp.arange(rows), block] - peak[:, 0]
+    block = jnp.where(greedy[:, None], block_peaks, jnp.log(kept_masses) + noise[:, BLOCK:]).argmax(axis=1)
+    if jax.sharding.get_abstract_mesh().size <= 1:
+        inside = logits[jnp.arange(rows), block] - peak[:, 0]
+    else:  # XLA may abort on a gather from a split array.
+        chosen = (jnp.arange(logits.shape[1]) == block[:, None])[..., None]
+        inside = constrain(jnp.where(chosen, logits, 0).sum(axis=1), None, None) - peak[:, 0]
     # The block's best token is always allowed: the block was drawn, whatever rounding says about its weight.
     allowed = (jnp.exp(inside) >= floor) | (inside == inside.max(axis=1, keepdims=True))
     offset = jnp.where(greedy[:, None], inside, jnp.where(allowed, inside + noise[:, :size], -jnp.inf)).argmax(axis=1)
@@ -138,5 +143,5 @@ def _floor(weights: jax.Array, values: jax.Array, goal: jax.Array) -> jax.Array:
         total = jnp.where(weights >= higher.view(jnp.float32), values, 0).sum(axis=(1, 2), keepdims=True)
         return jnp.where(total >= goal[:, None, None], higher, bits)
 
-    passes = 30 * jnp.isfinite(goal).any()
+    passes = 30 * anywhere(jnp.isfinite(goal))
     return jax.lax.fori_loop(0, passes, try_bit, jnp.zeros((len(weights), 1, 1), jnp.int32)).view(jnp.float32)

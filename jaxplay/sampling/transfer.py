@@ -1,6 +1,7 @@
 """Moves weights from the learner's layout to the samplers', device to device."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,7 +15,8 @@ from jaxplay.models import ModelConfig, Transformer
 
 def sampler_form(model: ModelConfig, dtype: DTypeLike, tensor: int) -> Transformer:
     """The shapes of the weights that an engine holds."""
-    return jax.eval_shape(lambda stacked: stacked.unrolled(dtype, tensor), Transformer(model))
+    stacked = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, dtype), Transformer(model))
+    return stacked.unrolled([jax.eval_shape(lambda own: own.layer(0, dtype, tensor), stacked)] * model.layers)
 
 
 class Transfer:
@@ -24,20 +26,19 @@ class Transfer:
     """
 
     def __init__(self, model: ModelConfig, dtype: DTypeLike, mesh: Mesh, tensor: int) -> None:
-        self._replicas = reshaped(mesh, replica=mesh.size // tensor, fsdp=1, tensor=tensor)
+        self.replicas = reshaped(mesh, replica=mesh.size // tensor, fsdp=1, tensor=tensor)
         self._mesh, self._form = mesh, sampler_form(model, dtype, tensor)
-        self._layout: list[Any] = jax.tree.leaves(shardings(self._form, self._replicas))
-
-        def rearrange(stacked: Transformer) -> list[jax.Array]:
-            return jax.tree.leaves(stacked.unrolled(dtype, tensor))
+        self._layout: list[Any] = jax.tree.leaves(shardings(self._form, self.replicas))
 
         # Rearranged while still spread out, then gathered one by one. In one program, XLA would hold the model twice.
-        self._rearrange = jax.jit(rearrange, out_shardings=jax.tree.leaves(shardings(self._form, mesh)))
+        spread = shardings(self._form, mesh)
+        self._layer = jax.jit(lambda own, i: own.layer(i, dtype, tensor), out_shardings=spread.layers[0])
+        self._rest = jax.jit(partial(jax.tree.map, lambda x: x.astype(dtype)), out_shardings=spread.unrolled([]))
         self._gather = {target: jax.jit(_same, out_shardings=target) for target in self._layout}
 
     def meshes(self, host: int) -> list[Mesh]:
         """Of one host's replicas."""
-        own = [devices for devices in self._replicas.devices if devices[0, 0].process_index == host]
+        own = [devices for devices in self.replicas.devices if devices[0, 0].process_index == host]
         return [Mesh(np.array(devices), ("fsdp", "tensor")) for devices in own]
 
     def __call__(self, model: Transformer, meshes: Sequence[Mesh]) -> list[list[jax.Array]]:
@@ -48,7 +49,8 @@ class Transfer:
             sharding = NamedSharding(mesh, target.spec)
             return jax.make_array_from_single_device_arrays(array.shape, sharding, shards)
 
-        arrays = self._rearrange(model)
+        layers = (self._layer(model, np.int32(i)) for i in range(model.config.layers))
+        arrays = jax.tree.leaves(self._rest(model.unrolled([])).unrolled(layers))
         for i, target in enumerate(self._layout):
             if not arrays[i].sharding.is_equivalent_to(target, arrays[i].ndim):
                 arrays[i] = self._gather[target](arrays[i])
@@ -56,10 +58,10 @@ class Transfer:
         return [[local(*pair, mesh) for pair in zip(arrays, self._layout, strict=True)] for mesh in meshes]
 
     def lower(self, model: Transformer) -> tuple[Any, Any]:
-        """The rearrangement, and the gathering of the largest array, for abstract weights."""
+        """A layer's rearrangement, and the gathering of the largest array, for abstract weights."""
         pairs = zip(jax.tree.leaves(placed(self._form, self._mesh)), self._layout, strict=True)
         largest, target = max(pairs, key=lambda pair: pair[0].size)
-        return lower(self._rearrange, self._mesh, model), lower(self._gather[target], self._mesh, largest)
+        return lower(self._layer, self._mesh, model, np.int32(0)), lower(self._gather[target], self._mesh, largest)
 
 
 def _same(array: jax.Array) -> jax.Array:

@@ -14,10 +14,11 @@ class Usage:
     sampled_tokens: int = 0
     keys_seen: int = 0  # Summed over the tokens prefilled and sampled.
     decode_steps: int = 0
+    sequence_steps: int = 0  # Summed over the sequences that took part in each.
     preemptions: int = 0
     contended_slots: int = 0  # Slots times steps, in dispatches that left a request waiting.
-    contended_tokens: int = 0  # What those slots produced.
-    busy_seconds: float = 0.0  # With work to do, as opposed to waiting for callers.
+    contended_steps: int = 0  # Those of them in which a sequence took part.
+    busy_seconds: float = 0.0  # Summed over replicas: with work to do, as opposed to waiting for callers.
     host_seconds: float = 0.0  # CPU time spent planning, dispatching and taking results.
     overlapped_seconds: float = 0.0  # The part of `host_seconds` that began while the device was at work.
     turns: int = 0
@@ -41,12 +42,19 @@ class Usage:
         yield
         self.turn_seconds += time.perf_counter() - started
 
-    def count_decode(self, steps: int, tokens: int, contended_slots: int) -> None:
+    def count_prefill(self, spans: Iterable[tuple[int, int]], recomputed: int, lookup_seconds: float) -> None:
+        for start, end in spans:
+            self.prefilled_tokens += end - start
+            self.keys_seen += (end - start) * (start + end + 1) // 2
+        self.recomputed_tokens += recomputed
+        self.turn_seconds += lookup_seconds
+
+    def count_decode(self, steps: int, sequence_steps: int, contended_slots: int) -> None:
         self.decode_steps += steps
-        self.sampled_tokens += tokens
+        self.sequence_steps += sequence_steps
         if contended_slots:
             self.contended_slots += steps * contended_slots
-            self.contended_tokens += tokens
+            self.contended_steps += sequence_steps
 
     def metrics(self) -> dict[str, float]:
         metrics: dict[str, float] = {
@@ -60,8 +68,10 @@ class Usage:
         if self.decode_steps and self.host_seconds:
             metrics["time/host_ms_per_decode_step"] = 1e3 * self.host_seconds / self.decode_steps
             metrics["time/host_overlap"] = self.overlapped_seconds / self.host_seconds
+        if self.sequence_steps:
+            metrics["sampler/tokens_per_step"] = self.sampled_tokens / self.sequence_steps
         if self.turns:
             metrics["time/host_ms_per_turn"] = 1e3 * self.turn_seconds / self.turns
         if self.contended_slots:
-            metrics["sampler/slot_use"] = self.contended_tokens / self.contended_slots
+            metrics["sampler/slot_use"] = self.contended_steps / self.contended_slots
         return metrics

@@ -9,7 +9,8 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from jaxplay.runtime.jobs import derive_seed
-from jaxplay.sampling import Completion, Engine
+from jaxplay.sampling import Client, Completion, Engine
+from jaxplay.sampling.settings import FAMILY_SIZE
 from jaxplay.serving.replies import Reply
 from jaxplay.serving.requests import Asked
 
@@ -28,9 +29,13 @@ class Engines:
             secrets.randbits(63) if asked.seed is None else asked.seed,
         )
 
+        client = Client(group=FAMILY_SIZE * secrets.randbits(15))  # Or a reply's speed would tell of others' text.
+
         def start(index: int) -> asyncio.Task[Completion]:
             prompt, own = asked.prompts[index // asked.n], derive_seed(seed, index)
-            reply = engine.generate(prompt, asked.sampling, own, listener=lambda new: queue.put_nowait((index, new)))
+            reply = engine.generate(
+                prompt, asked.sampling, own, client, listener=lambda new: queue.put_nowait((index, new))
+            )
             task = asyncio.create_task(reply)
             task.add_done_callback(lambda task: queue.put_nowait((index, task)))
             return task

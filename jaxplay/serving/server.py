@@ -21,6 +21,7 @@ from jaxplay.errors import UserError, require_at_least
 from jaxplay.inference import InferenceModel
 from jaxplay.runtime.settings import Settings, Source
 from jaxplay.sampling import Engine
+from jaxplay.sampling.engine import warm_up
 from jaxplay.serving.answers import Answer, Engines
 from jaxplay.serving.requests import TooLong, read_request
 
@@ -62,18 +63,19 @@ def serve(subject: InferenceModel, settings: Settings, options: ServerOptions) -
         host, port = listener.getsockname()[:2]
         if not (options.key or ipaddress.ip_address(host).is_loopback):
             _logger.warning("Anyone who reaches %s can use the model. Require a key with --key-variable.", host)
-        with subject.open(settings)[1].holding(Source(settings.weights_of(subject.role))) as engines:
-            ready = f"Serving {subject.name} at http://{f'[{host}]' if ':' in host else host}:{port}/v1"
-            app = application(engines, subject.name, options)
-            web.run_app(
-                app,
-                sock=listener,
-                backlog=1024,
-                handler_cancellation=True,
-                shutdown_timeout=1,
-                access_log=None,
-                print=lambda _: _logger.info(ready),
-            )
+        engines = subject.open(settings)[1].load(Source(settings.weights_of(subject.role)))
+        warm_up(engines)
+        ready = f"Serving {subject.name} at http://{f'[{host}]' if ':' in host else host}:{port}/v1"
+        app = application(engines, subject.name, options)
+        web.run_app(
+            app,
+            sock=listener,
+            backlog=1024,
+            handler_cancellation=True,
+            shutdown_timeout=1,
+            access_log=None,
+            print=lambda _: _logger.info(ready),
+        )
 
 
 def application(engines: Sequence[Engine], model: str, options: ServerOptions) -> web.Application:

@@ -3,20 +3,17 @@
 import asyncio
 import contextlib
 import logging
-import os
 from contextlib import closing
 from functools import cache
 from typing import Any
 
-import jax
 from etils import epath
-from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
 
 from jaxplay.config import validate
 from jaxplay.data import open_corpus, reading
 from jaxplay.devices import emulation, hosts
-from jaxplay.devices.platforms import on_cpu
+from jaxplay.devices.platforms import cache_compilations
 from jaxplay.devices.stopping import Stopper
 from jaxplay.devices.tpus import Slice
 from jaxplay.errors import UserError
@@ -72,7 +69,7 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
         with hosts.leader_first():
             free = [f"{method.section}.{key}" for key in ("eval.", *method.free_on_resume)]
             stack.enter_context(folder.claim(config.to_dict(), free))
-            _cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
+            cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
             save_warnings = stack.enter_context(keeping_warnings(folder, lambda: run.step if run else 0))
             inputs = Inputs.of(folder)
             settings, prepared = _prepare(method, settings, section, folder)
@@ -130,14 +127,3 @@ def _resume(checkpoints: Checkpoints, weights: WeightStore, method: Method, fold
     checksums(weights)  # So that the first save compiles nothing.
     with hosts.leader_first():
         return restore_progress(folder, weights.step, loop_state)
-
-
-def _cache_compilations(folder: str) -> None:
-    """A cache that the user has given JAX comes first."""
-    if jax.process_count() > 1 and on_cpu():
-        # There, only the leader would hit the cache, and a loaded program orders its collectives unlike a fresh one.
-        jax.config.update("jax_enable_compilation_cache", False)
-    compilation_cache.reset_cache()
-    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
-        compilation_cache.set_cache_dir(folder)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -80,6 +80,7 @@ class Loop:
         ):
             state = await self.method.play_round(run, self.config, loop_state.state)
             loop_state.state = loop_state.state if state is None else state
+        await run.dispatcher.drop_unawaited()
         run.dispatcher.require_idle("A round cannot end")
         self.method.check(loop_state.state)  # A round that was cut short may have changed it in place.
         loop_state.round += 1

@@ -89,6 +89,6 @@ def test_doctor_reports_every_check_and_fails_if_one_does(jaxplay, tmp_path, mon
     result = jaxplay("doctor", "--workdir", tmp_path, "--json")
     findings = {line["check"]: line for line in result.lines}
     passed = [check for check in findings if findings[check]["ok"]]
-    assert passed == ["devices", "host-local collectives", "KV pool", "storage"]
+    assert passed == ["devices", "KV pool", "storage"]
     assert result.status == 1 and "seccomp" in findings["sandbox"]["detail"]
     assert not list(tmp_path.iterdir())

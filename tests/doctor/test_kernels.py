@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -68,7 +69,7 @@ def test_episodes_keep_their_prompt_where_the_kernel_cannot_share_it(backend, to
     class Packing(Learner):
         def _optimize(self, loss, minibatches, reference, rate):
             ((self.batch,),) = minibatches
-            return dict.fromkeys(("loss", "kl", "clipped", "gap", "fresh", "grad_norm", "skipped"), 0.0)
+            return defaultdict(float)
 
     model, config = tiny_model(head_dim=64), GrpoConfig(row_tokens=128)
     learner = Packing(model, config, one_device(), backend, vocab_size=300, total_updates=1)

@@ -17,7 +17,7 @@ from jaxplay.devices.mesh import make_mesh
 from jaxplay.episodes import Episode, Group, Segment
 from jaxplay.grpo import GrpoConfig, Learner
 from jaxplay.grpo.loss import Logprobs, ReferenceLogprobs, grpo_loss
-from jaxplay.grpo.packing import Sample, Targets, pack
+from jaxplay.grpo.packing import Sample, Targets, empty_microbatch, pack
 from jaxplay.grpo.step_functions import Programs
 from jaxplay.kept_sets import WIDTH
 from jaxplay.sampling import Engine, SamplerConfig, Sampling
@@ -338,7 +338,7 @@ def test_no_compiled_program_holds_a_buffer_of_tokens_by_vocabulary():
     tokens, vocab = 256, 16384
     config = dataclasses.replace(CONFIG, row_tokens=tokens, rows_per_device=1)
     programs, model = Programs(config, vocab - 5, Backend()), tiny_model(vocab_size=vocab, num_hidden_layers=1)
-    (batch,) = pack([Sample(make_groups()[0].episodes[0].segments[0], 1.0)], tokens, 1)
+    batch = empty_microbatch(1, tokens, 0)
     baselines = ReferenceLogprobs(*[Logprobs(*np.zeros((2, 1, tokens), np.float32))] * 2)
     for lowered in (
         jax.jit(programs.score).lower(model, batch),

@@ -69,3 +69,10 @@ def test_a_group_shares_one_copy_of_its_prompt():
 def test_an_episode_longer_than_a_row_names_the_setting():
     with pytest.raises(UserError, match=r"grpo\.row_tokens is 16"):
         pack([reply([1] * ROW, [2, 3])], ROW, 1)
+
+
+def test_the_last_microbatch_is_as_short_as_its_rows_allow_and_they_are_evenly_filled():
+    lengths = [2000] * 8 + [300] * 16
+    batches = pack([reply([i], [1] * n) for i, n in enumerate(lengths)], 2048, 8)
+    assert [batch.tokens.shape for batch in batches] == [(8, 2048), (8, 1024)]
+    assert np.count_nonzero(batches[1].segments, axis=1).tolist() == [600] * 8

@@ -13,9 +13,9 @@ from jaxplay import kept_sets
 from jaxplay.devices.backend import Backend
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo import GrpoConfig, Learner
-from jaxplay.runtime.jobs import engine_chats
-from jaxplay.sampling import ChatConfig, Engine, SamplerConfig
-from jaxplay.text import Tokenizer
+from jaxplay.runtime.jobs import derive_seed
+from jaxplay.sampling import Chat, ChatConfig, Engine, SamplerConfig
+from jaxplay.text import Conversation, Tokenizer
 from jaxplay.workdir.batches import encode_batch, read_batch
 from tests.grpo.test_learner import causal, momentum, shared_compilations  # noqa: F401
 from tests.tiny import one_device, tiny_model
@@ -33,7 +33,10 @@ def engine(tiny_folder):
 
 def play(engine, config, seed, turns=1):
     async def run():
-        chat = engine_chats(engine, 0, 0)(config, None, (), (0, seed))
+        def generate(prompt, turn, routes_from):
+            return engine.generate(prompt, config, derive_seed(0, seed, turn))
+
+        chat = Chat(Conversation(engine.tokenizer), generate, config.temperature, 0, engine.usage)
         for _ in range(turns):
             await chat.reply("the fox")
         return chat
@@ -101,4 +104,8 @@ def test_sets_follow_their_tokens_through_turns_masks_and_a_saved_batch(engine, 
 
 @pytest.mark.parametrize("temperature", [1e-6, 1e-30, 2e-38, 1e-46])
 def test_a_tiny_temperature_is_greedy(engine, temperature):
-    assert play(engine, ChatConfig(5, temperature), 0).episode() == play(engine, ChatConfig(5, 0), 1).episode()
+    episodes = []
+    for seed, own in enumerate((temperature, 0)):
+        engine.flush()  # Or the second would draft from the first, and round otherwise.
+        episodes.append(play(engine, ChatConfig(5, own), seed).episode())
+    assert episodes[0] == episodes[1]

@@ -67,7 +67,7 @@ def test_switches_leave_out_or_add_stages(players, changes, expected):
 
 
 def test_without_corruption_accepting_everything_pays_best(players, tmp_path):
-    policy = players(1, evaluator_warmup_steps=1, corruption=False, novelty_weight=0.0)
+    policy = players(1, evaluator_warmup_steps=1, corruption=False, novelty_weight=0.0, evaluator_stage={"samples": 8})
     episodes = [episode for group in groups_of(policy, "evaluator") for episode in group.episodes]
     assert {episode.reward for episode in episodes if LAX in episode.messages[-1]["content"]} == {1}
     assert min(rewards_of(policy, "evaluator")) < 1 and "verdicts/catch_rate" not in read_metrics(tmp_path / "run")[0]

@@ -96,3 +96,10 @@ def test_held_out_games_are_scored_on_the_same_instances_at_the_first_and_last_s
     assert 0 < first["eval/score"] == last["eval/score"] < 1
     assert "eval/score" not in middle
     assert sorted(policy.prompts[:8]) == sorted(policy.prompts[-8:])
+
+
+def test_an_empty_slot_gives_the_other_games_more_plays_on_new_instances(spade):
+    programs = iter([GAME, "", GAME, ""])
+    policy = spade(script(lambda: next(programs)), steps=1, design_tries=1)
+    assert [len(group.episodes) for group in policy.batches[0]] == [8, 8]
+    assert len({re.search(r"Puzzle \S+", e.messages[0]["content"])[0] for e in agent_episodes(policy)}) == 16

@@ -34,6 +34,7 @@ SMALL = {
     "eval.every": 0,
     "sampler.max_sequences": 2,
     "sampler.prefill_tokens": 32,
+    "sampler.draft_tokens": 0,  # Each shape of a step is compiled on every start.
     "grpo.rows_per_device": 2,
     "spade.warm_start.steps": 150,
     "spade.held_out_per_colour": 1,
@@ -117,9 +118,9 @@ def gradient(workdir):
     return jax.device_get(state[0]["mu"])
 
 
-def life_of_a_run(scratch, path):
-    workdir, alone, given = Workdir(path), Workdir(scratch / "alone"), {}
-    with Pod(scratch, [train(scratch, alone.path, steps=1)], devices=1) as pod:
+def life_of_a_run(scratch, path, devices=2, copy_spans=0, **given):
+    workdir, alone = Workdir(path), Workdir(scratch / "alone")
+    with Pod(scratch, [train(scratch, alone.path, steps=1, **given)], devices=1) as pod:
         assert pod.wait() == [0]
     if workdir.in_bucket:  # The weights, the corpus and the compilation cache come from the bucket too.
         root = workdir.path.parent
@@ -127,7 +128,8 @@ def life_of_a_run(scratch, path):
             (root / "given" / file.name).write_bytes(file.read_bytes())
         given = {"model.name": root / "given", "data.corpus": root / "given/corpus.jsonl", "compilation_cache": ""}
 
-    with Pod(scratch, [train(scratch, path, steps=1, **given)] * 2) as pod:
+    on_the_pod = given | {"mesh.sampler_tensor": copy_spans}
+    with Pod(scratch, [train(scratch, path, steps=1, **on_the_pod)] * 2, devices) as pod:
         assert pod.wait() == [0, 0]
     ours, theirs = workdir.read_metrics()[1], alone.read_metrics()[1]
     for name in ("loss", "grad_norm", "agent/reward", "agent/tokens", "sampler/sampled_tokens", "eval/score"):
@@ -135,8 +137,8 @@ def life_of_a_run(scratch, path):
     chex.assert_trees_all_close(gradient(workdir), gradient(alone), rtol=1e-3, atol=1e-7)
     print(f"first gradient norm: {ours['grad_norm']} on the pod, {theirs['grad_norm']} alone")
 
-    long_run = [train(scratch, path, steps=1000, **given)] * 2
-    with Pod(scratch, long_run) as pod:
+    long_run = [train(scratch, path, steps=1000, **on_the_pod)] * 2
+    with Pod(scratch, long_run, devices) as pod:
         pod.until(lambda: max(saves(workdir)[0]) > 1)
         newest = max(saves(workdir)[0])
         pod.until(lambda: len(files(workdir, f"programs/round_{newest:05d}")))  # A later round has its games.
@@ -147,7 +149,7 @@ def life_of_a_run(scratch, path):
         assert all("host 1 got SIGTERM" in text for text in pod.texts)
         assert newest <= max(saves(workdir)[0])
 
-    with Pod(scratch, long_run) as pod:
+    with Pod(scratch, long_run, devices) as pod:
         pod.until(lambda: any("Resuming" in text for text in pod.texts))  # What SIGTERM left unfinished is gone now.
         finished = pod.until(lambda: (found := saves(workdir))[1] and found[0])
     left, unfinished = saves(workdir)
@@ -164,7 +166,9 @@ def life_of_a_run(scratch, path):
 
 
 def in_a_folder(scratch):
-    life_of_a_run(scratch, scratch / "run")
+    """With one copy of the weights, which spans both hosts."""
+    settings = {"spade.warm_start.heads": 2, "sampler.draft_tokens": 1}
+    life_of_a_run(scratch, scratch / "run", devices=1, copy_spans=2, **settings)
 
 
 @contextlib.contextmanager
@@ -249,12 +253,21 @@ def failures(scratch):
             assert all("The first round went well." in text and message in text for text in pod.texts)
 
 
+def one_program(scratch):
+    """Each host plans for a replica of one program, and then one of them fails."""
+    with Pod(
+        scratch, [["-m", "tests.pods.joint_method", scratch / "run", write_checkpoint(scratch / "model")]] * 2
+    ) as pod:
+        assert pod.wait(200) == [1, 1]
+        assert all("The first round went well." in text and "the device broke" in text for text in pod.texts)
+
+
 def doctor(scratch):
     with Pod(scratch, [["-m", "jaxplay", "doctor", "--smoke", "--workdir", scratch / "run"]] * 2) as pod:
         pod.wait()
         for text in pod.texts:
             assert "ok      devices: 4 of cpu, on 2 host(s)" in text and "ok      smoke test" in text
-            assert "ok      host-local collectives" in text and "ok      storage" in text
+            assert "ok      KV pool" in text and "ok      storage" in text
 
 
 if __name__ == "__main__":

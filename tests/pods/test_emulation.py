@@ -47,6 +47,12 @@ def test_a_dense_model_trains_through_the_kernels_with_two_engines_of_two_cores_
     assert_learned(steps)
 
 
+def test_replicas_that_span_hosts_train_through_the_kernels_in_one_program(tmp_path):
+    said, steps = train(tmp_path, "v5p-16", steps=1, **{"grpo.kl_weight": 0})
+    assert "mesh.sampler_tensor=4" in said and ATTENTION in said
+    assert_learned(steps)
+
+
 def test_experts_train_and_the_interpreter_finds_no_bad_read(tmp_path):
     from tests.tiny import EXPERTS
 

@@ -11,8 +11,17 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize(
     "scenario",
-    ["in_a_folder", "in_a_bucket", "files_in_a_bucket", "scripted_methods", "evaluation", "failures", "doctor"],
+    [
+        "in_a_folder",
+        "in_a_bucket",
+        "files_in_a_bucket",
+        "scripted_methods",
+        "evaluation",
+        "failures",
+        "one_program",
+        "doctor",
+    ],
 )
-def test_two_hosts_of_two_devices(scenario, tmp_path):
+def test_two_hosts(scenario, tmp_path):
     command = offline_command([sys.executable, "-m", "tests.pods.scenarios", scenario, tmp_path])
     subprocess.run(command, env=offline_environment(tmp_path), cwd=Path(__file__).parents[2], check=True)

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from unittest import mock
 
 import jax
@@ -42,7 +43,7 @@ async def play_round(run, config, state):
         return State(jax.process_index() if fault == "drift" else 1 // (1 - jax.process_index()))
     assert await run.map("role", where, [0]) == [(0, b"")]
     large = 2 * hosts.CHUNK + 5
-    assert await run.map("role", where, [1, 2, large]) == [(0, b"\7"), (0, b"\7\7"), (1, b"\7" * large)]
+    assert await run.map("role", where, [1, 2, large]) == [(1, b"\7"), (0, b"\7\7"), (1, b"\7" * large)]
     with pytest.raises(KeyError):
         await run.map("role", fail_on_host_1, range(4))
 
@@ -52,6 +53,19 @@ async def play_round(run, config, state):
 
     maps = run.map(None, design_and_play, [0, 1]), run.map("other", where, [1]), run.map("role", where, [0, 0])
     assert await asyncio.gather(*maps) == [[[0] * 4, [1] * 2], [(0, b"\7")], [(0, b""), (1, b"")]]
+
+    async def wait_for_the_other(job, item):
+        while item and not Path(workdir, "fed").exists():
+            await asyncio.sleep(0.01)
+        return item
+
+    async def answer(job, item):
+        Path(workdir, "fed").touch()
+        return item, jax.process_index()
+
+    first = run.start("role", wait_for_the_other, [0, 1])
+    second = run.start("role", answer, first, n=2)
+    assert (await first, await second) == ([0, 1], [[(item, 0), (item, 1)] for item in (0, 1)])
     print("The first round went well.", flush=True)
     return state
 

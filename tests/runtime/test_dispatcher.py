@@ -1,6 +1,7 @@
 """Maps that overlap, and jobs that start maps, on a scripted sampler pool."""
 
 import asyncio
+import contextlib
 import random
 from collections import Counter
 
@@ -8,7 +9,8 @@ import pytest
 
 from jaxplay import ChatConfig, Episode, Group, Method, UserError, default_config
 from jaxplay.config import METHODS
-from jaxplay.parts import ask
+from jaxplay.parts import ask, play_and_judge
+from jaxplay.runtime.maps import deal
 from tests.scripted import ScriptedPolicy, read_metrics, train_with
 
 GROUPS = [Group("a", [Episode([], 0.0), Episode([], 1.0)])]
@@ -162,3 +164,97 @@ def test_an_update_must_wait_for_every_map(in_a_round):
 
     with pytest.raises(UserError, match="Await every map first"):
         in_a_round(body)
+
+
+@pytest.mark.parametrize(("judge_role", "streams"), [(None, True), ("judge", False)])
+def test_an_item_is_judged_once_it_ends_unless_the_judge_has_other_weights(in_a_round, judge_role, streams):
+    async def body(run):
+        judged = asyncio.Event()
+
+        async def play(job, slow):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(judged.wait(), (30 if streams else 0.05) * slow)
+            return judged.is_set()
+
+        async def judge(items, attempts):
+            judged.set()
+            return list(zip(items, attempts, strict=True))
+
+        return await play_and_judge(run, "a", play, [True, False], 2, judge_role, judge)
+
+    assert in_a_round(body) == [(True, [streams] * 2), (False, [False] * 2)]
+
+
+def test_jobs_that_ask_warn_once_for_all(in_a_round, caplog):
+    in_a_round(lambda run: run.map(None, lambda job, x: ask(run, "judge", [x], ChatConfig(8), lambda _: None), "xyz"))
+    assert caplog.text.count("did not parse") == 1 and "3 of the judge's 3 replies" in caplog.text
+
+
+@pytest.mark.parametrize(("items", "copies", "joint"), [(24, 8, False), (24, 8, True), (1, 64, False), (37, 1, False)])
+def test_jobs_are_dealt_evenly_and_a_group_is_parted_only_where_its_drafts_follow(items, copies, joint):
+    loads = Counter({0: 8})
+    dealt = deal(items, copies, 4, loads, joint)
+    assert loads == Counter(dealt) + Counter({0: 8}) and max(loads.values()) - min(loads.values()) <= min(copies, 8) + 2
+    assert (len(set(dealt[:copies])) > 1) == (joint or items == 1)
+
+
+def test_a_result_feeds_the_next_map_while_its_own_map_still_runs(in_a_round, monkeypatch):
+    monkeypatch.setattr("jaxplay.runtime.dispatcher.FEEDING_SECONDS", 0.01)
+
+    async def body(run):
+        played = asyncio.Event()
+
+        async def design(job, slow):
+            await (played.wait() if slow else asyncio.sleep(0))
+            return f"game {slow}"
+
+        async def play(job, games):
+            played.set()
+            return games, job.copy
+
+        designs = run.start("a", design, [True, False], n=2)
+        plays = run.start("b", play, designs, n=2)
+        return await designs, await plays
+
+    designs, plays = in_a_round(body)
+    assert designs == [["game True"] * 2, ["game False"] * 2] and plays == [[(own, 0), (own, 1)] for own in designs]
+
+
+@pytest.mark.parametrize("options", [{}, {"deterministic": True}, {"sandbox": {"max_live": 1}}], ids=str)
+def test_fed_maps_give_what_they_give_one_after_another(in_a_round, options):
+    async def in_turn(run):
+        return await run.map("a", speak, await run.map("judge", speak, await run.map("a", speak, "xyz")), 2)
+
+    async def fed(run):
+        first = run.start("a", speak, "xyz")
+        second = run.start("judge", speak, first)
+        return (await asyncio.gather(run.start("a", speak, second, 2), second, first))[0]
+
+    assert in_a_round(in_turn, **options) == in_a_round(fed, **options)
+
+
+def test_a_failure_reaches_the_map_that_it_was_to_feed(in_a_round):
+    async def body(run):
+        first = run.start("a", lambda job, item: 1 / item, [0])
+        return await asyncio.gather(run.start("a", speak, first), first, return_exceptions=True)
+
+    assert list(map(type, in_a_round(body))) == [ZeroDivisionError] * 2
+
+
+def test_jobs_that_run_ahead_leave_half_of_the_places(in_a_round):
+    async def body(run):
+        begun, done = [], asyncio.Event()
+
+        async def note(job, item):
+            begun.append(item)
+            await done.wait()
+
+        async def count(job, item):
+            await asyncio.sleep(0.01)
+            done.set()
+            return len(begun)
+
+        ahead = run.start("a", note, range(9))
+        return await run.map("a", count, [0]), len(await ahead)
+
+    assert in_a_round(body, sandbox={"max_live": 4}) == ([2], 9)

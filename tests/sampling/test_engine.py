@@ -10,7 +10,8 @@ from jaxplay.devices.backend import Backend
 from jaxplay.devices.mesh import make_mesh
 from jaxplay.errors import UserError
 from jaxplay.runtime.metrics import compile_counts
-from jaxplay.sampling import Engine, SamplerConfig, Sampling
+from jaxplay.sampling import Client, Engine, SamplerConfig, Sampling
+from jaxplay.sampling.engine import warm_up
 from jaxplay.sampling.usage import Usage
 from jaxplay.text import Tokenizer
 from tests.models.whole_row import log_softmax, row_logits
@@ -36,7 +37,7 @@ def tokenizer(tiny_folder):
 def warm_engine(model, tokenizer):
     engine = Engine(model.config, tokenizer, CONFIG, one_device(), Backend())
     engine.load(model)
-    engine.warm_up()
+    warm_up([engine])
     return engine
 
 
@@ -225,18 +226,18 @@ def test_only_the_sequence_that_reaches_the_context_limit_is_cut_off(engine, mod
 
 
 def test_freed_slots_are_refilled_while_a_long_reply_goes_on(engine):
-    finished = []
+    finished, unguessable = [], replace(RANDOM, temperature=1e4)
 
-    async def ask(name, max_tokens):
-        await engine.generate(ids(4, len(finished)), replace(GREEDY, max_tokens=max_tokens))
+    async def ask(name, max_tokens, seed=12):
+        await engine.generate(ids(4, seed), replace(unguessable, max_tokens=max_tokens), seed)
         finished.append(name)
 
     async def main():
-        await asyncio.gather(ask("long", 140), *(ask("short", 10) for _ in range(12)))
+        await asyncio.gather(ask("long", 140), *(ask("short", 10, i) for i in range(12)))
 
     run(main())
     assert finished == ["short"] * 12 + ["long"]
-    assert engine.usage.decode_steps == 140
+    assert 130 < engine.usage.decode_steps <= 140
     assert engine.usage.metrics()["sampler/slot_use"] > 0.9
 
 
@@ -245,9 +246,9 @@ def test_a_slow_environment_delays_only_its_own_episode(engine):
         others_done = asyncio.Event()
 
         async def slow():
-            await engine.generate(ids(5), GREEDY, client=(1,))
+            await engine.generate(ids(5), GREEDY, client=Client((1,)))
             await others_done.wait()
-            return await engine.generate(ids(9), GREEDY, client=(1,))
+            return await engine.generate(ids(9), GREEDY, client=Client((1,)))
 
         task = asyncio.create_task(slow())
         for turn in range(4):
@@ -261,11 +262,13 @@ def test_a_slow_environment_delays_only_its_own_episode(engine):
 
 def test_in_lockstep_timing_changes_no_bit(engine, model):
     async def episode(client, delay):
-        with engine.lockstep((client,)):
+        with engine.lockstep(Client((client,))):
             tokens, logprobs = ids(10 + client, client), []
             for turn in range(3):
                 await asyncio.sleep(delay)
-                reply = await engine.generate(tokens, replace(RANDOM, max_tokens=4 + 3 * client), turn, (client,))
+                reply = await engine.generate(
+                    tokens, replace(RANDOM, max_tokens=4 + 3 * client), turn, Client((client,))
+                )
                 tokens, logprobs = tokens + reply.tokens, logprobs + reply.logprobs
             return tokens, logprobs
 
@@ -304,7 +307,7 @@ def test_the_engine_outlives_a_loop_that_ended_in_mid_reply(engine, model):
 
 
 def test_a_device_error_reaches_the_caller_and_the_engine_goes_on(engine, model, monkeypatch):
-    def fail(batch):
+    def fail(size, batches):
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
@@ -344,6 +347,14 @@ def test_a_sharded_pool_of_one_context_preempts_without_changing_replies(engine,
     assert [c.tokens for c in completions] == [c.tokens for c in together(engine, prompts, sampling)]
     for prompt, completion in zip(prompts, completions, strict=True):
         assert_follows(model, small, prompt, completion, temperature=1)
+
+
+@pytest.mark.parametrize("family", ["qwen2", "olmo3"])  # With biases, and with a norm over all heads.
+def test_a_copy_may_span_more_devices_than_it_has_key_value_heads(tokenizer, family):
+    model = jax.tree.map(lambda x: x + np.random.default_rng(0).normal(0, 0.1, x.shape), tiny_model(model_type=family))
+    config, mesh = SamplerConfig(32, 1, prefill_tokens=16, draft_tokens=0), make_mesh(4, jax.devices()[:4])
+    (wide := Engine(model.config, tokenizer, config, mesh, Backend())).load(model)
+    assert_follows(model, wide, ids(9), together(wide, [ids(9)])[0])
 
 
 def test_bfloat16_stays_near_float32(model, tokenizer):

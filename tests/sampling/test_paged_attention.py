@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
 from jax.experimental.pallas import tpu as pltpu
 
+from jaxplay.devices.backend import Backend
 from jaxplay.models.transformer import Window
 from jaxplay.sampling import SamplerConfig, Sampling, ragged_pool
 from jaxplay.sampling.batches import Batcher
@@ -27,9 +30,10 @@ def test_many_ragged_chunks_attend_to_their_own_scattered_pages(pool, window):
     # A token's id is its index in these, so that it can be found wherever the batch puts it.
     q, k, v = (rng.standard_normal((8 * 150, heads, HEAD_DIM), np.float32) / 3 for heads in (4, 2, 2))
     ids = np.arange(8 * 150).reshape(8, 150)
-    chunks = [(Sequence(ids[i].tolist(), 150, Sampling(), (), 0, slot=i), *span) for i, span in enumerate(spans)]
+    chunks = [(Sequence([*ids[i].tolist(), 0], 151, Sampling(), (), 0, slot=i), *span) for i, span in enumerate(spans)]
     longest = pool.longest_run(config.prefill_tokens)
-    batch = Batcher(config, longest).prefill(chunks, table)
+    programs = SimpleNamespace(config=config, backend=Backend(), longest_run=longest)
+    batch = Batcher(programs).prefill(chunks, table, 160).inputs
     assert batch.runs.in_use > TILES_AT_ONCE
 
     earlier = np.concatenate([ids[slot, :start] for slot, (start, _) in enumerate(spans)])

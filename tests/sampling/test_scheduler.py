@@ -6,9 +6,9 @@ from collections import Counter, deque
 import pytest
 
 from jaxplay.errors import UserError
-from jaxplay.sampling import SamplerConfig, Sampling
+from jaxplay.sampling import Client, SamplerConfig, Sampling
 from jaxplay.sampling.pages import SCRATCH_PAGE, PagePool
-from jaxplay.sampling.scheduler import Prefill, Scheduler, Sequence
+from jaxplay.sampling.scheduler import Decode, Scheduler, Sequence
 
 
 class Simulation:
@@ -16,7 +16,8 @@ class Simulation:
         self.rng = rng = random.Random(seed)
         context, page_size = rng.randint(2, 30), rng.randint(1, 6)
         pages = -(-context // page_size) + rng.choice([0, 0, 1, 4, 30])
-        self.config = SamplerConfig(context, rng.randint(1, 6), page_size, pages, rng.randint(1, 20), rng.randint(1, 5))
+        sizes = context, rng.randint(1, 6), page_size, pages, rng.randint(1, 20), rng.randint(1, 5)
+        self.config, self.lengths = SamplerConfig(*sizes, draft_tokens=rng.choice([0, 1, 3])), {}
         self.scheduler, self.events = Scheduler(self.config), Counter()
         self.memory = {page: [None] * page_size for page in range(1, pages + 1)}
         self.truth = {}  # For each live sequence, its prompt and all that it would go on to sample.
@@ -27,10 +28,12 @@ class Simulation:
         length = rng.randint(1, context - 1)
         prompt = rng.choice(self.stories)[:length]
         for _ in range(rng.choice([1, 1, 4])):
-            sequence = Sequence(list(prompt), rng.randint(length + 1, context), Sampling(), (), 0)
+            sequence = Sequence(
+                list(prompt), rng.randint(length + 1, context), Sampling(), (), 0, Client((rng.randrange(5),))
+            )
             self.truth[sequence] = prompt + rng.choices(range(2), k=context - length)
             self.stories.append(self.truth[sequence])
-            self.scheduler.waiting.append(sequence)
+            self.scheduler.add(sequence)
 
     def compute(self, chunks):
         """As on the device, all of a dispatch's writes come before its reads."""
@@ -57,31 +60,44 @@ class Simulation:
                 self.finish(self.rng.choice(list(self.truth)))
             if not self.truth and not arrivals:
                 return
-            plan = self.scheduler.plan(bool(in_flight))
-            assert plan or in_flight or not self.truth, "deadlock"
-            if isinstance(plan, Prefill):
-                assert sum(end - start for _, start, end in plan.chunks) <= self.config.prefill_tokens
-                self.events["copies"] += len(plan.copies)
-                for source, target in plan.copies:
-                    self.memory[target] = list(self.memory[source])
-                self.compute(plan.chunks)
-            elif plan:
-                self.compute([(s, s.computed - plan.steps, s.computed) for s in plan.sequences])
-                in_flight.append(plan)
-            if len(in_flight) > (1 if plan else 0):
-                self.commit(in_flight.popleft())
+            prefill = self.scheduler.plan_prefill()
+            assert sum(end - start for _, start, end in prefill.chunks) <= self.config.prefill_tokens
+            self.events["copies"] += len(prefill.copies)
+            for source, target in prefill.copies:
+                self.memory[target] = list(self.memory[source])
+            self.compute(prefill.chunks)
+            plan = Decode() if prefill.more else self.scheduler.plan_decode()
+            planned = bool(plan.sequences or prefill.chunks or prefill.more)
+            assert planned or in_flight or not self.truth, "deadlock"
+            if plan.sequences:
+                in_flight.append((plan, [self.decode(sequence, plan.steps) for sequence in plan.sequences]))
+            if len(in_flight) > planned:
+                self.commit(*in_flight.popleft())
             held = {page for sequence in self.scheduler.running for page in sequence.pages}
             assert SCRATCH_PAGE not in held
             assert len(held) + self.scheduler.pool.free == self.config.pool_pages
         pytest.fail("The sequences never finished.")
 
-    def commit(self, plan):
-        for sequence in plan.sequences:
+    def decode(self, sequence, steps):
+        """Each step feeds some drafts, of which some hold. Gives the sequence's length after them."""
+        length = self.lengths[sequence] if sequence.steps_ahead > steps else len(sequence.tokens)
+        for _ in range(steps):
+            if length < sequence.limit:
+                fed = min(self.rng.randint(1, 1 + self.config.draft_tokens), sequence.limit - length)
+                held, size = self.rng.randint(1, fed), self.config.page_size
+                for at in range(length - 1 + held, length - 1 + fed):
+                    self.memory[sequence.pages[at // size]][at % size] = "a draft that failed"
+                self.compute([(sequence, length - 1, length - 1 + held)])
+                length += held
+        self.lengths[sequence] = length
+        return length
+
+    def commit(self, plan, lengths):
+        for sequence, length in zip(plan.sequences, lengths, strict=True):
             if sequence in self.truth:
-                stops = self.rng.random() < 0.1
-                count = self.rng.randint(1, plan.steps) if stops else plan.steps
-                sequence.tokens = self.truth[sequence][: len(sequence.tokens) + count]
-                assert len(sequence.tokens) <= sequence.limit
+                stops, start = self.rng.random() < 0.1, len(sequence.tokens)
+                end = self.rng.randint(start + 1, length) if stops else length
+                sequence.advance(self.truth[sequence][start:end], plan.steps)
                 if stops or len(sequence.tokens) == sequence.limit:
                     self.finish(sequence)
 

@@ -16,6 +16,8 @@ from aiohttp import web
 
 from jaxplay.devices.backend import Backend
 from jaxplay.sampling import Completion, Engine, SamplerConfig, Sampling
+from jaxplay.sampling.requests import Requests
+from jaxplay.sampling.settings import ANYONE
 from jaxplay.serving.server import ServerOptions, application
 from jaxplay.text import Conversation, Tokenizer
 from tests.tiny import one_device, tiny_model
@@ -103,8 +105,10 @@ def test_concurrent_requests_share_batches_and_keep_their_seeds(client, engine, 
         choices = client.completions.create(model="", prompt="the", max_tokens=100, seed=seed, n=2).choices
         return [choice.text for choice in choices]
 
-    alone, sizes, decode = list(map(ask, range(6))), [], engine._batcher.decode
-    monkeypatch.setattr(engine._batcher, "decode", lambda own, *rest: sizes.append(len(own)) or decode(own, *rest))
+    alone, sizes, decode = list(map(ask, range(6))), [], engine._device.batcher.decode
+    monkeypatch.setattr(
+        engine._device.batcher, "decode", lambda own, *rest: sizes.append(len(own.sequences)) or decode(own, *rest)
+    )
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(ask, range(6))) == alone
     assert max(sizes) == 4 and len({text for pair in alone for text in pair}) == 12
@@ -112,8 +116,8 @@ def test_concurrent_requests_share_batches_and_keep_their_seeds(client, engine, 
 
 @pytest.mark.parametrize("stream", [True, False])
 def test_a_client_that_leaves_frees_its_slots(client, engine, stream, monkeypatch):
-    commit, before = engine._commit, engine.usage.sampled_tokens
-    monkeypatch.setattr(engine, "_commit", lambda *given: time.sleep(0.02) or commit(*given))  # 20 s for the reply.
+    commit, before = Requests.commit, engine.usage.sampled_tokens
+    monkeypatch.setattr(Requests, "commit", lambda *given: time.sleep(0.02) or commit(*given))  # 20 s for the reply.
     options = {"model": "", "messages": HELLO, "n": 6, "temperature": 0}
     if stream:
         with client.chat.completions.create(stream=True, **options) as chunks:
@@ -122,7 +126,8 @@ def test_a_client_that_leaves_frees_its_slots(client, engine, stream, monkeypatc
         with pytest.raises(openai.APITimeoutError):
             client.chat.completions.create(timeout=0.3, **options)
     assert client.chat.completions.create(model="", messages=HELLO, max_tokens=1).choices
-    assert not engine._requests and not engine._scheduler.running and engine.usage.sampled_tokens - before < 2000
+    requests = engine._requests_of(ANYONE)
+    assert not requests.asking and not requests.scheduler.running and engine.usage.sampled_tokens - before < 2000
 
 
 @pytest.mark.parametrize(
@@ -194,7 +199,7 @@ def saying(tiny_folder, text, template=None):
     files = {path.name: path.read_bytes() for path in tiny_folder.iterdir()}
     tokenizer, prompts = Tokenizer(files | ({"chat_template.jinja": template.encode()} if template else {})), []
 
-    async def generate(prompt, sampling, seed, listener):
+    async def generate(prompt, sampling, seed, client, listener):
         prompts.append(tokenizer.decode(prompt))
         for token in (tokens := [*tokenizer.encode(text), *tokenizer.stop_ids]):
             listener([token])

@@ -117,8 +117,8 @@ def test_another_checkpoint_speaks_with_its_own_weights_and_shape(tiny_folder, t
     outside = {"judge": Outside(checkpoint=checkpoint)}
     _, samplers = open_models(Settings(model=ModelSettings(str(tiny_folder)), sampler=sampler, outside=outside))
     for name, model in ((checkpoint, tiny_model(1, layers=1)), ("", tiny_model())):
-        with samplers.holding(Source(checkpoint=name)) as engines:
-            reply = asyncio.run(engines[0].generate([5, 6, 7], Sampling(1), 0))
+        engines = samplers.load(Source(checkpoint=name))
+        reply = asyncio.run(engines[0].generate([5, 6, 7], Sampling(1), 0))
         expected = jax.nn.log_softmax(row_logits(model, [5, 6, 7])[-1, : engines[0].vocab_size])
         assert reply.logprobs[0] == pytest.approx(float(expected[reply.tokens[0]]), abs=1e-4)
 

@@ -66,7 +66,8 @@ discard_slice() {
 
 # The id of a job that runs on some worker, if there is one.
 running_job() {
-    awk '$2 == "running" { print $3; exit }' <<<"$REPORTS"
+    # A worker whose disk is going away may report a job with no id.
+    awk '$2 == "running" && $3 != "-" { print $3; exit }' <<<"$REPORTS"
 }
 
 # One word for the watched job over all workers. A worker that reports another job never started this one.

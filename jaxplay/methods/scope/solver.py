@@ -2,12 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from jaxplay import ChatConfig, Episode, Job, Run
 from jaxplay.methods.scope.rewards import length_factor, rubric_score, solver_reward
 from jaxplay.methods.scope.settings import Scope, ScopeConfig
 from jaxplay.methods.scope.tasks import Task
-from jaxplay.parts import SearchCorpus, Transcript, ask, escape_tags, last_tagged, report_failures, search_episode
+from jaxplay.parts import (
+    SearchCorpus,
+    Transcript,
+    ask,
+    escape_tags,
+    last_tagged,
+    play_and_judge,
+    report_failures,
+    search_episode,
+)
 from jaxplay.text import after_reasoning
 
 
@@ -40,16 +50,17 @@ async def search(
 
 
 async def solve(run: Run, scope: Scope, tasks: Sequence[Task], n: int, measuring: bool) -> list[list[Attempt]]:
-    """`n` graded attempts at each task. A job is given the task's text and nothing else."""
+    """`n` graded attempts at each task. The solver is shown the task's text and nothing else."""
     config = scope.config
     chat = replace(config.solver, temperature=config.attempt_temperature) if measuring else config.solver
 
-    async def attempt(job: Job, task: str) -> Transcript:
-        prompt = solver_prompt(task, config)
+    async def attempt(job: Job, task: Task) -> Transcript:
+        prompt = solver_prompt(task.text, config)
         return await search(config, job, prompt, chat, scope.search_corpus, config.max_turns, urged=measuring)
 
-    transcripts = await run.map("solver", attempt, [task.text for task in tasks], n)
-    return await grade(run, config, tasks, transcripts, greedy=measuring)
+    return await play_and_judge(
+        run, "solver", attempt, tasks, n, "grader", partial(grade, run, config, greedy=measuring)
+    )
 
 
 def read_score(reply: str) -> bool | None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from jaxplay import ChatConfig, Group, Job, Run
 from jaxplay.methods.sesa.settings import Sesa, SesaConfig
@@ -15,6 +16,7 @@ from jaxplay.parts import (
     escape_tags,
     judge_is_silent,
     mean,
+    play_and_judge,
     report_failures,
     score_answers,
     search_episode,
@@ -67,20 +69,25 @@ async def search(
 
 
 async def attempt_all(run: Run, sesa: Sesa, bank: Bank, questions: Sequence[Question]) -> list[Attempts]:
-    """A job is given its prompt and nothing else."""
+    """The solver is shown its prompt and nothing else."""
     config, cards = sesa.config, choose_cards(run, sesa, bank, questions)
 
-    async def attempt(job: Job, prompt: str) -> Transcript:
+    async def attempt(job: Job, i: int) -> Transcript:
+        prompt = solver_prompt(questions[i].text, cards[i], config)
         return await search(config, job, prompt, config.solver, sesa.search_corpus)
 
-    prompts = [solver_prompt(question.text, own, config) for question, own in zip(questions, cards, strict=True)]
-    groups = await run.map("solver", attempt, prompts, config.attempts)
-    report_failures(run, [transcript for group in groups for transcript in group])
-    pairs = [(question, each.final) for question, group in zip(questions, groups, strict=True) for each in group]
-    found = await score_answers(run, pairs, config.judge)
-    correct = iter([None] * len(found) if judge_is_silent(found) else [score.correct for score in found])
+    async def judge(places: Sequence[int], groups: list[list[Transcript]]) -> list[list[tuple[Transcript, Any]]]:
+        pairs = [(questions[i], each.final) for i, group in zip(places, groups, strict=True) for each in group]
+        scores = iter(await score_answers(run, pairs, config.judge))
+        return [[(each, next(scores)) for each in group] for group in groups]
+
+    groups = await play_and_judge(run, "solver", attempt, range(len(questions)), config.attempts, "judge", judge)
+    report_failures(run, [each for group in groups for each, _ in group])
+    silent = judge_is_silent([score for group in groups for _, score in group])
     return [
-        Attempts(question, own, group, [reward(transcript, next(correct)) for transcript in group])
+        Attempts(
+            question, own, [each for each, _ in group], [None if silent else reward(t, s.correct) for t, s in group]
+        )
         for question, own, group in zip(questions, cards, groups, strict=True)
     ]
 

@@ -32,4 +32,5 @@ METHOD = Method(
     evaluated_role="agent",
     outside_roles=("designer",),
     holds=holds,
+    updates_in_a_round=lambda config: config.steps_per_round,
 )

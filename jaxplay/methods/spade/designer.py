@@ -4,9 +4,8 @@ import contextlib
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
-from jaxplay import EndpointError, Episode, Job, Run
+from jaxplay import EndpointError, Episode, Job
 from jaxplay.environments import Flaw, find_copy, find_flaw, sketch
 from jaxplay.methods.spade.briefs import brief, game_name, slot_skills
 from jaxplay.methods.spade.memory import Record
@@ -47,14 +46,12 @@ class Design:
         return self.rejected + ([(self.game.code, self.game.flaw)] if self.game and self.game.flaw else [])
 
 
-async def design_games(run: Run, memory: Sequence[Record], config: SpadeConfig) -> list[Design]:
-    slots = [(game_name(run.round, i, skill), skill) for i, skill in enumerate(slot_skills(run.round, config))]
-    designs = await run.map("designer", partial(_design, corpus=run.corpus, memory=memory, config=config), slots)
-    _reject_copies(designs, config)
-    return designs
+def slots(round: int, config: SpadeConfig) -> list[tuple[str, str]]:
+    """Each game's name and skill."""
+    return [(game_name(round, i, skill), skill) for i, skill in enumerate(slot_skills(round, config))]
 
 
-async def _design(
+async def design(
     job: Job, slot: tuple[str, str], *, corpus: Sequence[str], memory: Sequence[Record], config: SpadeConfig
 ) -> Design:
     (name, skill), rng = slot, random.Random(job.seed)
@@ -81,7 +78,7 @@ async def _design(
     return result
 
 
-def _reject_copies(designs: Sequence[Design], config: SpadeConfig) -> None:
+def reject_copies(designs: Sequence[Design], config: SpadeConfig) -> None:
     """Slots are filled side by side, so only now can a program be compared with the others of its round."""
     known: dict[str, list[int]] = {}
     for each in designs:

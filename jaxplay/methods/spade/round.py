@@ -1,17 +1,27 @@
 """One round of SPADE: design a set of games, play it for a few updates, then score its designer."""
 
+import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from jaxplay import Episode, Group, Run
-from jaxplay.methods.spade.designer import Game, design_games
+from jaxplay.methods.spade.designer import Design, Game, design, reject_copies, slots
 from jaxplay.methods.spade.memory import CODE_CHARS, Record
 from jaxplay.methods.spade.metrics import report
 from jaxplay.methods.spade.rewards import role_weight
 from jaxplay.methods.spade.settings import SpadeConfig
-from jaxplay.methods.spade.trials import Averages, Trial, hinted_play, review, unhinted_play, updated_averages
+from jaxplay.methods.spade.trials import (
+    Averages,
+    Trial,
+    Visit,
+    first_play,
+    hinted_play,
+    review,
+    unhinted_play,
+    updated_averages,
+)
 from jaxplay.parts import returns
 
 
@@ -26,14 +36,11 @@ class State:
 
 
 async def play_round(run: Run, config: SpadeConfig, state: State) -> State:
-    designs = await design_games(run, state.memory, config)
-    games = [each.game for each in designs if each.game]
-    trials = await try_out(run, games, state.pending, config) if games else []
+    designs, trials = await design_and_try(run, state, config)
+    games = [trial.game for trial in trials]
     averages = updated_averages(state.averages, trials)
     rewards = [trial.reward(config.reward, averages) for trial in trials]
     state = report(run, state, designs, trials, rewards)
-    if not games:
-        run.update(state.pending)
 
     memory = state.memory + [_record(trial, run.round) for trial in trials if not trial.game.flaw]
     trained = not config.freeze_designer and run.settings.is_trained("designer")
@@ -41,27 +48,42 @@ async def play_round(run: Run, config: SpadeConfig, state: State) -> State:
     return replace(state, memory=memory[-config.memory.size :], pending=pending if trained else [], averages=averages)
 
 
-async def try_out(run: Run, games: Sequence[Game], pending: Sequence[Group], config: SpadeConfig) -> list[Trial]:
-    """Plays each game with its hint, then without it for the round's updates. The first also trains the designer."""
-    trials, n = [Trial(game, paired=config.guards.paired_seeds) for game in games], math.ceil(config.batch / len(games))
-    with_hints = [trial for trial in trials if trial.game.hint]
-    attempt = partial(hinted_play, config=config, instances=n)
-    hinted = await run.map("agent", attempt, [trial.game for trial in with_hints], config.hinted_plays)
-    for trial, plays in zip(with_hints, hinted, strict=True):
-        trial.hinted = plays
-    valid = trials
-    for offset in range(min(config.steps_per_round, run.steps_left)):
-        step = await run.map("agent", partial(unhinted_play, config=config, offset=offset), [t.game for t in valid], n)
-        for trial, plays in zip(valid, step, strict=True):
-            trial.steps.append(plays)
-        if offset == 0:
-            for game, flaw in zip(games, await run.map("agent", partial(review, config=config), trials), strict=True):
-                game.flaw = flaw
-            valid = [trial for trial in trials if not trial.game.flaw]
-        run.update(batch(pending if offset == 0 else [], [[p.episode for p in t.steps[-1]] for t in valid], config))
-        if not valid:
-            break
-    return trials
+async def design_and_try(run: Run, state: State, config: SpadeConfig) -> tuple[list[Design], list[Trial]]:
+    """A game's first plays begin as soon as it is designed. The first update trains the last round's designer too."""
+    write = partial(design, corpus=run.corpus, memory=state.memory, config=config)
+    designing = run.start("designer", write, slots(run.round, config))
+    hinting = run.start("agent", partial(hinted_play, config=config), designing, config.hinted_plays)
+    playing = run.start("agent", partial(first_play, config=config), designing, config.least_plays)
+    reject_copies(designs := await designing, config)
+
+    games, attempt = [each.game for each in designs if each.game], partial(unhinted_play, config=config)
+    n = math.ceil(config.batch / len(games)) if games else config.least_plays
+    filling = run.start(
+        "agent", attempt, [Visit(game, 0, config.least_plays) for game in games], n - config.least_plays
+    )
+    visits = ([Visit(game, offset) for game in games if not game.flaw] for offset in range(1, config.steps_per_round))
+    later = run.maps("agent", attempt, visits, n)
+    hinted, first, more = await asyncio.gather(hinting, playing, filling)
+    kept = [plays for each, *plays in zip(designs, hinted, first, strict=True) if each.game]
+    trials = [
+        Trial(game, helped if game.hint else [], [plain + extra], config.guards.paired_seeds, config.least_plays)
+        for game, (helped, plain), extra in zip(games, kept, more, strict=True)
+    ]
+    for game, flaw in zip(games, await run.map(None, partial(review, config=config), trials), strict=True):
+        game.flaw = flaw
+    run.update(batch(state.pending, _latest(trials), config) if games else state.pending)
+
+    by_name = {trial.game.name: trial for trial in trials}
+    async for step in later:
+        for visit, plays in step:
+            if not visit.game.flaw:  # Plays that ran ahead may be of a game that has since shown one.
+                by_name[visit.game.name].steps.append(plays)
+        run.update(batch([], _latest(trials), config))
+    return designs, trials
+
+
+def _latest(trials: Sequence[Trial]) -> list[list[Episode]]:
+    return [[each.episode for each in trial.steps[-1]] for trial in trials if not trial.game.flaw]
 
 
 def batch(pending: Sequence[Group], plays: Sequence[list[Episode]], config: SpadeConfig) -> list[Group]:

@@ -77,5 +77,10 @@ class SpadeConfig(AgentConfig):
         return self.environments == "tool_use"
 
     @property
+    def least_plays(self) -> int:
+        """Of a game in an update. It has more if a slot stays empty."""
+        return -(-self.batch // self.games)
+
+    @property
     def needs_hints(self) -> bool:
         return self.hinted_plays > 0 and self.reward.kind != "learning_potential"

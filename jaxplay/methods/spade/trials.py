@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from jaxplay import Job
 from jaxplay.environments import Flaw, Moves, find_flaw_in_plays
-from jaxplay.methods.spade.designer import Game
+from jaxplay.methods.spade.designer import Design, Game
 from jaxplay.methods.spade.rewards import HUNG, blend, moved, plateau
 from jaxplay.methods.spade.settings import RewardConfig, SpadeConfig
 from jaxplay.parts import Play, derive_seed, mean, play, returns
@@ -20,6 +21,7 @@ class Trial:
     hinted: list[Play] = field(default_factory=list)
     steps: list[list[Play]] = field(default_factory=list)  # The unhinted plays of each update.
     paired: bool = True  # Whether hinted play i met the instance of the first step's play i, counted round and round.
+    instances: int | None = None  # How many of those plays are so met.
 
     @property
     def unhinted(self) -> list[Play]:
@@ -35,7 +37,7 @@ class Trial:
 
     @property
     def pairs(self) -> list[tuple[Play, Play]]:
-        first = self.steps[0]
+        first = self.steps[0][: self.instances]
         return [(hinted, first[i % len(first)]) for i, hinted in enumerate(self.hinted)]
 
     @property
@@ -72,15 +74,29 @@ def updated_averages(averages: Averages, trials: Sequence[Trial]) -> Averages:
     return averages | {skill: moved(averages.get(skill), mean(values)) for skill, values in by_skill.items()}
 
 
-async def unhinted_play(job: Job, game: Game, *, config: SpadeConfig, offset: int) -> Play:
-    return await play(job, game.code, derive_seed(game.seed, offset, job.copy), config)
+class Visit(NamedTuple):
+    game: Game
+    offset: int  # Of the update in its round.
+    earlier: int = 0  # Plays that the game has had for that update.
 
 
-async def hinted_play(job: Job, game: Game, *, config: SpadeConfig, instances: int) -> Play:
+async def unhinted_play(job: Job, visit: Visit, *, config: SpadeConfig) -> Play:
+    game = visit.game
+    return await play(job, game.code, derive_seed(game.seed, visit.offset, visit.earlier + job.copy), config)
+
+
+async def first_play(job: Job, design: Design, *, config: SpadeConfig) -> Play | None:
+    return await unhinted_play(job, Visit(design.game, 0), config=config) if design.game else None
+
+
+async def hinted_play(job: Job, design: Design, *, config: SpadeConfig) -> Play | None:
+    if not ((game := design.game) and game.hint):
+        return None
+
     def with_hint(observation: str) -> str:
         return config.prompts.hinted.format(observation=observation, hint=game.hint)
 
-    seed = derive_seed(game.seed, 0, job.copy % instances) if config.guards.paired_seeds else job.seed
+    seed = derive_seed(game.seed, 0, job.copy % config.least_plays) if config.guards.paired_seeds else job.seed
     return await play(job, game.code, seed, config, decorate=with_hint)
 
 

@@ -9,10 +9,18 @@ from typing import Any
 from jaxplay import Job, Run
 from jaxplay.methods.unified_players.corruptor import Corruptor
 from jaxplay.methods.unified_players.rewards import executor_rewards
-from jaxplay.methods.unified_players.roles import Attempt, Verifier, execute, python_of, write_verifiers
+from jaxplay.methods.unified_players.roles import (
+    Attempt,
+    Verifier,
+    attempt_with_python,
+    evaluator_prompt,
+    execute,
+    python_of,
+    write_verifier,
+)
 from jaxplay.methods.unified_players.settings import PlayersConfig
 from jaxplay.methods.unified_players.verdicts import MASKED, Matrix, verdict_matrix
-from jaxplay.parts import mean
+from jaxplay.parts import mean, play_and_judge
 
 STRANGERS = 16  # Trajectories of other tasks that a transplant chooses from.
 
@@ -53,27 +61,58 @@ async def gather(run: Run, config: PlayersConfig, tasks: Sequence[str], verifier
     extra = int(config.evaluator_sees == "task+sample")
     attempts = await execute(run, config, tasks, config.trajectories + extra)
     samples = [group.pop().trajectory if extra else None for group in attempts]
-    written = await write_verifiers(run, config, tasks, samples, verifiers)
-    return await judge(run, config, tasks, attempts, written, copies)
+    prompts = [
+        evaluator_prompt(*pair, run.settings.sandbox.call_cpu_seconds, config)
+        for pair in zip(tasks, samples, strict=True)
+    ]
 
+    async def write(job: Job, i: int) -> Verifier:
+        return await write_verifier(config, job, prompts[i])
 
-async def judge(
-    run: Run,
-    config: PlayersConfig,
-    tasks: Sequence[str],
-    attempts: Sequence[list[Attempt]],
-    verifiers: Sequence[list[Verifier]],
-    copies: int,
-) -> list[Evidence]:
-    async def fill(job: Job, i: int) -> Matrix:
-        python, rng, group = python_of(job, config), random.Random(job.seed), [a.trajectory for a in attempts[i]]
-        for attempt in attempts[i]:  # Or an output that varies would match in the copies, and not in the originals.
-            python.runs |= attempt.runs
+    async def fill(job: Job, case: tuple[int, list[Verifier]]) -> tuple[list[Verifier], Matrix]:
+        i, written = case
         others = [own for task, own in zip(tasks, attempts, strict=True) if task != tasks[i]]
-        strangers = [rng.choice(own).trajectory for own in rng.choices(others, k=STRANGERS * bool(others))]
-        corruptor = Corruptor(python, rng, [each for each in strangers if each.final_answer])
-        damaged = [await corruptor.copies(each, group, copies, config.operators) for each in group]
-        return await verdict_matrix(python, tasks[i], [each.code for each in verifiers[i]], group, damaged, rng)
+        return written, await _verdicts(job, config, tasks[i], attempts[i], written, others, copies)
 
-    matrices = await run.map(None, fill, range(len(tasks)))
-    return list(map(Evidence, tasks, attempts, verifiers, matrices))
+    async def judge(places: Sequence[int], written: list[list[Verifier]]) -> list[tuple[list[Verifier], Matrix]]:
+        return await run.map(None, fill, list(zip(places, written, strict=True)))
+
+    found = await play_and_judge(run, "evaluator", write, range(len(tasks)), verifiers, None, judge)
+    return [Evidence(task, own, *rest) for task, own, rest in zip(tasks, attempts, found, strict=True)]
+
+
+async def verify(
+    run: Run, config: PlayersConfig, tasks: Sequence[tuple[str, list[Verifier]]], n: int
+) -> list[Evidence]:
+    """`n` attempts at each task, before the verifiers that it comes with."""
+
+    async def attempt(job: Job, task: tuple[str, list[Verifier]]) -> Attempt:
+        return await attempt_with_python(config, job, task[0])
+
+    async def fill(job: Job, case: tuple[tuple[str, list[Verifier]], list[Attempt]]) -> Evidence:
+        (task, verifiers), attempts = case
+        return Evidence(task, attempts, verifiers, await _verdicts(job, config, task, attempts, verifiers))
+
+    async def judge(own: Sequence[tuple[str, list[Verifier]]], attempts: list[list[Attempt]]) -> list[Evidence]:
+        return await run.map(None, fill, list(zip(own, attempts, strict=True)))
+
+    return await play_and_judge(run, "executor", attempt, tasks, n, None, judge)
+
+
+async def _verdicts(
+    job: Job,
+    config: PlayersConfig,
+    task: str,
+    attempts: Sequence[Attempt],
+    verifiers: Sequence[Verifier],
+    others: Sequence[list[Attempt]] = (),
+    copies: int = 0,
+) -> Matrix:
+    """`others` are the attempts at other tasks."""
+    python, rng, group = python_of(job, config), random.Random(job.seed), [each.trajectory for each in attempts]
+    for attempt in attempts:  # Or an output that varies would match in the copies, and not in the originals.
+        python.runs |= attempt.runs
+    strangers = [rng.choice(own).trajectory for own in rng.choices(others, k=STRANGERS * bool(others))]
+    corruptor = Corruptor(python, rng, [each for each in strangers if each.final_answer])
+    damaged = [await corruptor.copies(each, group, copies, config.operators) for each in group]
+    return await verdict_matrix(python, task, [each.code for each in verifiers], group, damaged, rng)

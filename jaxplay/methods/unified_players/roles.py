@@ -82,20 +82,12 @@ async def attempt_with_python(config: PlayersConfig, job: Job, task: str) -> Att
 
 
 def evaluator_prompt(task: str, sample: Trajectory | None, seconds: float, config: PlayersConfig) -> str:
+    """A sample is a trajectory that will not be judged."""
     shown = config.prompts.sample.format(trajectory=json.dumps(dataclasses.asdict(sample))) if sample else ""
     return config.prompts.evaluator.format(task=task, sample=shown, seconds=f"{seconds:g}")
 
 
-async def write_verifiers(
-    run: Run, config: PlayersConfig, tasks: Sequence[str], samples: Sequence[Trajectory | None], n: int
-) -> list[list[Verifier]]:
-    """A sample is a trajectory that will not be judged."""
-
-    async def write(job: Job, prompt: str) -> Verifier:
-        chat = job.chat(config.evaluator)
-        block = last_python_block(after_reasoning(await chat.reply(prompt)))
-        return Verifier(chat.episode(), block.code if block else None)
-
-    seconds = run.settings.sandbox.call_cpu_seconds
-    prompts = [evaluator_prompt(task, sample, seconds, config) for task, sample in zip(tasks, samples, strict=True)]
-    return await run.map("evaluator", write, prompts, n)
+async def write_verifier(config: PlayersConfig, job: Job, prompt: str) -> Verifier:
+    chat = job.chat(config.evaluator)
+    block = last_python_block(after_reasoning(await chat.reply(prompt)))
+    return Verifier(chat.episode(), block.code if block else None)

@@ -91,5 +91,9 @@ def information(passages: Sequence[Passage]) -> str:
 def report_failures(run: Run, transcripts: Iterable[Transcript]) -> None:
     failures = [transcript.failure for transcript in transcripts if transcript.failure]
     run.count("search/failed", len(failures))
+    run.dispatcher.report(_warn, (run.round,), failures)
+
+
+def _warn(round: int, failures: list[str]) -> None:
     if failures:
-        _logger.warning("Round %d: %d episodes lost their server. One: %s", run.round, len(failures), failures[0])
+        _logger.warning("Round %d: %d episodes lost their server. One: %s", round, len(failures), failures[0])

@@ -1,6 +1,5 @@
 """Chooses the mesh, the microbatch and the KV pool wherever a config leaves them open."""
 
-import logging
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,11 +13,14 @@ from jaxplay.models import ModelConfig
 from jaxplay.runtime.planning.backends import choose_backend
 from jaxplay.runtime.planning.memory import NO_EXTRAS, Extras, Parts, estimate, page_bytes
 from jaxplay.runtime.settings import MeshSettings, Settings
+from jaxplay.sampling import SamplerConfig
 
 FILL = 0.88  # Of a device's memory. The rest is for the estimate's error and for fragmentation.
 MICROBATCH_TOKENS = 8192  # On one device. With fewer, gathering the weights takes longer than using them.
-
-_logger = logging.getLogger(__name__)
+SLOTS_A_DEVICE, MOST_SLOTS = 64, 256  # Of a copy of the weights. With more, arithmetic bounds a step.
+EXPERT_SHARDS = 8  # Reading experts takes so long that repeating key-value heads pays, up to this.
+SLOW_ON_A_CPU = 10**7  # Layers by widths. A dispatch then costs little beside the steps that run on past a stop.
+JOINT_STEPS = 16  # In a dispatch over all hosts, whose planning the devices wait for.
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class Plan:
     @property
     def backend(self) -> Backend:
         return choose_backend(self.settings, self.model, self.hardware)
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether one program over all hosts runs every copy of the weights."""
+        return self.settings.mesh.sampler_tensor > self.hardware.most_engine_devices
 
     @property
     def kernels(self) -> dict[str, str]:
@@ -100,6 +107,8 @@ class Plan:
             "mesh.sampler_tensor": s.mesh.sampler_tensor,
             "grpo.rows_per_device": s.grpo.rows_per_device,
             "grpo.remat": s.grpo.remat,
+            "sampler.max_sequences": s.sampler.max_sequences,
+            "sampler.decode_steps": s.sampler.decode_steps,
             "sampler.num_pages": s.sampler.pool_pages,
         }
 
@@ -109,9 +118,8 @@ class Plan:
         largest = max(parts, key=parts.__getitem__)
         way_out = "Use more or larger devices, lower sampler.max_context, or train adapters with lora.rank."
         if largest == "sampler_weights":
-            way_out = (
-                "Each engine holds the whole model, so more devices do not help: use larger ones, such as a v5p's."
-            )
+            shards = self.settings.mesh.sampler_tensor
+            way_out = f"Each copy of the weights spans {shards} of the devices. Use larger ones, such as a v5p's."
         return (
             f"The {phase} phase needs about {self.peak / GIB:.1f} GiB a device ({parts[largest] / GIB:.1f} of it "
             f"{largest.replace('_', ' ')}), but a device has {(self.hardware.memory or 0) / GIB:.1f}. {way_out} "
@@ -137,19 +145,23 @@ def fit(
     _check(settings, model, hardware)
     for checkpoint in outside_models:
         checkpoint.check_context(sampler.max_context)
-    if mesh.sampler_tensor > hardware.most_engine_devices:
-        _logger.warning("On this slice, the TPU compiler may refuse mesh.sampler_tensor above 1. See `jaxplay doctor`.")
     widest, row = math.gcd(model.most_tensor_shards, hardware.devices_per_host), grpo.row_tokens or sampler.max_context
     if settings.model.dtype == "auto":
         dtype: Any = "float32" if hardware.platform == "cpu" else "bfloat16"
         settings = replace(settings, model=replace(settings.model, dtype=dtype))
 
+    width = mesh.sampler_tensor or _widest_copy(model, hardware, mesh.tensor or 1)
+    steps = JOINT_STEPS if width > hardware.most_engine_devices else SamplerConfig.decode_steps
+    steps = sampler.decode_steps or steps
+    if hardware.platform == "cpu" and model.layers * model.width * model.mlp_width > SLOW_ON_A_CPU:
+        steps = min(steps, 2)
+    slots = min(MOST_SLOTS, SLOTS_A_DEVICE * width)
+    sampler = replace(sampler, max_sequences=sampler.max_sequences or slots, decode_steps=steps)
+
     def plan(tensor: int, rows: int, remat: str, pages: int) -> Plan:
         chosen = replace(
             settings,
-            mesh=MeshSettings(
-                tensor, mesh.sampler_tensor or math.gcd(widest, hardware.most_engine_devices if memory else tensor)
-            ),
+            mesh=MeshSettings(tensor, width),
             grpo=replace(grpo, row_tokens=row, rows_per_device=rows, remat=remat),  # type: ignore[arg-type]
             sampler=replace(sampler, num_pages=pages),
         )
@@ -177,6 +189,17 @@ def fit(
     return plan(*option, sampler.num_pages or min(sampler.pool_pages, least + max(0, spare)))
 
 
+def _widest_copy(model: ModelConfig, hardware: Hardware, tensor: int) -> int:
+    """A run waits for its slowest episode, which ends sooner the more devices share the reading of the weights.
+
+    Only a TPU's links between hosts are as fast as those within one. Simulated CPU devices share their cores.
+    """
+    near = hardware.devices_per_host if hardware.memory else math.gcd(tensor, hardware.devices_per_host)
+    near = hardware.devices if hardware.platform == "tpu" else near
+    widths = model.most_tensor_shards, EXPERT_SHARDS if model.experts and model.samples_on(EXPERT_SHARDS) else 1
+    return max(math.gcd(near, width) for width in widths)
+
+
 def smallest_slice(
     settings: Settings,
     model: ModelConfig,
@@ -196,11 +219,14 @@ def smallest_slice(
 
 def _check(settings: Settings, model: ModelConfig, hardware: Hardware) -> None:
     model.check_context(settings.sampler.max_context)
-    for key, count, what in (
-        ("tensor", hardware.devices, "devices"),
-        ("sampler_tensor", hardware.devices_per_host, "devices of a host"),
-    ):
-        shards = getattr(settings.mesh, key) or 1
-        model.check_tensor_shards(shards, f"mesh.{key}")
-        if count % shards:
-            raise UserError(f"mesh.{key}={shards} does not divide the {count} {what}. Choose a divisor.")
+    model.check_tensor_shards(settings.mesh.tensor or 1)
+    if not model.samples_on(shards := settings.mesh.sampler_tensor or 1):
+        parts = f"{model.heads} heads, with {model.kv_heads} for keys" + f", and {model.experts} experts" * bool(
+            model.experts
+        )
+        raise UserError(
+            f"mesh.sampler_tensor={shards} does not split the model's {parts}. Try {model.most_tensor_shards}."
+        )
+    for key in ("tensor", "sampler_tensor"):
+        if hardware.devices % (shards := getattr(settings.mesh, key) or 1):
+            raise UserError(f"mesh.{key}={shards} does not divide the {hardware.devices} devices. Choose a divisor.")

@@ -8,6 +8,7 @@ from jax.sharding import AbstractDevice, AbstractMesh, AxisType
 
 from jaxplay.devices.mesh import placed, reshaped
 from jaxplay.grpo.jitted_steps import Steps
+from jaxplay.grpo.packing import row_lengths
 from jaxplay.models import Transformer
 from jaxplay.models.lora import abstract_adapter, adapted
 from jaxplay.runtime.planning.fitting import Plan
@@ -30,7 +31,7 @@ def abstract_mesh(plan: Plan) -> AbstractMesh:
 
 
 def lower_programs(plan: Plan, mesh: Any, every_shape: bool = False) -> Iterator[Lowered]:
-    """One at a time. The engine's programs come in several shapes, by default only in the largest."""
+    """One at a time. Of a program that comes in several shapes, by default only the largest."""
     settings, model, phases = plan.settings, plan.model, plan.phases
 
     def beside(phase: str, own: int) -> int:
@@ -45,8 +46,10 @@ def lower_programs(plan: Plan, mesh: Any, every_shape: bool = False) -> Iterator
         steps, own = Steps(weights, settings.grpo, mesh, model.vocab_size, plan.backend), _bytes(weights)
         reference = base if holds_base(settings, plan.extras) else None
         arguments = {"update": 2 * own + _bytes(frozen), "optimizer": 4 * own, "reference scoring": _bytes(base)}
-        for name, program in steps.lower(model, weights, frozen, reference, settings.sampler.replay_routes).items():
-            yield Lowered(name + suffix, program, beside("update", arguments.get(name, own + _bytes(frozen))))
+        for length in row_lengths(settings.grpo.row_tokens)[::-1][: None if every_shape else 1]:
+            programs = steps.lower(model, weights, frozen, reference, settings.sampler.replay_routes, length)
+            for name, program in programs.items():
+                yield Lowered(name + suffix, program, beside("update", arguments.get(name, own + _bytes(frozen))))
         sources[suffix] = adapted(base, weights) if is_adapter else weights
 
     for number, (checkpoint, engine) in enumerate(plan.engines.items()):
@@ -58,9 +61,9 @@ def lower_programs(plan: Plan, mesh: Any, every_shape: bool = False) -> Iterator
             sources = {checkpoint: placed(Transformer(shape), spread, backend.dtype)}
         for suffix, source in sources.items():
             rearrange, gather = transfer.lower(source)
-            yield Lowered(f"weight transfer{suffix}", rearrange, beside(f"transfer{phase}", _bytes(source) + copy))
+            yield Lowered(f"weight transfer{suffix}", rearrange, beside(f"transfer{phase}", _bytes(source)))
         yield Lowered(f"weight gather{checkpoint}", gather, beside(f"transfer{phase}", _bytes(gather.out_info)))
-        own_mesh = reshaped(mesh, fsdp=1, tensor=sizes.sampler_tensor)
+        own_mesh = transfer.replicas if engine.is_joint else reshaped(mesh, fsdp=1, tensor=sizes.sampler_tensor)
         device = Device(shape, engine.settings.sampler, shape.vocab_size, own_mesh, backend)
         for name, program in device.lower(every_shape):
             yield Lowered(name + checkpoint, program, beside(f"sampling{phase}", copy * (name != "page copy") + pool))

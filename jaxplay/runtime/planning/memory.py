@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -16,6 +16,9 @@ from jaxplay.models import ModelConfig, Transformer
 from jaxplay.models.lora import abstract_adapter
 from jaxplay.retrieval.embedders import device_bytes
 from jaxplay.runtime.settings import FROZEN, Settings
+from jaxplay.sampling.drafts import table_entries
+
+MOST_RIDGE_TOKENS = 512  # Of any device. Drafts fill a step no further.
 
 Parts = dict[str, int]
 OutsideModel = tuple[
@@ -68,10 +71,13 @@ def estimate(
 
 def _engine_phases(settings: Settings, model: ModelConfig, devices: int) -> dict[str, Parts]:
     itemsize = jnp.dtype(settings.model.dtype).itemsize
-    copy = {"sampler_weights": itemsize * _model_values(model, 1, settings.mesh.sampler_tensor)}
+    tensor = settings.mesh.sampler_tensor
+    copy = {
+        "sampler_weights": itemsize * _model_values(replace(model, kv_heads=max(model.kv_heads, tensor)), 1, tensor)
+    }
     largest = model.width * max(model.vocab_size, model.experts * model.mlp_width)
-    if settings.mesh.sampler_tensor == settings.mesh.tensor:  # Otherwise, XLA makes an array whole to split it anew.
-        largest //= settings.mesh.sampler_tensor
+    if tensor == settings.mesh.tensor:  # Otherwise, XLA makes an array whole to split it anew.
+        largest //= tensor
     pool = (settings.sampler.pool_pages + 1) * page_bytes(settings, model)
     return {
         "transfer": copy | {"activations": itemsize * (_share(settings, model, devices) + largest)},
@@ -89,7 +95,10 @@ def holds_base(settings: Settings, extras: Extras) -> bool:
 
 
 def page_bytes(settings: Settings, model: ModelConfig) -> int:
-    heads, lanes = model.kv_heads // settings.mesh.sampler_tensor, -(-model.head_dim // 128) * 128  # A TPU pads to 128.
+    heads, lanes = (
+        model.kv_heads_on_one_of(settings.mesh.sampler_tensor),
+        -(-model.head_dim // 128) * 128,
+    )  # A TPU pads to 128.
     routes = model.active_experts * settings.sampler.replay_routes
     return (
         settings.sampler.page_size
@@ -100,8 +109,9 @@ def page_bytes(settings: Settings, model: ModelConfig) -> int:
 
 def _sampling(settings: Settings, model: ModelConfig, itemsize: int) -> int:
     sampler, tensor = settings.sampler, settings.mesh.sampler_tensor
-    logits = 3 * 4 * sampler.max_sequences * model.vocab_size
-    return max(logits, itemsize * sampler.prefill_tokens * _layer_values(model, tensor))
+    drawn = max(sampler.max_sequences, min(MOST_RIDGE_TOKENS, sampler.max_sequences * (1 + sampler.draft_tokens)))
+    logits = 3 * 4 * drawn * model.vocab_size
+    return 4 * table_entries(sampler) + max(logits, itemsize * sampler.prefill_tokens * _layer_values(model, tensor))
 
 
 def _update(settings: Settings, model: ModelConfig, itemsize: int, trained: int) -> int:

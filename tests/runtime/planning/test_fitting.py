@@ -26,6 +26,7 @@ from tests.retrieval.bert import write_bert
 from tests.tiny import tiny_model
 
 SLICES = [("4b", "v5e-64"), ("4b", "v6e-32"), ("8b", "v6e-32"), ("30b", "v5p-64")]
+SMALLER_CHIPS = [("8b", "v5e-64"), ("30b", "v6e-64")]
 
 
 def plan_of(preset, tpu, **overrides):
@@ -55,12 +56,19 @@ def on_one_device(tree):
     return sum(leaf.addressable_shards[0].data.nbytes for leaf in jax.tree.leaves(tree))
 
 
-@pytest.mark.parametrize(("preset", "tpu"), SLICES)
+@pytest.mark.parametrize(("preset", "tpu"), SLICES + SMALLER_CHIPS)
 def test_each_preset_fits_its_slice_at_the_published_context(preset, tpu):
     plan = plan_of(preset, tpu)
     assert plan.fits and plan.settings.sampler.max_context == 32768 and plan.episodes_at_once >= 32
     assert plan.settings.checkpoint.every == 1
-    assert plan.settings.mesh.sampler_tensor == (4 if tpu.startswith("v5p") else 1)
+    assert plan.settings.mesh.sampler_tensor == 8 and plan.is_joint
+    assert (plan.settings.sampler.max_sequences, plan.settings.sampler.decode_steps) == (256, 16)
+
+
+def test_one_host_plans_ahead_for_its_own_replica_and_a_replica_of_one_chip_needs_no_other():
+    assert not plan_of("4b", "v6e-8").is_joint and plan_of("4b", "v6e-8").settings.sampler.decode_steps == 8
+    narrow = plan_of("4b", "v6e-32", **{"mesh.sampler_tensor": "1"})
+    assert not narrow.is_joint and narrow.settings.sampler.max_sequences == 64
 
 
 @pytest.mark.parametrize(
@@ -77,8 +85,8 @@ def test_the_estimate_counts_the_arrays_that_a_run_holds_on_a_device(tiny_folder
     (weights, samplers), plan = open_models(settings), fit(settings, tiny_model().config, Hardware(8, 8))
     parts, learner, engines = plan.phases["sampling"], weights.learners[SHARED], samplers.load(Source())
     assert len(engines) == 4
-    assert parts["sampler_weights"] == on_one_device(engines[3]._device._weights)
-    assert parts["kv_pool"] == on_one_device(engines[3]._device._cache) * 128 // 8  # A TPU pads each head.
+    assert parts["sampler_weights"] == on_one_device(engines[3]._device.weights)
+    assert parts["kv_pool"] == on_one_device(engines[3]._device._cache.layers) * 128 // 8  # A TPU pads each head.
     assert parts["weights"] == on_one_device(learner.weights)
     assert parts["optimizer"] == on_one_device(learner.optimizer_state) - 4  # Less the step count.
 
@@ -134,7 +142,7 @@ def test_the_smallest_slice_has_room_and_the_one_below_does_not():
     ("overrides", "message"),
     [
         ({"mesh.tensor": "16"}, "mesh.tensor=16 does not divide the model's 8 key-value heads"),
-        ({"mesh.sampler_tensor": "8"}, "mesh.sampler_tensor=8 does not divide the 4 devices of a host"),
+        ({"mesh.sampler_tensor": "3"}, "mesh.sampler_tensor=3 does not split the model's 32 heads"),
         ({"sampler.max_context": "65536"}, "past the model's 40,960 positions"),
     ],
 )

@@ -43,8 +43,8 @@ def test_a_pod_preset_lowers_with_its_kernels_its_pool_donated_and_no_logits_for
     lowered = {name: program for name, program, _ in lower_programs(plan, abstract_mesh(plan))}
 
     for suffix, engine in plan.engines.items():
-        for name, place in (("page copy", 0), ("prefill", 1), ("decode", 1)):
-            text, pool = lowered[name + suffix].as_text(), jax.tree.leaves(lowered[name + suffix].args_info[0][place])
+        for name in ("page copy", "prefill", "decode"):
+            text, pool = lowered[name + suffix].as_text(), jax.tree.leaves(lowered[name + suffix].args_info[0][1])
             assert len(pool) >= engine.model.layers and all(array.donated for array in pool)
             assert len(re.findall(r"tf\.aliasing_output|jax\.buffer_donor", text)) == len(pool)
             assert ("ragged_paged_attention" in kernels_in(text)) == (name != "page copy")
