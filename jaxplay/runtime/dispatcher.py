@@ -224,8 +224,8 @@ class Dispatcher:
 
     def _feeds(self) -> list[Map]:
         """The maps whose results others still wait for."""
-        feeds = [each for each in self._maps if any(other.feed is each for other in self._maps)]
-        return [each for each in feeds if len(each.outcomes) < jax.process_count()]
+        feeds = {each.feed for each in self._maps}
+        return [each for each in self._maps if each in feeds and len(each.outcomes) < jax.process_count()]
 
     def _any_ahead(self) -> bool:
         return not all(each.root.awaited for each in self._maps)

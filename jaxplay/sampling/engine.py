@@ -92,18 +92,21 @@ class Engine:
 
     def flush(self) -> None:
         """Forgets every cached prefix and n-gram. Paused requests will be prefilled again."""
-        for requests in self._requests[self._weights]:
-            requests.drop_cancelled()
-            if requests.asking and not self._paused:
-                raise RuntimeError("The engine's weights cannot change while it has requests.")
-            requests.restart()
+        self._restart_requests()
         if self._device.weights:
             self._device.forget_ngrams()
 
     def unload(self) -> None:
         """Frees the weights and the KV pool, to make room for an update. Paused requests wait for new weights."""
-        self.flush()
+        self._restart_requests()
         self._device.unload()
+
+    def _restart_requests(self) -> None:
+        for requests in self._requests[self._weights]:
+            requests.drop_cancelled()
+            if requests.asking and not self._paused:
+                raise RuntimeError("The engine's weights cannot change while it has requests.")
+            requests.restart()
 
     def programs(self) -> Iterator[Any]:
         """Lowered for the weights that it holds, in every shape."""
