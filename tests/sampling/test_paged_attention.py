@@ -32,7 +32,7 @@ def test_many_ragged_chunks_attend_to_their_own_scattered_pages(pool, window):
     ids = np.arange(8 * 150).reshape(8, 150)
     chunks = [(Sequence([*ids[i].tolist(), 0], 151, Sampling(), (), 0, slot=i), *span) for i, span in enumerate(spans)]
     longest = pool.longest_run(config.prefill_tokens)
-    programs = SimpleNamespace(config=config, backend=Backend(), longest_run=longest)
+    programs = SimpleNamespace(config=config, backend=Backend(), longest_run=longest, drafting_tokens=0)
     batch = Batcher(programs).prefill(chunks, table, 160).inputs
     assert batch.runs.in_use > TILES_AT_ONCE
 
