@@ -91,17 +91,22 @@ class Programs:
         zeros: Any = jnp.zeros_like(hidden), *optax.tree.zeros_like((head, sums), jnp.float32)
         d_hidden, d_head, sums = self._over_chunks(batch.targets, chunk, zeros)
         d_head = optax.tree.cast(d_head, self.backend.dtype)
-        return jax.tree.map(jnp.add, gradients, backward((d_hidden, d_head))[0]), sums
+        totals = jax.tree.map(jax.new_ref, gradients)  # Added to in place, so that no second gradient exists.
+        backward.with_refs(totals)((d_hidden, d_head))
+        return jax.tree.map(jax.freeze, totals), sums
 
     def apply(
         self, model: Weights, state: optax.OptState, gradients: Weights, rate: jax.Array
     ) -> tuple[Weights, optax.OptState, jax.Array]:
         """One clipped AdamW step, and the gradient's norm. If that is not finite, nothing changes."""
         norm = optax.tree.norm(gradients)
-        clipped = optax.tree.scale(jnp.minimum(1.0, self.config.max_grad_norm / norm), gradients)
-        steps, new_state = self.optimizer.update(clipped, state, model)
-        new_model = optax.apply_updates(model, optax.tree.scale(rate, steps))
-        return *optax.tree.where(jnp.isfinite(norm), (new_model, new_state), (model, state)), norm
+
+        def step(model: Weights, state: optax.OptState) -> tuple[Weights, optax.OptState]:
+            clipped = optax.tree.scale(jnp.minimum(1.0, self.config.max_grad_norm / norm), gradients)
+            steps, state = self.optimizer.update(clipped, state, model)
+            return optax.apply_updates(model, optax.tree.scale(rate, steps)), state
+
+        return *jax.lax.cond(jnp.isfinite(norm), step, lambda *same: same, model, state), norm
 
     def _hidden(self, model: Transformer, batch: Microbatch) -> jax.Array:
         """The state that predicts each target."""

@@ -10,11 +10,11 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.sharding import PartitionSpec
 
 from jaxplay.devices.mesh import partition
-from jaxplay.devices.platforms import unfused
+from jaxplay.devices.platforms import on_cpu, unfused
 from jaxplay.models.transformer import ATTENTION_RESULTS, Attend, Window
 
 MASKED = -1e30  # Finite, so that a query with nothing to see gives no NaN.
-BLOCK = 512  # Queries, and keys.
+BLOCK, CPU_BLOCK = 512, 128  # Queries, and keys. A CPU gains more from what it can skip than from large products.
 
 
 class Layout(NamedTuple):
@@ -69,7 +69,7 @@ def on_each_device(
 
 def _attend(q: jax.Array, k: jax.Array, v: jax.Array, layout: Layout) -> jax.Array:
     rows, length, kv_heads, head_dim = k.shape
-    count = -(-length // BLOCK)
+    count = -(-length // (CPU_BLOCK if on_cpu() else BLOCK))
     size = -(-length // count)
 
     def padded(x: jax.Array) -> jax.Array:

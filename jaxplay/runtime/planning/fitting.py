@@ -16,6 +16,7 @@ from jaxplay.runtime.settings import MeshSettings, Settings
 from jaxplay.sampling import SamplerConfig
 
 FILL = 0.88  # Of a device's memory. The rest is for the estimate's error and for fragmentation.
+CPU_MICROBATCH_TOKENS = 1024  # With fewer, much of the time goes to reading and writing the gradient.
 MICROBATCH_TOKENS = 8192  # On one device. With fewer, gathering the weights takes longer than using them.
 SLOTS_A_DEVICE, MOST_SLOTS = 64, 256  # Of a copy of the weights. With more, arithmetic bounds a step.
 EXPERT_SHARDS = 8  # Reading experts takes so long that repeating key-value heads pays, up to this.
@@ -168,7 +169,8 @@ def fit(
         return Plan(chosen, model, hardware, outside_models, extras)
 
     if memory is None:
-        return plan(mesh.tensor or 1, grpo.rows_per_device or 1, grpo.remat, sampler.num_pages)
+        rows = grpo.rows_per_device or max(1, CPU_MICROBATCH_TOKENS // row)
+        return plan(mesh.tensor or 1, rows, grpo.remat, sampler.num_pages)
 
     row = grpo.row_tokens or -(-row // 128) * 128  # The attention kernel takes no other length.
     shards = math.gcd(model.most_tensor_shards, hardware.devices)
