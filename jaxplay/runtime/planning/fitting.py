@@ -21,7 +21,7 @@ MICROBATCH_TOKENS = 8192  # On one device. With fewer, gathering the weights tak
 SLOTS_A_DEVICE, MOST_SLOTS = 64, 256  # Of a copy of the weights. With more, arithmetic bounds a step.
 EXPERT_SHARDS = 8  # Reading experts takes so long that repeating key-value heads pays, up to this.
 SLOW_ON_A_CPU = 10**7  # Layers by widths. A dispatch then costs little beside the steps that run on past a stop.
-JOINT_STEPS = 16  # In a dispatch over all hosts, whose planning the devices wait for.
+JOINT_STEPS = 24  # In a dispatch over all hosts, whose planning the devices wait for.
 
 
 @dataclass(frozen=True)
