@@ -62,7 +62,7 @@ def test_each_preset_fits_its_slice_at_the_published_context(preset, tpu):
     assert plan.fits and plan.settings.sampler.max_context == 32768 and plan.episodes_at_once >= 32
     assert plan.settings.checkpoint.every == 1
     assert plan.settings.mesh.sampler_tensor == 8 and plan.is_joint
-    assert (plan.settings.sampler.max_sequences, plan.settings.sampler.decode_steps) == (256, 16)
+    assert (plan.settings.sampler.max_sequences, plan.settings.sampler.decode_steps) == (256, 24)
 
 
 def test_one_host_plans_ahead_for_its_own_replica_and_a_replica_of_one_chip_needs_no_other():
