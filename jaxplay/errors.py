@@ -1,12 +1,25 @@
-"""The error for mistakes that a user can mend."""
+"""The errors for mistakes that a user can mend, and the exit statuses that tell a supervisor what to do."""
+
+CRASHED, MISTAKEN, HUNG = 1, 2, 3  # Only after the second is another try of no use.
 
 
 class UserError(ValueError):
     """Bad input or a bad setting. The command line prints the message alone, so it names the cause and the way out."""
 
 
+class PassingError(UserError):
+    """The same command may work later, as when a server is down."""
+
+
 class NewerFormat(UserError):
     """A later jaxplay wrote it. That is no damage, so it is never skipped."""
+
+
+def exit_status(error: BaseException) -> int:
+    """An error that the system gave may pass, unless it is about the path."""
+    cause, lasting = error.__cause__, (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+    passes = isinstance(error, PassingError) or (isinstance(cause, OSError) and not isinstance(cause, lasting))
+    return MISTAKEN if isinstance(error, UserError) and not passes else CRASHED
 
 
 def require_at_least(low: float, settings: object, *names: str) -> None:

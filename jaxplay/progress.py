@@ -1,9 +1,10 @@
-"""The live progress display. Where standard error is no terminal, it prints a line now and then instead."""
+"""A count of the work done, and the live display. With no terminal, that prints a line now and then instead."""
 
 import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -15,6 +16,31 @@ HEADLINES = (
     *("eval/score", "agent/reward", "solver/reward", "executor/reward"),
     *("designer/valid", "challenger/valid", "planner/valid", "loss"),
 )
+
+_advances = 0
+
+
+def advance() -> None:
+    """Tells the watchdog that a piece of real work is done. Nothing that merely waits may call it."""
+    global _advances
+    _advances += 1
+
+
+def advances() -> int:
+    return _advances
+
+
+def advancing_bar() -> Any:
+    """The hub's progress bar, under which a download counts as progress."""
+    from huggingface_hub.utils import tqdm
+
+    class Bar(tqdm):
+        def update(self, n: float | None = 1) -> Any:
+            if n:
+                advance()
+            return super().update(n)
+
+    return Bar
 
 
 def headline(metrics: Mapping[str, float]) -> str:

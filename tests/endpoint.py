@@ -13,16 +13,18 @@ def completion(text, finish_reason="stop"):
 
 @contextlib.contextmanager
 def serving(answer, path="/v1/chat/completions"):
-    """`answer(request)` gives a status and a body. Yields the `url`, and the `requests` and `keys` that have come."""
+    """`answer(request)` gives a status, a body and any headers. Yields the `url`, and `requests` and `keys`."""
     seen = SimpleNamespace(requests=[], keys=[])
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             seen.requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             seen.keys.append(self.headers["Authorization"])
-            status, body = answer(request) if self.path.partition("?")[0] == path else (404, "no such path")
+            status, body, *headers = answer(request) if self.path.partition("?")[0] == path else (404, "no such path")
             with contextlib.suppress(OSError):
                 self.send_response(status)
+                for header in headers:
+                    self.send_header(*header)
                 self.end_headers()
                 self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
 

@@ -106,6 +106,7 @@ def read_metrics(workdir):
 def restoring_the_compilation_cache():
     """Training points JAX's cache at its workdir, which must not outlast a test."""
     names = (
+        "jax_enable_compilation_cache",
         "jax_compilation_cache_dir",
         "jax_compilation_cache_max_size",
         "jax_persistent_cache_min_compile_time_secs",

@@ -7,20 +7,25 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from jaxplay.cli import data, doctor, env, evaluate, model, plan, train
-from jaxplay.errors import UserError
+from jaxplay.cli import check, data, doctor, env, evaluate, model, plan, train
+from jaxplay.errors import UserError, exit_status
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="jaxplay", description="Self-play reinforcement learning for language models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (train, plan, evaluate, model, data, env, doctor):
         module.add_commands(commands)
+    check.add_commands(commands, _parse)
     args, extra = parser.parse_known_args(argv)
     if extra and "overrides" not in args:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     args.overrides = extra
-    logger = logging.getLogger("jaxplay")
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args, logger = _parse(argv), logging.getLogger("jaxplay")
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO)
     try:
@@ -30,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UserError, OSError) as error:
         print(f"jaxplay: {_masked(str(error))}", file=sys.stderr)
-        return 1
+        return exit_status(error)
     except MemoryError:
         print("jaxplay: there is too little memory for this. Free some, or use a larger machine.", file=sys.stderr)
         return 1

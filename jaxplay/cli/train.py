@@ -1,9 +1,11 @@
-"""`jaxplay train` and `jaxplay configs`."""
+"""`jaxplay train`, `jaxplay status` and `jaxplay configs`."""
 
 import argparse
+import json
 from collections.abc import Sequence
 from typing import Any
 
+from jaxplay.cli.common import printable
 from jaxplay.configs import list_presets
 from jaxplay.errors import UserError
 
@@ -13,6 +15,11 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--workdir", required=True, metavar="DIR", help="where the run is kept, and resumed from")
     parser.add_argument("--emulate", metavar="SLICE", help="run what a TPU slice such as v6e-4 would, on this CPU")
     parser.set_defaults(command=_train)
+
+    parser = commands.add_parser("status", help="say how a run is doing, from its workdir alone")
+    parser.add_argument("workdir", metavar="DIR", help="a run's workdir")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.set_defaults(command=_status)
 
     parser = commands.add_parser("configs", help="list the presets")
     parser.set_defaults(command=_configs)
@@ -44,6 +51,26 @@ def _train(args: argparse.Namespace) -> None:
     from jaxplay.training import train
 
     train(load_config(args.config, overrides), args.workdir, args.emulate)
+
+
+def _status(args: argparse.Namespace) -> None:
+    from jaxplay.workdir import Workdir
+    from jaxplay.workdir.status import read_status
+
+    status = read_status(Workdir(args.workdir, writes=False))
+    lines = [f"{status['state']}: {status['reason']}", f"Step {status['step']} of {status['steps'] or '?'}"]
+    if pace := status["seconds_per_step"]:
+        lines[-1] += f", at {_duration(pace)} a step"
+        lines[-1] += f", with about {_duration(left)} of work left" if (left := status["seconds_left"]) else ""
+    if (silence := status["seconds_since_heard"]) is not None:
+        lines.append(f"{status['restarts']} restart(s); last heard from {_duration(silence)} ago")
+    lines += [f"{name} {value:.3g}" for name, value in status["scores"].items()]
+    print(json.dumps(status) if args.json else printable("\n".join(lines)))
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("hours", 3600) if seconds >= 5400 else ("minutes", 60) if seconds >= 90 else ("seconds", 1)
+    return f"{seconds / size:.1f} {unit}"
 
 
 def _configs(args: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """A corpus of files, which is checked once in full and then read a document at a time."""
 
 import contextlib
+import itertools
 import os
 import struct
 import tempfile
@@ -17,7 +18,7 @@ from jaxplay.data.scanning import converted
 from jaxplay.data.sources import list_files
 from jaxplay.errors import UserError
 
-MAX_OPEN_FILES = 64
+MAX_OPEN_FILES, SAMPLED_DOCUMENTS = 64, 100
 _ENTRY = struct.Struct("<BQII")  # The file (0 is the copy), the offset, the size, and a checksum of the text.
 
 
@@ -31,6 +32,16 @@ def open_corpus(source: epath.PathLike) -> Corpus:
         return _FileCorpus(str(source))
     except OSError as error:
         raise UserError(f"Cannot read the corpus {source}: {error.strerror or error}.") from error
+
+
+def check_corpus(source: str) -> None:
+    """Of files in a bucket, which may be large and far away, it reads only the first documents."""
+    if not source.startswith("gs://") or tfds.find_dataset(source):
+        return open_corpus(source).close()
+    path = list_files(source, with_text=True)[0]
+    rows = itertools.islice(file_rows(path, TEXT_KEYS, is_corpus=True), SAMPLED_DOCUMENTS)
+    if not list(converted(str(path), rows, document_text)):
+        raise UserError(f"{path} starts with no documents.")
 
 
 class _FileCorpus(Corpus):

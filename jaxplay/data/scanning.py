@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from jaxplay.data.streams import LIMITS, Row
 from jaxplay.errors import NewerFormat, UserError
+from jaxplay.progress import advance
 
 Value = TypeVar("Value")
 
@@ -50,6 +51,7 @@ def converted(name: str, rows: Iterable[Row], convert: Callable[[Any], Value]) -
     now, bad, first = _reading.get(Reading()), 0, ""
     try:
         for row in rows:
+            advance()
             try:
                 if isinstance(row.fields, ValueError):
                     raise row.fields

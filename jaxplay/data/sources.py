@@ -11,8 +11,9 @@ import fsspec
 from etils import epath
 
 from jaxplay.data.scanning import note_contents
-from jaxplay.errors import UserError
+from jaxplay.errors import PassingError, UserError
 from jaxplay.folders import files_under
+from jaxplay.progress import advance, advancing_bar
 
 JSON_SUFFIXES, TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
 DATA_SUFFIXES, TEXT_SUFFIXES = (*JSON_SUFFIXES, ".parquet", *TABLE_SUFFIXES), (".txt", ".md", ".markdown", ".rst")
@@ -104,10 +105,16 @@ def _from_hub(source: str) -> list[epath.Path]:
         raise UserError(f"{source} is not of the form hf://datasets/OWNER/NAME[@REVISION]/FILES.")
     names = [glob.escape(match["files"]), match["files"]]  # A file of that very name comes first.
     try:
-        folder = snapshot_download(match["name"], repo_type="dataset", revision=match["revision"], allow_patterns=names)
+        folder = snapshot_download(
+            match["name"],
+            repo_type="dataset",
+            revision=match["revision"],
+            allow_patterns=names,
+            tqdm_class=advancing_bar(),
+        )
     except Exception as error:  # The hub's client raises its own kinds, and those of its HTTP library.
         cause = str(error).strip().partition("\n")[0][:300]
-        raise UserError(
+        raise PassingError(
             f"Cannot download {source}: {cause} A gated dataset needs `hf auth login`. Or download the files "
             "yourself, and name their path."
         ) from error
@@ -125,4 +132,5 @@ def _contents(files: Iterable[epath.Path]) -> Iterator[bytes]:
         else:
             with file.open("rb") as stream:
                 while part := stream.read(2**20):
+                    advance()
                     yield part

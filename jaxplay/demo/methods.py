@@ -49,6 +49,10 @@ def _with_model(settings: Settings, course: Course, config: WarmStartConfig, wor
     return replace(settings, model=replace(settings.model, name=str(folder)))
 
 
+def _makes_its_own(settings: Settings, config: Any) -> tuple[()]:
+    return ()
+
+
 def _demo(method: Method, questions: Questions, course: Callable[[Any], Course], searches: bool = True) -> Method:
     """The demo of a method whose held-out set is a file of questions."""
 
@@ -64,7 +68,7 @@ def _demo(method: Method, questions: Questions, course: Callable[[Any], Course],
 
     own = [("warm_start", WarmStartConfig, WarmStartConfig()), ("held_out", int, 200)]
     section = make_dataclass("DemoConfig", own, bases=(method.config,), frozen=True)
-    return replace(method, config=section, prepare=prepare)
+    return replace(method, config=section, prepare=prepare, inputs=_makes_its_own)
 
 
 def prepare_spade(settings: Settings, config: SpadeDemo, workdir: Workdir) -> tuple[Settings, SpadeDemo]:
@@ -94,7 +98,9 @@ async def play_spade(run: Run, config: SpadeDemo, state: spade.State) -> spade.S
 
 
 METHODS = {
-    "demo_spade": replace(spade.METHOD, config=SpadeDemo, play_round=play_spade, prepare=prepare_spade),
+    "demo_spade": replace(
+        spade.METHOD, config=SpadeDemo, play_round=play_spade, prepare=prepare_spade, inputs=_makes_its_own
+    ),
     "demo_sesa": _demo(sesa.METHOD, facts.held_out_questions, sesa_demonstrations.course),
     "demo_scope": _demo(scope.METHOD, facts.held_out_reports, scope_demonstrations.course),
     "demo_unified_players": _demo(unified_players.METHOD, sums.held_out, sum_demonstrations.course, searches=False),

@@ -50,6 +50,11 @@ def leads() -> bool:
     return jax.process_index() == 0
 
 
+def number() -> int:
+    """Of this host among those that have joined. Unlike `jax.process_index`, it does not start the devices."""
+    return global_state.process_id
+
+
 def store() -> Any:
     """The key-value store that the hosts share."""
     return global_state.client
@@ -60,12 +65,13 @@ def meet() -> None:
     global _meetings
     if jax.process_count() == 1:
         return
-    number, pause, _meetings = _meetings, 0.001, _meetings + 1
-    store().key_value_set(f"jaxplay/meeting/{number}/{jax.process_index()}", "")
-    while len(store().key_value_dir_get(f"jaxplay/meeting/{number}/")) < jax.process_count():
+    meeting, pause, _meetings = _meetings, 0.001, _meetings + 1
+    store().key_value_set(f"jaxplay/meeting/{meeting}/{jax.process_index()}", "")
+    while len(store().key_value_dir_get(f"jaxplay/meeting/{meeting}/")) < jax.process_count():
         time.sleep(pause := min(2 * pause, 0.1))
-    if leads() and number:
-        store().key_value_delete(f"jaxplay/meeting/{number - 1}/")
+    if leads() and meeting:
+        for kind in ("meeting", "flag"):
+            store().key_value_delete(f"jaxplay/{kind}/{meeting - 1}/")
 
 
 def raise_flag(name: str) -> None:

@@ -1,8 +1,10 @@
 """The device that compiles and runs a program, whatever backend the program was built for."""
 
+import contextlib
+import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TypeVar
 
@@ -24,14 +26,25 @@ def on_cpu() -> bool:
 
 def cache_compilations(folder: str, most_bytes: int = -1) -> None:
     """A cache that the user has given JAX comes first. A limit needs a folder on a disk."""
-    if jax.process_count() > 1 and on_cpu():
-        # There, only the leader would hit the cache, and a loaded program orders its collectives unlike a fresh one.
+    # On several CPUs only the leader would hit the cache, and a loaded program orders its collectives unlike a new one.
+    if folder == "off" or (jax.process_count() > 1 and on_cpu()):
         jax.config.update("jax_enable_compilation_cache", False)
     compilation_cache.reset_cache()
-    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+    if folder != "off" and not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         compilation_cache.set_cache_dir(folder)
         jax.config.update("jax_compilation_cache_max_size", most_bytes)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@contextlib.contextmanager
+def uncached() -> Iterator[None]:
+    """What any thread compiles meanwhile is not written to the cache."""
+    before = jax.config.jax_persistent_cache_min_compile_time_secs
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", before)
 
 
 def unfused(x: Tree) -> Tree:

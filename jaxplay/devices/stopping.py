@@ -2,16 +2,16 @@
 
 import contextlib
 import os
-import select
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 
 from jaxplay.devices import hosts
+from jaxplay.errors import CRASHED, exit_status
 
 GRACE_SECONDS = 20  # To finish a pending save. A spot slice gets about 30.
 POLL_SECONDS = 0.5
@@ -25,13 +25,17 @@ class Stopped(SystemExit):
 class Stopper:
     """A thread watches for the signal and for the other hosts' news. If the main thread is stuck, say in a collective
     with a host that is gone, the thread ends the process itself.
+
+    Attributes:
+        on_stop: Is given the exit status and the cause, even if the main thread is stuck. It may get them twice.
     """
 
     def __init__(self) -> None:
         self._store = hosts.store() if jax.process_count() > 1 else None
         self._name = f"host {jax.process_index()}" if self._store else "The run"
         self._status: int | None = None
-        self._unsaid = ""
+        self._unsaid = self._message = ""
+        self.on_stop: Callable[[int, str], None] = lambda status, message: None
         self._interruptible, self._lock = True, threading.RLock()
         self._deadline = threading.Timer(GRACE_SECONDS, self._give_up)
         self._deadline.daemon = True
@@ -68,13 +72,15 @@ class Stopper:
         except BaseException as error:
             self._interruptible = False
             if self._store:
-                self._stop(1, self._describe(error), say=False)
+                self._stop(exit_status(error), self._describe(error), aloud=False)
+            if self._status is not None:
+                self.on_stop(self._status, self._message)
             raise
 
     def fail(self, error: Exception) -> None:
         """From another thread, for an error that would leave the other hosts waiting."""
         if self._store:
-            self._stop(1, self._describe(error))
+            self._stop(CRASHED, self._describe(error))
 
     def _describe(self, error: BaseException) -> str:
         return f"{self._name} failed with {type(error).__name__}: {error}"[:4000]
@@ -97,16 +103,18 @@ class Stopper:
         self._stop(TERMINATED, f"{self._name} got SIGTERM. The same command resumes from the last checkpoint.")
 
     def _watch(self, signals: socket.socket) -> None:
+        signals.settimeout(POLL_SECONDS)
         while self._status is None:
-            if select.select([signals], [], [], POLL_SECONDS)[0]:
+            try:
                 if not (numbers := signals.recv(64)):
                     return
                 if signal.SIGTERM in numbers:
                     self._terminate()
-            elif self._store and (news := self._news()):
-                status, _, message = news.partition(" ")
-                self._stop(int(status), message, tell=False)
-                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+            except TimeoutError:
+                if self._store and (news := self._news()):
+                    status, _, message = news.partition(" ")
+                    self._stop(int(status), message, tell=False)
+                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
     def _news(self) -> str | None:
         try:
@@ -114,26 +122,28 @@ class Stopper:
         except jax.errors.JaxRuntimeError:
             return "1 Lost contact with host 0."
 
-    def _stop(self, status: int, message: str, *, say: bool = True, tell: bool = True) -> None:
+    def _stop(self, status: int, message: str, *, aloud: bool = True, tell: bool = True) -> None:
         """Only the first cause counts."""
         with self._lock:
             if self._status is not None:
                 return
             self._status = status
+            self._message = message
         self._deadline.start()
         if self._store and tell:
             self._store.key_value_set(f"jaxplay/stop/{jax.process_index()}", f"{status} {ascii(message)[1:-1]}")
-        if say:
-            _say(message)
+        if aloud:
+            say(message)
         else:
             self._unsaid = message
+        threading.Thread(target=self.on_stop, args=[status, message], daemon=True).start()
 
     def _give_up(self) -> None:
-        _say(f"{self._unsaid}\nLeaving after {GRACE_SECONDS} seconds, with a save or another host unfinished.".strip())
+        say(f"{self._unsaid}\nLeaving after {GRACE_SECONDS} seconds, with a save or another host unfinished.".strip())
         os._exit(self._status or 1)
 
 
-def _say(message: str) -> None:
+def say(message: str) -> None:
     """Takes no lock, since the main thread may be stuck holding any."""
     with contextlib.suppress(OSError):
         os.write(2, f"jaxplay: {message}\n".encode(errors="replace"))

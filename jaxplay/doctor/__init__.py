@@ -15,12 +15,14 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxplay.devices import hosts
 from jaxplay.devices.backend import Backend
 from jaxplay.devices.mesh import make_mesh
+from jaxplay.devices.platforms import cache_compilations
 from jaxplay.devices.tpus import Hardware
 from jaxplay.doctor.kernels import KERNELS, TOLERANCES
 from jaxplay.doctor.pool import check_pool
 from jaxplay.doctor.smoke import HALF_BILLION, TINY, Trial
 from jaxplay.errors import UserError
 from jaxplay.runtime.checkpoint import Checkpoints, LoopState
+from jaxplay.runtime.metrics import compile_counts
 from jaxplay.runtime.planning import this_hardware
 from jaxplay.sandbox import Sandbox, SandboxConfig
 from jaxplay.workdir import Workdir
@@ -34,14 +36,21 @@ class Finding(NamedTuple):
     detail: str
 
 
-def examine(workdir: str | None, smoke: bool) -> Iterator[Finding]:
+def examine(workdir: str | None, smoke: bool, cache: str | None = None) -> Iterator[Finding]:
     """A check is good if it passes on every host."""
     hardware = this_hardware()
     yield from run_checks({"devices": _devices})
     yield from run_checks(program_checks(hardware, kernels=hardware.platform != "cpu"))
     yield from run_checks({"sandbox": _sandbox} | ({"storage": partial(_storage, workdir)} if workdir else {}))
-    if smoke:
+    if cache:
+        cache_compilations(cache)
+    if smoke or cache:
         yield _smoke("smoke test", TINY, hardware)
+    if cache:
+        hits = compile_counts()["compile_cache_hits"]
+        yield Finding(
+            "warm start", True, f"{hits} programs came from the cache" if hits else "not tried: run this again"
+        )
     if smoke and hardware.platform != "cpu":
         yield _smoke("speed", HALF_BILLION, hardware)
 

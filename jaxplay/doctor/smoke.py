@@ -49,6 +49,7 @@ class Trial:
     lora_rank: int = 0
     rows_per_device: int = 0
     draft_tokens: int = 0  # Random weights repeat themselves, so drafts would flatter a speed.
+    is_uneven: bool = False  # Every other host then has half the work, as happens in a real round.
 
     def settings(self, folder: str = "") -> Settings:
         prefill_tokens = min(2048, self.sequences * self.prompt_tokens)
@@ -60,6 +61,7 @@ class Trial:
             ),
             grpo=GrpoConfig(rows_per_device=self.rows_per_device),
             lora=LoraSettings(self.lora_rank),
+            cache_engines=True,
         )
 
     def plan(self, hardware: Hardware) -> Plan:
@@ -91,7 +93,8 @@ class Trial:
 
     async def _play(self, samplers: SamplerPool, rng: random.Random) -> tuple[list[Episode], dict[str, float]]:
         """Also gives any speeds that it has measured."""
-        return await self.generate(samplers, self.prompts(samplers, rng), self.reply_tokens, rng), {}
+        share = 1 + self.is_uneven * (jax.process_index() % 2)
+        return await self.generate(samplers, self.prompts(samplers, rng)[::share], self.reply_tokens // share, rng), {}
 
     def prompts(self, samplers: SamplerPool, rng: random.Random) -> list[Prompt]:
         owners = samplers.owners(Source())
@@ -113,6 +116,13 @@ class Trial:
 
 # The strict test. With so few layers and tokens, bfloat16 alone gives a gap of 0.001, and one missing key 0.026.
 TINY = Trial(
-    shape("qwen3", 512, 128, 512, 2, 4, 2, 32768), 2, 20, 20, most_gap=0.005, rows_per_device=1, draft_tokens=3
+    shape("qwen3", 512, 128, 512, 2, 4, 2, 32768),
+    2,
+    20,
+    20,
+    most_gap=0.005,
+    rows_per_device=1,
+    draft_tokens=3,
+    is_uneven=True,
 )
 HALF_BILLION = Trial(shape("qwen3", 512, 2048, 8192, 8, 16, 4, 32768), 32, prompt_tokens=512, reply_tokens=512)

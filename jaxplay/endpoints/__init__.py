@@ -1,9 +1,12 @@
 """Other people's servers: calls with retries, and a model behind an OpenAI-compatible endpoint."""
 
 import asyncio
+import contextlib
+import email.utils
 import json
 import os
 import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +15,10 @@ import aiohttp
 
 from jaxplay.endpoints.masking import MASK, Secrets, masked_url, secrets_of
 from jaxplay.errors import UserError, require_at_least
+from jaxplay.progress import advance
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # Seconds between tries. Each is twice the last.
+LONGEST_ASKED_PAUSE = 120.0  # By a server's Retry-After.
 
 _LASTING = {
     401: "key_variable",
@@ -73,10 +78,14 @@ class Server:
         shown, secrets = masked_url(url), Secrets(secrets_of(self.url, self._key))
         timeout = aiohttp.ClientTimeout(total=self.timeout_seconds)
         async with aiohttp.ClientSession(timeout=timeout, headers=self.headers(), trust_env=True) as session:
+            pause = 0.0
             for attempt in range(self.retries + 1):
-                await asyncio.sleep(attempt and min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (attempt - 1)))
+                await asyncio.sleep(pause)
+                advance()  # A call ends by its own limits, so it is no hang.
+                pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2**attempt)
                 try:
                     async with session.post(url, json=request, allow_redirects=False) as response:
+                        pause = max(pause, min(LONGEST_ASKED_PAUSE, _seconds(response.headers.get("Retry-After"))))
                         status, text = response.status, await response.text(errors="replace")
                     if status == 200:
                         return secrets.masked(json.loads(text))
@@ -89,6 +98,15 @@ class Server:
                 if status < 500 and status not in (408, 429):
                     raise Refused(problem)
         raise EndpointError(problem)
+
+
+def _seconds(retry_after: str | None) -> float:
+    """The header has either a number or a date."""
+    with contextlib.suppress(TypeError, ValueError):
+        return max(0.0, float(retry_after or ""))
+    with contextlib.suppress(ValueError):
+        return email.utils.parsedate_to_datetime(retry_after or "").timestamp() - time.time()
+    return 0.0
 
 
 @dataclass(frozen=True)

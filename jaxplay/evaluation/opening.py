@@ -12,7 +12,7 @@ from etils import epath
 from jaxplay.data import open_corpus
 from jaxplay.endpoints.masking import masked_url
 from jaxplay.errors import UserError
-from jaxplay.evaluation.catalogue import look_up
+from jaxplay.evaluation.catalogue import Entry, look_up
 from jaxplay.evaluation.judged import ShortAnswers
 from jaxplay.evaluation.played import Environments
 from jaxplay.evaluation.suites import Kind, Suite, require_distinct
@@ -53,16 +53,20 @@ def open_suites(
             raise UserError(
                 f"{name} is greedy, so its {options.samples} samples would be alike. Give a temperature too."
             )
-        if kind.JUDGE == "required" and not has_judge:
-            raise UserError(f"{name} needs a judge. Name one with --judge or, in a run, under outside.eval_judge.")
-        if entry.needs_search and not search_corpus:
-            raise UserError(f"{name} needs something to search. Name it with --search or, in a run, with eval.search.")
+        require_means(name, entry, kind, has_judge, bool(search_corpus))
         judged, samples = has_judge and kind.JUDGE != "never", options.samples or (samples if varies else 1)
         kind = replace(kind, chat=chat, sandbox=sandbox, search_corpus=search_corpus, judged=judged)
         suites.append(kind.suite(name, kind.read(entry.source, name), samples, limit=options.limit or entry.limit))
         count = len(suites[-1].chosen())
         _logger.info("%s is read as %s: %d items, with %d sample(s) of each.", name, entry.kind, count, samples)
     return suites
+
+
+def require_means(name: str, entry: Entry, kind: Kind, has_judge: bool, has_search: bool) -> None:
+    if kind.JUDGE == "required" and not has_judge:
+        raise UserError(f"{name} needs a judge. Name one with --judge or, in a run, under outside.eval_judge.")
+    if entry.needs_search and not has_search:
+        raise UserError(f"{name} needs something to search. Name it with --search or, in a run, with eval.search.")
 
 
 def _search_corpus(

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,12 +14,13 @@ from jaxplay.devices.backend import Backend
 from jaxplay.episodes import Episode, Group
 from jaxplay.grpo import samples
 from jaxplay.grpo.jitted_steps import Steps
-from jaxplay.grpo.loss import ReferenceLogprobs, TokenLoss, grpo_loss, supervised_loss
+from jaxplay.grpo.loss import Logprobs, ReferenceLogprobs, TokenLoss, grpo_loss, supervised_loss
 from jaxplay.grpo.packing import Microbatch, Sample, empty_microbatch, pack, row_lengths
 from jaxplay.grpo.settings import GrpoConfig
 from jaxplay.grpo.step_functions import Loss, Weights
 from jaxplay.models import Transformer
 from jaxplay.models.lora import adapted
+from jaxplay.progress import advance
 
 
 @lru_cache(16)
@@ -105,6 +107,11 @@ class Learner:
         """Every host has packed the same rows, and hands over its own devices' share."""
         return jax.make_array_from_callback(rows.shape, self._steps.by_row, rows.__getitem__)
 
+    def _old_logprobs(self, batch: Microbatch) -> Logprobs:
+        logprobs = jax.block_until_ready(self._steps.score(self.model, batch))
+        advance()
+        return logprobs
+
     def _optimize(
         self, loss: Loss, minibatches: list[list[Microbatch]], reference: Transformer | None, rate: float
     ) -> dict[str, float]:
@@ -112,12 +119,9 @@ class Learner:
             self._compiled.add(kind)
             minibatches = [minibatches[0] + self._other_lengths(minibatches[0]), *minibatches[1:]]
         minibatches = jax.tree.map(self._place, minibatches)
-        sums, norms = [], []
+        sums, norms = list[dict[str, Any]](), []
         with jax.set_mesh(self._mesh), self._backend.precision():
-            old = [
-                [self._steps.score(self.model, b) if len(minibatches) > 1 else None for b in part]
-                for part in minibatches
-            ]
+            old = [[self._old_logprobs(b) if len(minibatches) > 1 else None for b in part] for part in minibatches]
             for batches, old_logprobs in zip(minibatches, old, strict=True):
                 gradients = self._steps.zeros(self.weights)
                 for batch, old_logprob in zip(batches, old_logprobs, strict=True):
@@ -127,6 +131,8 @@ class Learner:
                     gradients, batch_sums = self._steps.accumulate(
                         loss, self.weights, gradients, batch, baselines, self.base
                     )
+                    jax.block_until_ready(sums[-1:])  # The microbatch before, so that the devices never wait.
+                    advance()
                     sums.append(batch_sums)
                 self.weights, self.optimizer_state, norm = self._steps.apply(
                     self.weights, self.optimizer_state, gradients, np.float32(rate)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -92,7 +92,7 @@ class Programs:
         d_hidden, d_head, sums = self._over_chunks(batch.targets, chunk, zeros)
         d_head = optax.tree.cast(d_head, self.backend.dtype)
         totals = jax.tree.map(jax.new_ref, gradients)  # Added to in place, so that no second gradient exists.
-        backward.with_refs(totals)((d_hidden, d_head))
+        cast(Any, backward).with_refs(totals)((d_hidden, d_head))
         return jax.tree.map(jax.freeze, totals), sums
 
     def apply(

@@ -15,7 +15,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.typing import DTypeLike
 
 from jaxplay.devices.mesh import shardings
-from jaxplay.errors import UserError
+from jaxplay.errors import PassingError, UserError
 from jaxplay.folders import files_under
 from jaxplay.models.config import FULL, WINDOWED, ModelConfig
 from jaxplay.models.families import FAMILIES, text_config, text_name
@@ -24,6 +24,7 @@ from jaxplay.models.rope import Rope
 from jaxplay.models.shapes import SHAPES
 from jaxplay.models.tensor_files import ADAPTER_FILES, TensorFiles, refuse_adapter, write_tensors
 from jaxplay.models.transformer import Transformer, parameter_name
+from jaxplay.progress import advancing_bar
 
 HUB_FILES = ("*.json", "*.jinja", "tokenizer.model", "model*.safetensors")
 HEAD, EMBEDDING = "lm_head.weight", "model.embed_tokens.weight"
@@ -42,10 +43,14 @@ def find_model(name: str, files: Sequence[str] = HUB_FILES) -> epath.Path:
         raise UserError(f"There is no model folder at {name}. A Hugging Face name looks like Qwen/Qwen3-8B.")
     nested = ["*/*.json", "*/*.safetensors"]  # Of a subfolder's files, only named chat templates belong to the model.
     try:
-        return epath.Path(huggingface_hub.snapshot_download(name, allow_patterns=list(files), ignore_patterns=nested))
+        return epath.Path(
+            huggingface_hub.snapshot_download(
+                name, allow_patterns=list(files), ignore_patterns=nested, tqdm_class=advancing_bar()
+            )
+        )
     except Exception as error:  # The hub's client raises its own errors and those of its HTTP library.
         cause = str(error).strip().partition("\n")[0]
-        raise UserError(f"{name} is not a folder, and the Hugging Face hub did not give it: {cause}") from error
+        raise PassingError(f"{name} is not a folder, and the Hugging Face hub did not give it: {cause}") from error
 
 
 def find_config(name: str) -> ModelConfig:

@@ -16,6 +16,7 @@ from jax.typing import DTypeLike
 
 from jaxplay.errors import UserError
 from jaxplay.folders import LiteralPath
+from jaxplay.progress import advance
 
 INDEX = "model.safetensors.index.json"
 WEIGHTS = re.compile(r"model(\.safetensors)?(-\d+(-of-\d+)?)?\.safetensors")  # As a save names its files.
@@ -117,6 +118,7 @@ class TensorFiles:
         return np.frombuffer(self.read_bytes(name), DTYPES[self._places[name].dtype]).reshape(self.shapes[name])
 
     def read_bytes(self, name: str) -> bytes:
+        advance()
         place = self._places[name]
         with place.path.open("rb") as file:
             file.seek(place.offset)

@@ -16,7 +16,7 @@ import msgspec
 from etils import epath
 
 from jaxplay.errors import UserError, require_readable
-from jaxplay.progress import progress
+from jaxplay.progress import advance, progress
 from jaxplay.retrieval import bm25, dense, postings, words
 from jaxplay.retrieval.embedders import USUAL, WORDS, WordEmbedder, full_name, open_embedder
 from jaxplay.retrieval.passages import Passage, PassageStore, Span
@@ -24,6 +24,7 @@ from jaxplay.retrieval.retriever import Retriever
 
 FORMAT_VERSION = 3
 MANIFEST = "index.json"
+KEPT_COPIES = 3  # Of indexes from a bucket. The least recently opened go.
 
 _logger = logging.getLogger(__name__)
 
@@ -70,15 +71,16 @@ def build_index(documents: Sequence[str], out: epath.PathLike, *, encoder: str =
 def _write(folder: Path, documents: Sequence[str], encoder: str, layout: str) -> None:
     embedder, done = encoder and dense.require_faiss() and open_embedder(encoder, bulk=True), [0.0]
 
-    def advance(count: float) -> None:
-        done[0] += count
+    def count(amount: float) -> None:
+        done[0] += amount
+        advance()
 
     with progress("index", len(documents), lambda: (round(done[0]), "")):
         PassageStore.write(folder, documents)
         if embedder:
-            dense.build(folder, PassageStore(folder), advance, embedder, layout)
+            dense.build(folder, PassageStore(folder), count, embedder, layout)
         else:
-            postings.build(folder, PassageStore(folder), advance)
+            postings.build(folder, PassageStore(folder), count)
 
 
 class Index(Retriever):
@@ -116,6 +118,11 @@ def is_index(path: epath.Path) -> bool:
     return (path / MANIFEST).exists()
 
 
+def check_index(place: str) -> None:
+    """Without fetching it."""
+    _read_manifest(epath.Path(place).expanduser())
+
+
 def encoder_at(place: str, must_be_index: bool = False) -> str:
     """For a plan, which may be made before the index or away from it. Empty for BM25, a corpus or a server."""
     if not place or "://" in place.removeprefix("gs://"):
@@ -143,6 +150,9 @@ def _local_copy(source: epath.Path, manifest: _Manifest) -> Path:
     """Only a local file can be memory-mapped. The copy stays, so that a restart on the same host finds it."""
     folder = Path.home() / ".cache/jaxplay/indexes" / hashlib.sha256(manifest.build.encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    for old in sorted(folder.parent.iterdir(), key=os.path.getmtime)[:-KEPT_COPIES]:
+        shutil.rmtree(old, ignore_errors=True)
     for name in (Path(name).name for name in manifest.files):
         if not (folder / name).exists():
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -153,4 +163,6 @@ def _local_copy(source: epath.Path, manifest: _Manifest) -> Path:
 
 def _copy(source: Path | epath.Path, target: Path | epath.Path) -> None:
     with source.open("rb") as reader, target.open("wb") as writer:
-        shutil.copyfileobj(reader, writer, 2**26)
+        while part := reader.read(2**26):
+            writer.write(part)
+            advance()

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxplay.data import Corpus
 from jaxplay.data.corpus import encodable
+from jaxplay.progress import advance
 
 Span = tuple[int, int]  # Where some characters start and end.
 NOWHERE = (0, 0)
@@ -48,6 +49,7 @@ class PassageStore(Corpus):
         ends = array("q", [0])
         with (folder / "passages.bin").open("wb") as file:
             for text in documents:
+                advance()
                 ends.append(ends[-1] + file.write(encodable(text).encode()))
         np.save(folder / "ends.npy", np.asarray(ends))
 

@@ -17,8 +17,9 @@ import msgspec
 import orbax.checkpoint as ocp
 from etils import epath
 
-from jaxplay.errors import UserError, require_readable
+from jaxplay.errors import PassingError, UserError, require_readable
 from jaxplay.folders import LiteralPath
+from jaxplay.progress import advance
 from jaxplay.runtime.weights import WeightStore
 from jaxplay.storing import from_parsed, to_json
 from jaxplay.workdir import Workdir
@@ -193,7 +194,7 @@ class Checkpoints:
         try:
             yield
         except (OSError, ValueError) as error:  # TensorStore raises the second.
-            raise UserError(
+            raise PassingError(
                 f"Cannot save a checkpoint in {self._folder}: {_cause(error)}. The earlier ones are whole, and the "
                 "same command resumes from them."
             ) from error
@@ -215,6 +216,7 @@ class Checkpoints:
             if isinstance(leaf, jax.Array):
                 leaf.delete()
         arrays = self._read(step, item, ocp.args.StandardRestore(abstract))
+        advance()
         if checksum != int(_checksum(arrays)):
             raise self._damaged(step, f"{item} does not match its checksum")
         return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in abstract])
@@ -225,7 +227,7 @@ class Checkpoints:
         except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them.
             if isinstance(error, PermissionError | TimeoutError | MemoryError) or _PASSING.search(str(error)):
                 folder = self._folder / str(step)
-                raise UserError(f"Cannot read the checkpoint {folder} now: {_cause(error)}. Try again.") from error
+                raise PassingError(f"Cannot read the checkpoint {folder} now: {_cause(error)}. Try again.") from error
             raise self._damaged(step, _cause(error)) from error
 
     def _damaged(self, step: int, cause: str) -> UserError:

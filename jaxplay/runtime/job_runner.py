@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from jaxplay.progress import advance
 from jaxplay.runtime.jobs import ChatMaker, Job, OutsideChat, Tools, derive_seed, no_chats
 from jaxplay.runtime.maps import Map, Parent
 from jaxplay.runtime.samplers import SamplerPool
@@ -123,6 +124,7 @@ class JobRunner:
                 self.counts["sandbox/retries"] += 1
 
     def _end(self, own: Map, rank: int, queue: _Queue, lockstep: contextlib.ExitStack, task: asyncio.Task[Any]) -> None:
+        advance()
         lockstep.close()
         own.tasks.remove(task)
         queue.running -= 1

@@ -51,6 +51,8 @@ class Method:
     kinds: Callable[[Any], Iterable[Any]] = lambda config: ()
     # Runs before the model is loaded: checks the settings, and may make files and return settings that name them.
     prepare: Callable[[Settings, Any, Workdir], tuple[Settings, Any]] = _as_they_are
+    # For `jaxplay check`: raises if the settings lack an input, and pairs each path that they name with its reader.
+    inputs: Callable[[Settings, Any], Iterable[tuple[str, Callable[[str], object]]]] = lambda settings, config: ()
     roles: Mapping[str, str] = field(default_factory=dict)  # With the name of each one's weights, by default.
     evaluated_role: str = "solver"  # The one that attempts the items of every suite.
     outside_roles: tuple[str, ...] = ()  # Those that an endpoint or another checkpoint may play.
@@ -76,6 +78,10 @@ class Method:
                 ) from error
         if not (inspect.iscoroutinefunction(self.play_round) and inspect.iscoroutinefunction(self.evaluate)):
             raise UserError(f"The play_round and evaluate of the method {self.section} must be `async def`.")
+
+    @property
+    def free_keys(self) -> list[str]:
+        return [f"{self.section}.{key}" for key in ("eval.", *self.free_on_resume)]
 
     def held_models(self, settings: Settings, config: Any) -> list[str]:
         """The method's own, and the encoder of the suites' index. `config` is as it was before `prepare`."""

@@ -63,8 +63,8 @@ class Metrics:
     def __init__(self, workdir: Workdir, resumed_at: int | None, wandb: str = "") -> None:
         """Drops the rows past the checkpoint, since those steps are about to be played again."""
         kept = [] if resumed_at is None else [row for row in workdir.read_metrics() if row["step"] <= resumed_at]
-        self._workdir, self._lines = workdir, [json.dumps(row) + "\n" for row in kept]
-        workdir.write(workdir.metrics.name, "".join(self._lines))
+        self._workdir, self._lines = workdir, list[str]()  # Those that are not yet in the file.
+        workdir.write(workdir.metrics.name, "".join(json.dumps(row) + "\n" for row in kept))
         self.tensorboard = TensorBoard(workdir, 0 if resumed_at is None else resumed_at + 1)
         self._writers: list[TensorBoard | WeightsAndBiases] = [
             self.tensorboard,
@@ -119,7 +119,8 @@ class Metrics:
             self._publish()
 
     def _publish(self) -> None:
-        self._workdir.write(self._workdir.metrics.name, "".join(self._lines))
+        lines, self._lines = self._lines, []
+        self._workdir.append(self._workdir.metrics.name, "".join(lines).encode())
         self.tensorboard.publish()
 
     def _write(self) -> None:

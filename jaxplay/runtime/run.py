@@ -14,6 +14,7 @@ from jaxplay.devices import hosts
 from jaxplay.episodes import Group
 from jaxplay.errors import UserError
 from jaxplay.grpo.loss import TokenLoss
+from jaxplay.progress import advance
 from jaxplay.runtime.advantage_watch import AdvantageWatch
 from jaxplay.runtime.dispatcher import Dispatcher
 from jaxplay.runtime.job_runner import current_job
@@ -148,8 +149,9 @@ class Run:
         return bool(self.held_out_keys) and task_key(task) in self.held_out_keys
 
     def log(self, figures: Mapping[str, float | None]) -> None:
-        """Adds to `metrics.jsonl`."""
+        """Adds to `metrics.jsonl`. It counts as progress."""
         self._metrics.log(figures)
+        advance()
 
     def keep_round(self) -> None:
         """Has the state of this round saved, and the round not counted as idle, although it makes no update."""

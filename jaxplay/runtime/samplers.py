@@ -11,7 +11,7 @@ import jax
 
 from jaxplay.devices import hosts
 from jaxplay.devices.mesh import make_mesh
-from jaxplay.devices.platforms import peak_flops
+from jaxplay.devices.platforms import peak_flops, uncached
 from jaxplay.models import Transformer
 from jaxplay.runtime.planning import Plan
 from jaxplay.runtime.settings import Source
@@ -91,14 +91,23 @@ class SamplerPool:
         replicas, started = self._replicas[source.checkpoint], time.perf_counter()
         if source != self._held:
             self.unload()
-            replicas.load(partial(self._weights.lend, *source), source)
+            with self.compiling(source):
+                replicas.load(partial(self._weights.lend, *source), source)
             self._held = source
         self._load_seconds += counted * (time.perf_counter() - started)
         if source.checkpoint in self._cold:
-            warm_up(replicas.engines)
+            with self.compiling(source):
+                warm_up(replicas.engines)
             self._cold.remove(source.checkpoint)
             gc.freeze()  # Or each full collection would stall the engine on what importing and tracing left.
         return replicas.engines
+
+    def compiling(self, source: Source) -> contextlib.AbstractContextManager[None]:
+        """Engines run within it. A cached program on some of a slice's chips is said to halt a TPU (jax#38004)."""
+        plan = self._replicas[source.checkpoint].plan
+        is_partial = not plan.is_joint and plan.settings.mesh.sampler_tensor < plan.hardware.devices
+        risky = is_partial and plan.hardware.platform == "tpu" and not plan.hardware.emulated
+        return uncached() if risky and not plan.settings.cache_engines else contextlib.nullcontext()
 
     @contextlib.asynccontextmanager
     async def running(self, source: Source, counted: bool = True) -> AsyncIterator[None]:
@@ -107,6 +116,7 @@ class SamplerPool:
         engines, started = self.load(source, counted), time.perf_counter()
         try:
             async with contextlib.AsyncExitStack() as stack:
+                stack.enter_context(self.compiling(source))
                 for engine in engines:
                     engine.usage = self._usage if counted else Usage()
                     await stack.enter_async_context(engine.running())

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from etils import epath
 
+from jaxplay.devices.watchdog import USUAL_MINUTES
 from jaxplay.endpoints import Endpoint
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.grpo import GrpoConfig
@@ -103,11 +104,12 @@ class EvalSettings:
 class LogSettings:
     episodes: int = 16  # Readable episodes kept for each role and update.
     batches: int = 0  # Updates between those whose whole batch is kept, for `run.load_batch`; 0 keeps none.
+    archive_mib: float = 4096.0  # For the episodes, plays and the like together; 0 keeps them all.
     profile_round: int = -1  # The round, counted from 0, that writes a JAX profiler trace; -1 for none.
     wandb: str = ""  # A Weights & Biases project, as PROJECT or ENTITY/PROJECT, that gets the metrics too.
 
     def __post_init__(self) -> None:
-        require_at_least(0, self, "episodes", "batches")
+        require_at_least(0, self, "episodes", "batches", "archive_mib")
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,9 @@ class Settings:
     deterministic: bool = False  # Makes batches independent of timing, so that a run repeats bit for bit.
     max_staleness: int = 0  # Updates that an episode may run across, in a round of several.
     max_idle_rounds: int = 5  # Rounds in a row with nothing to train on, or skipped updates, before the run gives up.
-    compilation_cache: str = ""  # A folder; "" takes one in the workdir.
+    max_stall_minutes: float = USUAL_MINUTES  # With no progress on any host, before the run exits; 0 waits for ever.
+    compilation_cache: str = ""  # A folder; "" takes one in the workdir, and "off" none.
+    cache_engines: bool = False  # Whether it also takes the programs that run on only some chips of a TPU slice.
     model: ModelSettings = field(default_factory=ModelSettings)
     roles: dict[str, str] = field(default_factory=dict)  # Each role's weights, by a name. Empty: all share one set.
     outside: dict[str, Outside] = field(default_factory=dict)  # By role.
@@ -133,7 +137,7 @@ class Settings:
     log: LogSettings = field(default_factory=LogSettings)
 
     def __post_init__(self) -> None:
-        require_at_least(0, self, "seed", "steps", "max_staleness")
+        require_at_least(0, self, "seed", "steps", "max_staleness", "max_stall_minutes")
         require_at_least(1, self, "max_idle_rounds")
         if 0 < self.grpo.row_tokens < self.sampler.max_context:
             raise UserError(

@@ -20,6 +20,7 @@ from jaxplay.devices.mesh import shardings
 from jaxplay.errors import UserError
 from jaxplay.models import ModelConfig, Transformer
 from jaxplay.models.moe import MAX_ROUTED_EXPERTS
+from jaxplay.progress import advance
 from jaxplay.sampling.device import Device
 from jaxplay.sampling.requests import Requests
 from jaxplay.sampling.scheduler import Decode, Prefill, Sequence
@@ -209,6 +210,7 @@ class Engine:
                 if len(in_flight) > (not device.is_joint and bool(decodes or turn.prefill_size)):
                     plans, sampled = in_flight.popleft()
                     sampled = await device.fetch(sampled)
+                    advance()
                     with self.usage.scheduling(device.at_work):
                         for requests, plan, own in zip(replicas, plans, sampled, strict=True):
                             requests.commit(plan, own, self.tokenizer, self.usage)
@@ -250,6 +252,7 @@ class Engine:
         for part in range(turn.copies):
             device.copy([batcher.copies(plan.copies, part) for plan in plans])
         if size := turn.prefill_size:
+            advance()
             pairs = zip(plans, schedulers, strict=True)
             device.prefill(size, [batcher.prefill(plan.chunks, each.page_table, size) for plan, each in pairs])
         for plan in plans:

@@ -63,8 +63,9 @@ def serve(subject: InferenceModel, settings: Settings, options: ServerOptions) -
         host, port = listener.getsockname()[:2]
         if not (options.key or ipaddress.ip_address(host).is_loopback):
             _logger.warning("Anyone who reaches %s can use the model. Require a key with --key-variable.", host)
-        engines = subject.open(settings)[1].load(Source(settings.weights_of(subject.role)))
-        warm_up(engines)
+        samplers, source = subject.open(settings)[1], Source(settings.weights_of(subject.role))
+        with samplers.compiling(source):
+            warm_up(engines := samplers.load(source))
         ready = f"Serving {subject.name} at http://{f'[{host}]' if ':' in host else host}:{port}/v1"
         app = application(engines, subject.name, options)
         web.run_app(

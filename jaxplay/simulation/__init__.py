@@ -26,16 +26,20 @@ from jaxplay.workdir import Workdir
 ROUNDS = 2
 
 
-def simulate(plan: Plan, size: Slice, config: Any, seed: int, reply_tokens: int) -> dict[str, Any]:
+class Unmodelled(UserError):
+    """There is no model of such a run."""
+
+
+def simulate(plan: Plan, size: Slice, config: Any, seed: int = 0, reply_tokens: int = 450) -> dict[str, Any]:
     """Start-up, evaluations, checkpoints and preemptions are left out."""
     if (
         type(config) is not spade.SpadeConfig
         or config.tool_use
         or any(map(plan.settings.is_outside, plan.settings.roles))
     ):
-        raise UserError("--simulate has a model of SPADE's games alone, with no outside designer.")
+        raise Unmodelled("--simulate has a model of SPADE's games alone, with no outside designer.")
     if size.generation not in RATES:
-        raise UserError(f"--simulate has the costs of {', '.join(RATES)}, but not of {size.generation}.")
+        raise Unmodelled(f"--simulate has the costs of {', '.join(RATES)}, but not of {size.generation}.")
     clock, costs = Clock(), Costs(plan.model, size, plan.settings.mesh.sampler_tensor)
     script = Script(Workload(reply_tokens, config.agent.thinking, seed), plan.model.vocab_size)
     replicas = SliceReplicas(plan, costs, clock, script, seed)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from etils import epath
@@ -14,8 +14,10 @@ from jaxplay.config import validate
 from jaxplay.data import open_corpus, reading
 from jaxplay.devices import emulation, hosts
 from jaxplay.devices.platforms import cache_compilations
-from jaxplay.devices.stopping import Stopper
+from jaxplay.devices.stopping import TERMINATED, Stopper
 from jaxplay.devices.tpus import Slice
+from jaxplay.devices.watchdog import Watchdog
+from jaxplay.endpoints import LONGEST_ASKED_PAUSE
 from jaxplay.errors import UserError
 from jaxplay.evaluation.catalogue import look_up
 from jaxplay.progress import progress
@@ -32,8 +34,10 @@ from jaxplay.storing import to_json
 from jaxplay.training.evaluating import RunSuites
 from jaxplay.training.loop import Loop
 from jaxplay.workdir import Workdir
+from jaxplay.workdir.archives import Archives
 from jaxplay.workdir.inputs import Inputs
 from jaxplay.workdir.metric_writers import require_wandb
+from jaxplay.workdir.status import StatusKeeper
 from jaxplay.workdir.warning_log import keeping_warnings
 
 _logger = logging.getLogger(__name__)
@@ -52,11 +56,15 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
     hardware = None if emulate is None else emulation.emulate(Slice.parse(emulate))
     settings, method, section = validate(config)
     _check_outside_services(settings)
-    if hardware is None:
-        hosts.join()
     run: Run | None = None
-    folder, stopper = Workdir(workdir, writes=hosts.leads()), Stopper()
-    with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
+    with contextlib.ExitStack() as outer:
+        watchdog = outer.enter_context(Watchdog(_patience(settings)))
+        if hardware is None:
+            hosts.join()
+        folder, stopper = Workdir(workdir, writes=hosts.leads()), Stopper()
+        outer.enter_context(stopper.watching())
+        stack = outer.enter_context(contextlib.ExitStack())
+        outer.enter_context(stopper.announcing())
         # The sandbox and the data come first: a mistake in them should not wait for a warm start or an index.
         open_sandbox = cache(lambda limits: stack.enter_context(Sandbox(limits)))
         open_sandbox(settings.sandbox)
@@ -67,12 +75,13 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
             look_up(spec)
 
         with hosts.leader_first():
-            free = [f"{method.section}.{key}" for key in ("eval.", *method.free_on_resume)]
-            stack.enter_context(folder.claim(config.to_dict(), free))
+            stack.enter_context(folder.claim(config.to_dict(), method.free_keys))
+            status = _keep_status(folder, settings, watchdog, stopper, stack)
             cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
             save_warnings = stack.enter_context(keeping_warnings(folder, lambda: run.step if run else 0))
             inputs = Inputs.of(folder)
             settings, prepared = _prepare(method, settings, section, folder)
+            status.steps = settings.steps
 
         sandbox = open_sandbox(settings.sandbox)
         suites = RunSuites(settings, method, section, prepared, folder, stack)
@@ -89,15 +98,37 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
         metrics.log({"data/skipped": sum(read.skipped.values())} if settings.data.skip_bad_records else {})
         run = Run(settings, weights, samplers, sandbox, folder, metrics, corpus(settings.data.corpus), suites.tasks)
 
+        archives = Archives(folder, settings.log.archive_mib if folder.writes else 0)
+
         def take_stock() -> None:
             inputs.compare(folder, read.checksums)
+            archives.thin()
             save_warnings()
+            status.reached(weights.step)
 
         take_stock()
+        status.activity = lambda: f"round {run.round}: {run.dispatcher.task}{run.dispatcher.activity}"
         loop = Loop(run, method, prepared, loop_state, suites, checkpoints, metrics, stopper, take_stock)
         with progress("self-play", settings.steps, loop.status):
             asyncio.run(loop.play())
             run.dispatcher.activity = ""
+        take_stock()
+
+
+def _patience(settings: Settings) -> float:
+    """In minutes. One call to an endpoint may take as long as its own limit."""
+    calls = [(each.timeout_seconds + LONGEST_ASKED_PAUSE) / 60 for each in settings.outside.values() if each.url]
+    return settings.max_stall_minutes and max([settings.max_stall_minutes, *calls])
+
+
+def _keep_status(
+    folder: Workdir, settings: Settings, watchdog: Watchdog, stopper: Stopper, stack: contextlib.ExitStack
+) -> StatusKeeper:
+    keeper = StatusKeeper(folder, settings.steps, lambda: watchdog.idle_seconds)
+    watchdog.on_hang = partial(keeper.end, "stalled")
+    stopper.on_stop = lambda status, message: keeper.end("stalled" if status == TERMINATED else "failed", message)
+    stack.enter_context(keeper.beating())
+    return keeper
 
 
 def _check_outside_services(settings: Settings) -> None:

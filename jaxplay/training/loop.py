@@ -11,7 +11,7 @@ import jax
 
 from jaxplay.devices import hosts
 from jaxplay.devices.stopping import Stopper
-from jaxplay.errors import UserError
+from jaxplay.errors import PassingError
 from jaxplay.progress import headline
 from jaxplay.runtime.checkpoint import Checkpoints, LoopState, save_progress
 from jaxplay.runtime.method import Method
@@ -63,7 +63,7 @@ class Loop:
                 metrics.add("idle_rounds")
                 if (idle_rounds := idle_rounds + 1) == run.settings.max_idle_rounds:
                     self._save()  # Nothing is wrong with the steps so far.
-                    raise UserError(
+                    raise PassingError(
                         f"{idle_rounds} rounds in a row gave nothing to train on. See the warnings above, and what the "
                         f"model wrote under {run.workdir.path}. Then bring back any server that is down, raise "
                         "max_idle_rounds, or change the model or the prompts."

@@ -2,16 +2,17 @@
 
 import contextlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import fsspec
 import msgspec
 from etils import epath
 
 from jaxplay.endpoints.masking import masked_settings
 from jaxplay.episodes import Episode, Group
-from jaxplay.errors import UserError, require_readable
+from jaxplay.errors import PassingError, UserError, require_readable
 from jaxplay.folders import LiteralPath
 from jaxplay.workdir.locks import Taken, heartbeat, local_lock
 from jaxplay.workdir.resuming import forbidden_changes
@@ -22,7 +23,7 @@ FORMAT_FILE = "format.json"
 RESERVED = (
     *("checkpoints", "progress.json", "metrics.jsonl", "model", "episodes", "programs", "rejected", "demo"),
     *("warm_start", "search_index", "proposals", "task_pools", "skill_bank.jsonl", "verdicts", "batches"),
-    *("plays", "evals", "warnings.jsonl", "inputs.json", FORMAT_FILE),
+    *("plays", "evals", "warnings.jsonl", "inputs.json", "status.json", "archives.jsonl", FORMAT_FILE),
 )
 
 
@@ -33,9 +34,7 @@ class Workdir:
         if self.in_bucket and not str(path).startswith("gs://"):
             raise UserError(f"{path} is neither a folder nor in Google Cloud Storage (gs://).")
         if self.in_bucket:  # Other hosts and TensorStore write there too, so a remembered listing goes stale.
-            from fsspec.config import conf
-
-            conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+            fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
         self.path = LiteralPath(path) if self.in_bucket else LiteralPath(path).expanduser().resolve()
         self.config = self.path / "config.json"
         self.checkpoints = self.path / "checkpoints"
@@ -43,6 +42,7 @@ class Workdir:
         self.metrics = self.path / "metrics.jsonl"
         self.model = self.path / "model"  # The model's config and tokenizer, so that a workdir loads on its own.
         self.origin = self.model / "origin.json"  # Where the starting weights are, which an adapter needs.
+        self._written = Counter[str]()
 
     @contextlib.contextmanager
     def claim(self, config: Mapping[str, Any], free: Sequence[str] = ()) -> Iterator[None]:
@@ -50,9 +50,7 @@ class Workdir:
 
         `free` names keys that may change, besides those of `jaxplay.workdir.resuming`.
         """
-        text = json.dumps(masked_settings(config), indent=2)
-        if self.in_bucket and {"?", "#"} & set(str(self.path)):  # It would write every array to one other object.
-            raise UserError(f"Orbax cuts a path in a bucket at ? or #, so {self.path} cannot be a workdir. Rename it.")
+        self._check_name()
         if not self.writes:
             if not self.config.exists():
                 raise UserError(f"Not every host sees the workdir {self.path}. Use gs:// or a shared file system.")
@@ -61,23 +59,32 @@ class Workdir:
         with contextlib.ExitStack() as stack:
             try:
                 self.lock(stack, "trainer")
-                if self.config.exists():
-                    self.check_format()
-                    self._check_same_run(json.loads(text), free)
-                elif taken := [name for name in RESERVED if (self.path / name).exists()]:
-                    raise UserError(f"{self.path} holds no run, but has {', '.join(taken)}. Choose another workdir.")
-                self.write(self.config.name, text)
+                self.check_claim(config, free)
+                self.write(self.config.name, json.dumps(masked_settings(config), indent=2))
                 self.write(FORMAT_FILE, json.dumps({"format_version": FORMAT_VERSION}))
             except OSError as error:
                 raise UserError(f"Cannot write to the workdir {self.path}: {error.strerror or error}.") from error
             yield
+
+    def check_claim(self, config: Mapping[str, Any], free: Sequence[str]) -> None:
+        """Changes nothing."""
+        self._check_name()
+        if self.config.exists():
+            self.check_format()
+            self._check_same_run(json.loads(json.dumps(masked_settings(config))), free)
+        elif taken := [name for name in RESERVED if (self.path / name).exists()]:
+            raise UserError(f"{self.path} holds no run, but has {', '.join(taken)}. Choose another workdir.")
+
+    def _check_name(self) -> None:
+        if self.in_bucket and {"?", "#"} & set(str(self.path)):  # It would write every array to one other object.
+            raise UserError(f"Orbax cuts a path in a bucket at ? or #, so {self.path} cannot be a workdir. Rename it.")
 
     def lock(self, stack: contextlib.ExitStack, holder: str) -> None:
         try:
             if self.writes:
                 stack.enter_context(heartbeat(self.path) if self.in_bucket else local_lock(self.path))
         except Taken:
-            raise UserError(f"Another {holder} is using {self.path}. Stop it, or choose another folder.") from None
+            raise PassingError(f"Another {holder} is using {self.path}. Stop it, or choose another folder.") from None
 
     def _check_same_run(self, config: Mapping[str, Any], free: Sequence[str]) -> None:
         started = self.metrics.exists() or self.checkpoints.exists()
@@ -105,6 +112,7 @@ class Workdir:
         if not self.writes:
             return
         path, data = self.path / name, text.encode(errors="replace") if isinstance(text, str) else text
+        self._written["/".join(str(name).split("/")[:2])] += len(data)
         if self.in_bucket:
             path.write_bytes(data)
         else:
@@ -117,13 +125,37 @@ class Workdir:
                 raise OSError(error.errno, error.strerror, str(path)) from error  # A full disk names no file.
             partial.replace(path)
 
+    def append(self, name: str, data: bytes) -> None:
+        """To a file that is there. A bucket is sent only the new part, and joins the two itself."""
+        if not (self.writes and data):
+            return
+        path = self.path / name
+        if self.in_bucket:
+            (part := self.path / ".appended").write_bytes(data)
+            fsspec.filesystem("gcs").merge(str(path), [str(path), str(part)])
+            return
+        try:
+            with path.open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+
     def write_records(self, name: str, records: Iterable[Any]) -> None:
         """Dataclasses or JSON's types, one a line."""
-        self.write(name, "".join(json.dumps(msgspec.to_builtins(each), ensure_ascii=False) + "\n" for each in records))
+        self.write(name, _lines(records))
+
+    def append_records(self, name: str, records: Iterable[Any]) -> None:
+        self.append(name, _lines(records))
+
+    def take_written(self) -> Mapping[str, int]:
+        """The bytes of `write` since the last call, by the first two parts of their names."""
+        written, self._written = self._written, Counter()
+        return dict(written)
 
     def remove(self, folder: str) -> None:
-        if self.writes and (self.path / folder).exists():
-            (self.path / folder).rmtree()
+        """Or a file."""
+        if self.writes and (path := self.path / folder).exists():
+            (path.rmtree if path.is_dir() else path.unlink)()
 
     def read_records(self, name: str) -> list[dict[str, Any]]:
         """The whole ones, if the file is there. A last line without its newline was cut short."""
@@ -135,7 +167,8 @@ class Workdir:
         return [record for record in records if isinstance(record, dict)]
 
     def read_metrics(self) -> list[dict[str, Any]]:
-        return self.read_records(self.metrics.name)
+        """A row comes twice if a bucket's answer to an append was lost."""
+        return list({row.get("step"): row for row in self.read_records(self.metrics.name)}.values())
 
     def check_format(self) -> None:
         """Before anything else in the workdir is read or written."""
@@ -154,3 +187,8 @@ class Workdir:
         ]
         if lines:
             self.write_records(f"episodes/step_{step:05d}.jsonl", lines)
+
+
+def _lines(records: Iterable[Any]) -> bytes:
+    text = "".join(json.dumps(msgspec.to_builtins(each), ensure_ascii=False) + "\n" for each in records)
+    return text.encode(errors="replace")

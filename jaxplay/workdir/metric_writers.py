@@ -13,7 +13,7 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.record_writer import RecordWriter
 from tensorboardX.summary import scalar
 
-from jaxplay.errors import UserError
+from jaxplay.errors import PassingError, UserError
 from jaxplay.workdir import Workdir
 
 
@@ -35,12 +35,14 @@ class TensorBoard:
                 self._write(step=row["step"], summary=scalar(name, value))
 
     def publish(self) -> None:
-        """Uploads whole files, since a bucket cannot append."""
+        """Uploads what is new in each file."""
         self._file.flush()
-        for path in self.folder.rglob("*") if self._staging else ():
-            if path.is_file() and self._uploaded.get(path) != (size := path.stat().st_size):
-                self._workdir.write(f"tensorboard/{path.relative_to(self.folder)}", path.read_bytes())
-                self._uploaded[path] = size
+        for path in filter(Path.is_file, self.folder.rglob("*")) if self._staging else ():
+            with path.open("rb") as file:
+                file.seek(done := self._uploaded.get(path, 0))
+                send = self._workdir.append if path in self._uploaded else self._workdir.write
+                send(f"tensorboard/{path.relative_to(self.folder)}", new := file.read())
+            self._uploaded[path] = done + len(new)
 
     def close(self) -> None:
         self._file.close()
@@ -75,7 +77,7 @@ class WeightsAndBiases:
                 dir=tempfile.gettempdir() if workdir.in_bucket else str(workdir.path),
             )
         except wandb.Error as error:
-            raise UserError(f"Weights & Biases did not start: {error}") from error
+            raise PassingError(f"Weights & Biases did not start: {error}") from error
         self._run.define_metric("*", step_metric="step")
 
     def log(self, row: Mapping[str, float]) -> None:

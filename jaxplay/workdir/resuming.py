@@ -8,7 +8,7 @@ from typing import Any
 FREE_ON_RESUME = (
     *("steps", "deterministic", "max_idle_rounds", "compilation_cache", "mesh.", "sandbox.", "checkpoint.", "eval."),
     *("log.", "sampler.", "grpo.row_tokens", "grpo.rows_per_device", "grpo.logit_chunk", "grpo.remat"),
-    "outside.eval_judge.",
+    *("max_stall_minutes", "cache_engines", "outside.eval_judge."),
 )
 
 

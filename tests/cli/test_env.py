@@ -76,7 +76,7 @@ def test_play_reads_typed_actions_and_shows_control_codes_as_text(jaxplay, game,
 def test_play_reports_a_program_that_fails(jaxplay, tmp_path):
     (tmp_path / "a.py").write_text(RESET + "return 1 / 0")
     result = jaxplay("env", "play", tmp_path / "a.py", "--action", "x", "--json", WARN)
-    assert (result.status, len(result.lines)) == (1, 1)
+    assert (result.status, len(result.lines)) == (2, 1)
     assert "ZeroDivisionError" in result.err
 
 

@@ -46,7 +46,7 @@ def test_a_mistake_gets_one_message(jaxplay, tmp_path, tiny_folder, command, mes
     before = compile_counts()
     result = jaxplay(*(word.format(tmp=tmp_path, model=tiny_folder) for word in command.split()))
     (line,) = [line for line in result.err.splitlines() if not line.startswith("Warning: The sandbox is missing")]
-    assert (result.status, result.lines) == (1, [])
+    assert (result.status, result.lines) == (2, [])
     assert line.startswith("jaxplay: ") and message in line
     assert compile_counts() == before
 
@@ -64,7 +64,7 @@ def test_a_missing_sandbox_layer_is_refused_with_the_setting_that_accepts_it(
 ):
     monkeypatch.setenv("JAXPLAY_SANDBOX_DISABLE", "landlock")
     result = jaxplay(*(word.format(tmp=tmp_path, game=game) for word in command.split()))
-    assert (result.status, result.lines) == (1, [])
+    assert (result.status, result.lines) == (2, [])
     assert "landlock" in result.err and "--config.sandbox.on_missing_layer=warn" in result.err
     assert not (tmp_path / "run").exists()
 

@@ -1,4 +1,5 @@
 import asyncio
+import email.utils
 import time
 
 import pytest
@@ -46,3 +47,13 @@ def test_settings_that_cannot_work_are_refused(monkeypatch):
         Endpoint(model="m")
     with pytest.raises(UserError, match="is not set"):
         Endpoint("http://127.0.0.1", key_variable="TEST_KEY").headers()
+
+
+def test_retry_after_is_obeyed_up_to_a_limit(monkeypatch):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+    asked = ["45", email.utils.formatdate(time.time() + 90, usegmt=True), "86400", "soon", "nan"]
+    answers = iter([*((429, "", ("Retry-After", each)) for each in asked), completion("Hello")])
+    with serving(lambda _: next(answers)) as server:
+        assert asyncio.run(Endpoint(server.url, retries=5).complete(ASK)) == ("Hello", False)
+    assert [each for each in pauses if each] == [45, pytest.approx(90, abs=10), 120]

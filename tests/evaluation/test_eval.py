@@ -105,7 +105,7 @@ def test_two_models_are_compared_item_by_item(evaluate, jaxplay, sums, tmp_path)
 )
 def test_a_mistake_gets_one_message(evaluate, sums, words, message):
     result = evaluate(doubling, "--suite", *(word.format(sums=sums) for word in words))
-    assert result.status == 1 and message in result.err.splitlines()[-1] and not result.prompts
+    assert result.status == 2 and message in result.err.splitlines()[-1] and not result.prompts
 
 
 def test_a_run_scores_its_suites_every_few_steps(tiny_folder, sums, tmp_path):

@@ -17,13 +17,17 @@ import jax
 import numpy as np
 
 from jaxplay.data import open_corpus
+from jaxplay.data.indexed import check_corpus
 from jaxplay.devices.mesh import make_mesh, placed
 from jaxplay.environments import read_programs
 from jaxplay.models import Transformer, load_model, read_config
 from jaxplay.report import write_report
 from jaxplay.runtime.checkpoint import Checkpoints
+from jaxplay.runtime.metrics import Metrics
 from jaxplay.training.exporting import export
 from jaxplay.workdir import Workdir
+from jaxplay.workdir.archives import Archives
+from jaxplay.workdir.status import read_status
 from tests.methods.searching import read_lines, write_lines
 from tests.small_runs import write_corpus
 from tests.tiny import write_checkpoint
@@ -148,6 +152,7 @@ def life_of_a_run(scratch, path, devices=2, copy_spans=0, **given):
         print(f"SIGTERM ended both in {time.monotonic() - started:.1f} s")
         assert all("host 1 got SIGTERM" in text for text in pod.texts)
         assert newest <= max(saves(workdir)[0])
+        assert read_status(workdir)["state"] == "stalled" and "SIGTERM" in read_status(workdir)["reason"]
 
     with Pod(scratch, long_run, devices) as pod:
         pod.until(lambda: any("Resuming" in text for text in pod.texts))  # What SIGTERM left unfinished is gone now.
@@ -161,6 +166,7 @@ def life_of_a_run(scratch, path, devices=2, copy_spans=0, **given):
     assert [row["step"] for row in workdir.read_metrics()] == list(range(max(left) + 3))
     assert saves(workdir) == ({max(left) + 1, max(left) + 2}, False)
     assert any((workdir.path / "tensorboard").iterdir())
+    assert (read_status(workdir)["state"], read_status(workdir)["restarts"]) == ("finished", 3)
     export(path, scratch / "exported")
     assert load_model(scratch / "exported", make_mesh()).config.layers == 3
 
@@ -226,6 +232,22 @@ def files_in_a_bucket(scratch):
         report = Workdir(write_report([run.path], f"{root}/report.html")).path.read_text()
         assert '"programs":{"round 0":0}' in report
 
+        logs = Workdir(f"{root}/run[1]")
+        with contextlib.closing(Metrics(logs, None)) as metrics:
+            for step in range(1, 4):
+                metrics.open_row(step)
+                metrics.end_round()
+            (events,) = (logs.path / "tensorboard").iterdir()
+            assert events.read_bytes() == (metrics.tensorboard.folder / events.name).read_bytes()
+        assert [row["step"] for row in logs.read_records("metrics.jsonl")] == [1, 2, 3]
+        assert (logs.path / ".appended").read_bytes() not in (b"", events.read_bytes())
+        archives = Archives(logs, 3.5 / 2**20)
+        for step in range(5):
+            logs.write(f"episodes/step_{step}.jsonl", "x")
+            archives.thin()
+        assert len(list((logs.path / "episodes").iterdir())) == 3
+        check_corpus(f"{root}/data")
+
 
 def evaluation(scratch):
     """Seven items at a batch size of 4 get the same replies, once each, from two hosts as from one."""
@@ -249,8 +271,16 @@ def failures(scratch):
         ("save", "host 1 failed with OSError: No space left"),
     ):
         with Pod(scratch, [["-m", "tests.pods.uneven_method", scratch / fault, fault]] * 2) as pod:
-            assert pod.wait(120) == [1, 1]
+            assert pod.wait(120) == [2 if fault == "drift" else 1] * 2
             assert all("The first round went well." in text and message in text for text in pod.texts)
+
+
+def hang(scratch):
+    """One host may wait for another that works. Once neither advances, both show their threads and exit."""
+    with Pod(scratch, [["-m", "tests.pods.hanging_host"]] * 2) as pod:
+        assert pod.wait(60) == [3, 3]
+        assert all("The wait was no hang." in text and "Nothing has advanced" in text for text in pod.texts)
+        assert "in meet" in pod.texts[0] and "in stuck" in pod.texts[1]
 
 
 def one_program(scratch):

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
         "scripted_methods",
         "evaluation",
         "failures",
+        "hang",
         "one_program",
         "doctor",
     ],

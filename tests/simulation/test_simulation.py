@@ -74,4 +74,4 @@ def test_drafts_and_wide_replicas_each_save_time(simulate):
 )
 def test_what_has_no_model_is_refused(jaxplay, words, message):
     result = jaxplay("plan", *words, "--simulate")
-    assert result.status == 1 and message in result.err
+    assert result.status == 2 and message in result.err

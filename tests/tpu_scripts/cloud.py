@@ -6,15 +6,23 @@ import os
 import shutil
 import signal
 from pathlib import Path
+from urllib.parse import quote
 
 WORKERS = (0, 1)
 BUCKETS = {
-    "near": {"location": "US-EAST5"},
+    "near": {"location": "US-EAST5", "projectNumber": "7"},
+    "soft": {"location": "US-EAST5", "softDeletePolicy": {"retentionDurationSeconds": "604800"}},
     "far": {"location": "EUROPE-WEST4"},
     "prefix": {"location": "US-EAST50"},
     "multi": {"location": "US"},
     "dual": {"location": "US", "customPlacementConfig": {"dataLocations": ["US-EAST1", "US-EAST5"]}},
 }
+ROLES = {
+    "roles/tpu.admin": ["tpu.nodes.create", "tpu.nodes.update", "tpu.nodes.delete"],
+    "roles/compute.instanceAdmin.v1": ["compute.instances.delete"],
+    "roles/storage.objectAdmin": [f"storage.objects.{verb}" for verb in ("create", "delete", "get", "list")],
+}
+ACCOUNTS = ["serviceAccount:7-compute@developer.gserviceaccount.com", "serviceAccount:boss@p.iam.gserviceaccount.com"]
 
 
 class ApiError(Exception):
@@ -56,18 +64,39 @@ class Cloud:
 
     def describe(self):
         """Each look moves the request on to the next state in the file `states`, if there is one."""
+        if self.has("logged-out"):
+            raise ApiError(401, "UNAUTHENTICATED")
         if self.has("offline"):
             self.append("refusals", "describe")
             raise ApiError(403, "PERMISSION_DENIED")
         if self.has("request") and (states := self.lines("states")):
             self.write("states", "\n".join(states[1:]))
-            details = {"failedData": {"error": {"message": "no capacity"}}} if states[0] == "FAILED" else {}
+            details = {"failedData": {"error": {"code": 8, "message": "no capacity"}}} if states[0] == "FAILED" else {}
             self.set_state(states[0], **details)
         return self.request()
 
-    def node_state(self):
+    def node(self):
         self.request()
-        return "PREEMPTED" if self.has("node-lost") else "READY"
+        if self.lines("node") == ["missing"]:
+            raise ApiError(404, "NOT_FOUND")
+        health = {"health": "UNHEALTHY_MAINTENANCE"} if self.has("maintenance") else {}
+        return {"state": "PREEMPTED" if self.has("node-lost") else "".join(self.lines("node")) or "READY"} | health
+
+    def policy(self, *roles):
+        """Of the project or a bucket. The file `revoked` lists roles that nobody has."""
+        if self.has("secret-policy"):
+            raise ApiError(403, "PERMISSION_DENIED")
+        return {
+            "bindings": [{"role": role, "members": ACCOUNTS} for role in roles if role not in self.lines("revoked")]
+        }
+
+    def store(self, url, data):
+        self.write("object-" + quote(url.removeprefix("gs://"), safe=""), data)
+
+    def stored(self, url):
+        if not self.has(name := "object-" + quote(url.removeprefix("gs://"), safe="")):
+            raise ApiError(404, "NOT_FOUND")
+        return (self.folder / name).read_text()
 
     def create(self, request):
         if self.has("no-quota"):
@@ -80,10 +109,13 @@ class Cloud:
         self.append("events", "create")
 
     def delete(self, force):
+        if self.request()["state"]["state"] == "PROVISIONING":
+            raise ApiError(400, "FAILED_PRECONDITION")
         if self.request()["state"]["state"] == "ACTIVE" and not force:
             raise ApiError(400, "FAILED_PRECONDITION")
         self.remove("request")
-        (self.folder / "node-lost").unlink(missing_ok=True)
+        for name in ("node-lost", "node", "maintenance"):
+            (self.folder / name).unlink(missing_ok=True)
         self.destroy_workers()
         self.append("events", "delete")
 

@@ -1,43 +1,56 @@
 """Answers stubs/gcloud from the pretend cloud. The real gcloud takes a second for each command."""
 
 import itertools
+import json
 import socketserver
 import threading
+from pathlib import Path
 
-from tests.tpu_scripts.cloud import ApiError, bucket
-
-
-def describe(cloud):
-    request = cloud.describe()
-    state, node = request["state"], request["tpu"]["nodeSpec"][0]["node"]
-    labels = node.get("labels", {})
-    reason = state["failedData"]["error"]["message"] if "failedData" in state else ""
-    fields = state["state"], state.get("stateInitiator"), labels.get("created-by"), node["acceleratorType"]
-    return "|".join(field or "" for field in (*fields, labels.get("capacity"), labels.get("owner"), reason))
+from tests.tpu_scripts.cloud import ROLES, ApiError, bucket
 
 
 def answer(cloud, arguments):
     flags = dict(word[2:].partition("=")[::2] for word in arguments if word.startswith("--"))
+    labels = dict(label.split("=") for label in flags.get("labels", "").split(",") if label)
     match [word for word in arguments if not word.startswith("--")]:
         case ["config", "get-value", "project"]:
             return "p"
         case ["config", "get-value", "account"]:
             return "".join(cloud.lines("account")) or "ann@example.com"
+        case ["version"]:
+            return {"core": "1"} | ({} if cloud.has("no-alpha") else {"alpha": "1"})
+        case ["auth", "print-access-token"]:
+            return "made-up-token"
+        case ["projects", "describe", _]:
+            return {"projectNumber": "7"}
+        case ["projects", "get-iam-policy", _]:
+            return cloud.policy("roles/tpu.admin", "roles/compute.instanceAdmin.v1")
+        case ["storage", "buckets", "get-iam-policy", _]:
+            return cloud.policy("roles/storage.objectAdmin")
+        case ["iam", "roles", "describe", role]:
+            return {"includedPermissions": ROLES[role]}
         case ["storage", "buckets", "describe", url]:
-            found = bucket(url.removeprefix("gs://"))
-            return " ".join([found["location"], *found.get("customPlacementConfig", {}).get("dataLocations", [])])
-        case ["compute", "tpus", "queued-resources", "create", _]:
-            labels = dict(label.split("=") for label in flags["labels"].split(","))
+            return bucket(url.removeprefix("gs://"))
+        case ["storage", "cat", url]:
+            return cloud.stored(url)
+        case ["storage", "cp", file, url]:
+            return cloud.store(url, Path(file).read_text())
+        case [*_, "tpus", "queued-resources", "create", _]:
             node = {"acceleratorType": flags["accelerator-type"], "labels": labels}
-            cloud.create({"tpu": {"nodeSpec": [{"node": node}]}})
-            return "Created."
+            return cloud.create({"tpu": {"nodeSpec": [{"node": node}]}})
         case ["compute", "tpus", "queued-resources", "describe", _]:
-            return describe(cloud)
+            return cloud.describe()
         case ["compute", "tpus", "queued-resources", "delete", _]:
-            cloud.delete("force" in flags)
-            return "Deleted."
+            return cloud.delete("force" in flags)
         case ["compute", "tpus", "tpu-vm", "describe", _]:
-            return cloud.node_state()
+            return cloud.node()
+        case ["compute", "instances", "create", _]:
+            (cloud.folder / "vm-home").mkdir()
+            return cloud.write("vm", json.dumps({"labels": labels}))
+        case ["compute", "instances", verb, _]:
+            if not cloud.has("vm"):
+                raise ApiError(404, "NOT_FOUND")
+            return cloud.remove("vm") if verb == "delete" else cloud.lines("vm")[0]
     raise ApiError(400, f"Unknown command: {arguments}")
 
 
@@ -48,8 +61,8 @@ def serve(cloud):
             try:
                 reply = answer(cloud, arguments)
             except ApiError as error:
-                reply = f"ERROR: {error.args[1]}"
-            self.wfile.write(f"{reply}\n".encode())
+                reply = f"ERROR: (gcloud.fake) {error.args[1]}"
+            self.wfile.write(f"{reply if isinstance(reply, str) else json.dumps(reply)}\n".encode())
 
     server = socketserver.TCPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,8 @@ SCRIPTS = HERE.parents[1] / "tpu_scripts"
 TYPE = ("--type", "v6e-32")
 TRAIN = ("--", "train", "spade_games_4b", "--workdir", "gs://near/run")
 AWKWARD = ["a  b", "", "it's", '"$HOME"', "$(touch x) `touch x`", "; & | > x", "*", "~", "\\n\\", "é\n%USER%\n", "--"]
+# The scripts promise to run on it.
+OLDEST_PYTHON = next(Path(sys.base_prefix).parent.glob("3.9.*/bin/python3"), sys.executable)
 
 
 class Laptop:
@@ -25,22 +28,23 @@ class Laptop:
         self.folder, self.checkout, self.cloud = folder, folder / "my checkout", Cloud(folder / "cloud")
         for name in ("cloud", "home", "bin", "tmp"):
             (folder / name).mkdir()
-        shutil.copytree(SCRIPTS, self.checkout / "tpu_scripts")
+        shutil.copytree(SCRIPTS, self.checkout / "tpu_scripts", ignore=shutil.ignore_patterns("__pycache__"))
         (self.checkout / "version").write_text("first")
 
         inherited = offline_environment(folder / "home")
         kept = {
             k: v
             for k, v in inherited.items()
-            if not k.startswith(("CLOUDSDK_", "GIT_", "SSH_", "HF_TOKEN", "JAXPLAY_API"))
+            if not k.startswith(("CLOUDSDK_", "GIT_", "SSH_", "HF_TOKEN", "JAXPLAY_API", "WANDB_"))
         }
+        (folder / "bin/python3").symlink_to(OLDEST_PYTHON)
         self.environment = kept | {
             "CLOUDSDK_CONFIG": inherited["CLOUDSDK_CONFIG"],
             "PATH": f"{folder}/bin:{HERE}/stubs/laptop:{os.environ['PATH']}",
+            "CLOUDSDK_PYTHON": sys.executable,
             "TMPDIR": str(folder / "tmp"),
             "FAKE_CLOUD": str(self.cloud.folder),
             "JAXPLAY_POLL_SECONDS": "0.02",
-            "BASH_COMPAT": "32",
         }
         self.git("init")
         self.git("add", ".")
@@ -52,6 +56,14 @@ class Laptop:
             self.server = fake_gcloud.serve(self.cloud)
             self.environment["FAKE_GCLOUD_PORT"] = str(self.server.server_address[1])
             (folder / "bin/gcloud").symlink_to(HERE / "stubs/gcloud")
+
+    def shorten(self, file, **limits):
+        """In this checkout's copy of the scripts."""
+        path = self.checkout / "tpu_scripts" / file
+        for name, value in limits.items():
+            text, count = re.subn(rf"^{name} = .*", f"{name} = {value!r}", path.read_text(), flags=re.MULTILINE)
+            assert count == 1
+            path.write_text(text)
 
     def git(self, *words):
         subprocess.run(["git", *words], cwd=self.checkout, env=self.environment, check=True, capture_output=True)

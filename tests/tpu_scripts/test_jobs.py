@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -43,7 +44,8 @@ def test_a_job_gets_its_arguments_as_text_and_outlives_the_launcher(ready):
         environment = (ready.cloud.home(worker) / "environment").read_text()
         assert "JAX_PLATFORMS=tpu\n" in environment
         assert "HF_TOKEN" not in environment
-    assert ready.run("status") == "pod: ACTIVE, spot v6e-32\nw-0: running\nw-1: running\n"
+        assert "always >/sys/kernel/mm/transparent_hugepage" in (ready.cloud.home(worker) / "installed").read_text()
+    assert re.fullmatch("pod: ACTIVE, spot v6e-32, until .* UTC\nw-0: running\nw-1: running\n", ready.run("status"))
     assert "already running a job" in ready.run("launch", *TRAIN, status=1)
     assert "a job is running" in ready.run("setup", status=1)
     assert ready.run("logs", "--worker=1", "--lines=1") == "w-1: training on w-1\n"
@@ -52,6 +54,7 @@ def test_a_job_gets_its_arguments_as_text_and_outlives_the_launcher(ready):
     ready.end_job(0, 7)
     ready.wait_for(lambda: following.output().count("exit status") == 2)
     ready.wait_for(lambda: "w-0: finished (exit status 0)\nw-1: failed (exit status 7)" in ready.run("status"))
+    assert re.fullmatch("gs://dual/run/logs .* exit status 7\n", (ready.cloud.home(1) / "saved").read_text())
 
 
 def test_a_launch_that_gcloud_repeats_starts_one_job(ready):
@@ -85,7 +88,7 @@ def test_the_token_reaches_the_workers_and_no_command_line_or_log(ready):
     ready.run("launch", "--dry-run", *TRAIN)
     ready.run("launch", *TRAIN, shell=("bash", "-x"))
     ready.wait_for_starts(1)
-    files = [ready.cloud.home(worker) / ".jaxplay/hf_token" for worker in WORKERS]
+    files = [ready.cloud.home(worker) / ".jaxplay/key.HF_TOKEN" for worker in WORKERS]
     for worker, file in enumerate(files):
         assert f"HF_TOKEN_PATH={file}\n" in (ready.cloud.home(worker) / "environment").read_text()
         assert file.stat().st_mode & 0o077 == file.parent.stat().st_mode & 0o077 == 0
@@ -102,3 +105,12 @@ def test_an_endpoints_key_reaches_each_job_and_no_log(ready):
     for worker in WORKERS:
         assert ready.arguments(worker)[-1] == f"--config.eval.search=http://me:{key}@127.0.0.1"
         assert f"JAXPLAY_API_KEY={key}\n" in (ready.cloud.home(worker) / "environment").read_text()
+
+
+def test_the_keys_that_the_check_names_are_sent_too(ready):
+    ready.environment |= {"JUDGE_KEY": "a $b", "WANDB_API_KEY": "w", "OTHER_KEY": "private"}
+    ready.cloud.write("check-report", '{"keys": ["JUDGE_KEY"]}')
+    ready.run("launch", *TRAIN)
+    ready.wait_for_starts(1)
+    environment = (ready.cloud.home(1) / "environment").read_text().splitlines()
+    assert sorted(line for line in environment if "_KEY=" in line) == ["JUDGE_KEY=a $b", "WANDB_API_KEY=w"]

@@ -21,7 +21,7 @@ ACTIONS = {
 @pytest.mark.parametrize("script", sorted(path.stem for path in SCRIPTS.glob("*.sh")))
 def test_every_script_has_help_and_a_dry_run_that_calls_nothing(laptop, script):
     text = laptop.run(script, "--help", target=())
-    assert text.startswith(f"Usage: {script}.sh NAME")
+    assert text.startswith(f"usage: {script}.sh NAME")
     manual = (SCRIPTS.parent / "docs/launching.md").read_text()
     assert [flag for flag in re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE) if f"`{flag}" not in manual] == []
 
@@ -58,17 +58,17 @@ def test_capacity_is_spot_unless_told(laptop):
 
 def test_mistakes_are_named_before_gcloud_is_called(laptop):
     for script, words, message in [
-        ("create", [], "--type is required"),
+        ("create", [], "required: --type"),
         ("create", ["--type", "v3-8"], "v4-N, v5e-N, v5p-N or v6e-N, not 'v3-8'"),
         ("create", ["--type", "v6e-08"], "not 'v6e-08'"),
         ("create", ["--type", "v6e-512"], "sizes of v6e are 1, 4, 8, 16, 32, 64, 128, 256."),
         ("create", ["--type", "v4-4"], "8, 16, 32, 64 and multiples of 128 up to 8192"),
         ("create", ["--type", "v5p-192"], "There is no v5p-192"),
-        ("create", [*TYPE, "--capacity", "cheap"], "spot, reserved or on-demand"),
-        ("create", ["--type", "--dry-run"], "--type needs a value"),
-        ("delete", ["--dry-run=no"], "takes no value"),
-        ("delete", ["--keep"], "no flag --keep"),
-        ("delete", ["other"], "'other' is unexpected"),
+        ("create", [*TYPE, "--capacity", "cheap"], "spot, reserved, on-demand or flex-start"),
+        ("create", ["--type", "--dry-run"], "--type: expected one argument"),
+        ("delete", ["--dry-run=no"], "ignored explicit argument"),
+        ("delete", ["--keep"], "unrecognized arguments: --keep"),
+        ("delete", ["other"], "unrecognized arguments: other"),
         ("status", ["--zone", "us-east5"], "a zone such as"),
         ("logs", ["--lines", "many"], "a number"),
         ("launch", [], "arguments after --"),
@@ -80,10 +80,16 @@ def test_mistakes_are_named_before_gcloud_is_called(laptop):
         ("launch", ["--", "jaxplay", "report", "gs://near/run"], "report needs --out gs://"),
         ("launch", ["--", "index", "gs://near/c.jsonl", "--out=index"], "index needs --out gs://"),
         ("supervise", [*TYPE, "--max-crashes=0", *TRAIN], "a positive number"),
+        ("create", [*TYPE, "--deadline=8"], "like 90m, 36h, 8d"),
+        ("create", [*TYPE, "--deadline=2020-01-01T00:00Z"], "from 20 minutes to a year"),
+        ("create", [*TYPE, "--deadline=8d", "--capacity=flex-start"], "at most 7 days"),
+        ("create", [*TYPE, "--create-flag=--metadata=startup-script=true"], "--metadata-from-file"),
+        ("logs", ["--internal-ip", "--tunnel-through-iap"], "not both"),
+        ("supervise", [*TYPE, "--detach=me@example.com", *TRAIN], "a service account's address"),
     ]:
         assert message in laptop.run(script, *words, status=2)
-    assert "--zone is required" in laptop.run("status", target=["pod"], status=2)
-    assert "Give the slice a name" in laptop.run("status", target=[], status=2)
+    assert "required: --zone" in laptop.run("status", target=["pod"], status=2)
+    assert "required: NAME" in laptop.run("status", target=[], status=2)
     assert "lower-case" in laptop.run("status", target=["My_pod"], status=2)
     assert laptop.cloud.lines("command_lines") == []
 

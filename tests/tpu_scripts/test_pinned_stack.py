@@ -15,10 +15,11 @@ def test_every_line_is_a_plain_pin():
     assert len(PINS) == len(LINES)
 
 
-def test_the_pins_cover_the_project_with_its_tpu_and_gcs_extras():
+def test_the_pins_cover_the_project_with_every_extra_that_a_run_may_need():
     project = tomllib.loads((SCRIPTS.parent / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    for requirement in map(Requirement, project["dependencies"] + extras["gcs"] + extras["tpu"]):
+    needed = extras.keys() - {"cuda", "test", "lint"}
+    for requirement in map(Requirement, project["dependencies"] + [pin for name in needed for pin in extras[name]]):
         assert PINS[canonicalize_name(requirement.name)] in requirement.specifier, requirement
     assert PINS["jaxlib"] == PINS["jax"]
     assert "libtpu" in PINS

@@ -16,7 +16,7 @@ def test_create_waits_in_the_queue_and_can_be_repeated(laptop):
 def test_create_reports_a_failure_and_replaces_dead_requests(laptop):
     laptop.cloud.write("states", "FAILED")
     assert "no capacity" in laptop.run("create", *TYPE, status=1)
-    assert "pod is FAILED, not ACTIVE" in laptop.run("setup", status=1)
+    assert "pod is FAILED (no capacity), not ACTIVE" in laptop.run("setup", status=1)
     laptop.run("create", *TYPE)
     laptop.cloud.write("states", "SUSPENDING\nSUSPENDED")
     laptop.run("create", *TYPE)
@@ -26,7 +26,7 @@ def test_create_reports_a_failure_and_replaces_dead_requests(laptop):
 def test_delete_tells_a_missing_slice_from_a_failed_look_up(laptop):
     laptop.run("create", *TYPE)
     laptop.cloud.write("offline")
-    assert "Could not look up pod" in laptop.run("delete", status=1)
+    assert "PERMISSION_DENIED" in laptop.run("delete", status=1)
     laptop.cloud.remove("offline")
     laptop.run("delete")
     assert "There is no slice pod" in laptop.run("delete")
@@ -73,3 +73,24 @@ def test_a_slice_that_names_no_owner_needs_the_users_word(laptop):
     assert "add --ownerless" in laptop.run("delete", status=1)
     laptop.run("delete", "--ownerless")
     assert laptop.cloud.lines("events") == ["create", "delete"]
+
+
+def test_without_the_alpha_component_a_slice_gets_no_notice_of_maintenance(laptop):
+    laptop.cloud.write("no-alpha")
+    assert "components install alpha" in laptop.run("create", *TYPE, "--capacity=flex-start", status=1)
+    laptop.run("create", *TYPE)
+    (line,) = (line for line in laptop.cloud.lines("command_lines") if " create " in line)
+    assert line.startswith("gcloud compute") and "autocheckpoint" not in line
+
+
+def test_permissions_that_cannot_be_read_get_a_warning_and_missing_ones_a_refusal(laptop):
+    laptop.cloud.write("revoked", "roles/compute.instanceAdmin.v1")
+    text = laptop.run("supervise", *TYPE, "--detach=boss@p.iam.gserviceaccount.com", *TRAIN, status=1)
+    assert "boss@p.iam.gserviceaccount.com lacks compute.instances.delete" in text
+    other = "--create-flag=--service-account=other@p.iam.gserviceaccount.com"
+    assert "other@p.iam.gserviceaccount.com lacks tpu.nodes.delete" in laptop.run("create", *TYPE, other, status=1)
+    assert laptop.cloud.lines("events") == []
+    laptop.run("create", *TYPE, other, "--skip-check=permissions")
+    laptop.run("delete")
+    laptop.cloud.write("secret-policy")
+    assert "not known that the slice can delete itself" in laptop.run("create", *TYPE, other)

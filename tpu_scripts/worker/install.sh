@@ -26,12 +26,13 @@ install_system_packages() {
     return 1
 }
 
-dpkg -s libseccomp2 python3-pip >/dev/null 2>&1 || install_system_packages libseccomp2 python3-pip
+packages=(libseccomp2 python3-pip gcc libc6-dev) # One of Reasoning Gym's dependencies comes only as source.
+dpkg -s "${packages[@]}" >/dev/null 2>&1 || install_system_packages "${packages[@]}"
 
 # The images have an older Python. uv fetches 3.12 without touching the system's.
 uv=$PWD/uv-$UV_VERSION/bin/uv
 [[ -x $uv ]] || python3 -m pip install --quiet --upgrade --target "uv-$UV_VERSION" "uv==$UV_VERSION"
-export UV_PYTHON_INSTALL_DIR=$PWD/python UV_CACHE_DIR=$PWD/cache
+export CC=gcc UV_PYTHON_INSTALL_DIR=$PWD/python UV_CACHE_DIR=$PWD/cache
 [[ -x venv/bin/python ]] || "$uv" venv --quiet --clear --python 3.12 venv
 
 # A worker counts as set up while it has a checkout, so a failure from here on takes the checkout away.

@@ -26,6 +26,9 @@ start() {
     rm -rf job
     mkdir job
     echo "$id" >job/id
+    echo "${JAXPLAY_LOGS:-}" >job/logs
+    # The TPU's runtime starts and stops more slowly without these, and a reboot turns them off.
+    sudo -n sh -c 'echo always >/sys/kernel/mm/transparent_hugepage/enabled' || true
     echo "--- $(date -u '+%F %T') UTC: jaxplay ${*@Q}" >>job.log
     setsid nohup bash "$self" run "$@" </dev/null >>job.log 2>&1 &
     exec 9>&-
@@ -34,12 +37,17 @@ start() {
 }
 
 run() {
-    local pid status=0
+    local file pid status=0
     # Each open sandbox environment takes descriptors, and an ssh session's soft limit is 1,024.
     ulimit -S -n hard
-    [[ ! -f hf_token ]] || export HF_TOKEN_PATH=$root/hf_token
-    [[ ! -f api_key ]] || { read -r JAXPLAY_API_KEY <api_key && export JAXPLAY_API_KEY; }
-    [[ ! -f api_key ]] || set -- "${@//'{JAXPLAY_API_KEY}'/"$JAXPLAY_API_KEY"}"
+    for file in key.*; do
+        case $file in
+            key.HF_TOKEN) export HF_TOKEN_PATH=$root/$file ;;
+            *) [[ ! -f $file ]] || export "${file#key.}=$(<"$file")" ;;
+        esac
+    done
+    [[ ! ${JAXPLAY_API_KEY:-} ]] || set -- "${@//'{JAXPLAY_API_KEY}'/"$JAXPLAY_API_KEY"}"
+    export JAXPLAY_PROGRESS_FILE=$root/job/advanced
     cd checkout
     JAX_PLATFORMS=tpu PYTHONHASHSEED=0 PYTHONUNBUFFERED=1 setsid "$root/venv/bin/jaxplay" "$@" &
     pid=$!
@@ -50,6 +58,8 @@ run() {
     kill -KILL -- "-$pid" 2>/dev/null || true
     echo "--- $(date -u '+%F %T') UTC: exit status $status"
     echo "$status" >job/exit
+    # The job counts as running until its log is safe, so the slice is not deleted before.
+    timeout 20 python3 "${self%/*}/guard.py" save-log || true
 }
 
 status() {

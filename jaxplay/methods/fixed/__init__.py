@@ -1,6 +1,7 @@
 """SPADE's baselines: the same agent and loop, on environments that no designer changes."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from jaxplay import Method, Settings, UserError, Workdir
@@ -19,12 +20,21 @@ from jaxplay.methods.fixed.settings import FixedConfig, LoadedConfig
 from jaxplay.sandbox import Sandbox
 
 
-def prepare(settings: Settings, config: FixedConfig, workdir: Workdir) -> tuple[Settings, LoadedConfig]:
+def inputs(settings: Settings, config: FixedConfig) -> list[tuple[str, Callable[[str], object]]]:
     if bool(config.programs) == bool(config.generators):
         raise UserError(
             "Name either a folder of programs, with --config.fixed.programs=DIR, or generators, with "
             "--config.fixed.generators=reasoning_gym or --config.fixed.generators=DIR"
         )
+    return [
+        (config.programs, lambda source: read_programs(source, "fixed.programs")),
+        (config.eval.programs, lambda source: read_programs(source, "fixed.eval.programs")),
+        (config.generators, lambda source: source == "reasoning_gym" or read_generators(source, "fixed.generators")),
+    ]
+
+
+def prepare(settings: Settings, config: FixedConfig, workdir: Workdir) -> tuple[Settings, LoadedConfig]:
+    inputs(settings, config)
     if config.programs:
         programs = list(read_programs(config.programs, "fixed.programs").values())
         return settings, LoadedConfig(config, programs, [])
@@ -55,6 +65,7 @@ METHOD = Method(
     held_out=held_out,
     kinds=kinds,
     prepare=prepare,
+    inputs=inputs,
     roles={"agent": "policy"},
     evaluated_role="agent",
 )

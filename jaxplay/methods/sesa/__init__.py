@@ -1,6 +1,7 @@
 """SESA: search self-play, in which failures become skill cards for the solver (arXiv:2607.29468)."""
 
 import logging
+from collections.abc import Callable
 
 from jaxplay import Method, Settings, UserError, Workdir
 from jaxplay.methods.sesa.held_out import held_out, kinds
@@ -13,11 +14,22 @@ from jaxplay.retrieval import open_embedder
 _logger = logging.getLogger(__name__)
 
 
-def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[Settings, Sesa]:
+def inputs(settings: Settings, config: SesaConfig) -> list[tuple[str, Callable[[str], object]]]:
     if config.propose == bool(config.questions):
         raise UserError(
             "--config.sesa.propose=false and --config.sesa.questions=FILE go together. Give both or neither."
         )
+    return [
+        (config.targets, read_targets),
+        (config.questions, lambda source: read_questions(source, "sesa.questions", searching=True)),
+        (config.eval.questions, lambda source: read_questions(source, "sesa.eval.questions", searching=True)),
+        (config.bank.file, lambda source: read_cards(source, "sesa.bank.file")),
+        *config.search.inputs(settings, "sesa", draws=not (config.targets or config.questions)),
+    ]
+
+
+def prepare(settings: Settings, config: SesaConfig, workdir: Workdir) -> tuple[Settings, Sesa]:
+    inputs(settings, config)
     targets = read_targets(config.targets)
     questions = read_questions(config.questions, "sesa.questions", searching=True)
     tests = read_questions(config.eval.questions, "sesa.eval.questions", searching=True)
@@ -41,6 +53,7 @@ METHOD = Method(
     held_out=held_out,
     kinds=kinds,
     prepare=prepare,
+    inputs=inputs,
     roles={"challenger": "challenger", "solver": "solver", "judge": "base"},
     outside_roles=("judge", "checker", "distiller"),
     free_on_resume=FREE_ON_RESUME,

@@ -20,6 +20,7 @@ METHOD = Method(
     held_out=held_out,
     kinds=kinds,
     prepare=prepare,
+    inputs=lambda settings, config: [(config.eval.questions, lambda _: read_problems(config))],
     roles={role: role for role in ("planner", "executor", "evaluator")},
     evaluated_role="executor",
     free_on_resume=("iterations", "max_empty_stages"),

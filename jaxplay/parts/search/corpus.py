@@ -1,5 +1,6 @@
 """Where a run searches, and the documents that it draws from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from jaxplay.data import open_corpus
@@ -7,7 +8,7 @@ from jaxplay.data.scanning import note_contents
 from jaxplay.endpoints import Server
 from jaxplay.errors import UserError, require_at_least
 from jaxplay.retrieval import Index, Passage, Retriever, ServerRetriever, build_index
-from jaxplay.retrieval.index import encoder_at, is_index
+from jaxplay.retrieval.index import check_index, encoder_at, is_index
 from jaxplay.runtime.run import Run
 from jaxplay.runtime.settings import Settings
 from jaxplay.workdir import Workdir
@@ -33,6 +34,17 @@ class SearchConfig:
     def encoder(self) -> str:
         return encoder_at(self.index, must_be_index=True)
 
+    def inputs(self, settings: Settings, section: str, draws: bool) -> list[tuple[str, Callable[[str], object]]]:
+        """For `Method.inputs`."""
+        if self.server.url and draws and not settings.data.corpus:
+            raise UserError("A server only searches. Name the documents to draw from with --config.data.corpus=FILE")
+        if not (self.server.url or self.index or settings.data.corpus):
+            raise UserError(
+                f"There is nothing to search. Name a corpus with --config.data.corpus=FILE, an index with "
+                f"--config.{section}.search.index=DIR, or a server with --config.{section}.search.server.url=URL"
+            )
+        return [(self.index, check_index)]
+
 
 @dataclass(frozen=True)
 class SearchCorpus:
@@ -50,19 +62,13 @@ def open_search_corpus(
     config: SearchConfig, settings: Settings, workdir: Workdir, section: str, draws: bool
 ) -> SearchCorpus:
     """`draws` says whether the method will ask for documents."""
+    config.inputs(settings, section, draws)
     if config.server.url:
         config.server.headers()  # A missing key should not wait for the first search.
-        if draws and not settings.data.corpus:
-            raise UserError("A server only searches. Name the documents to draw from with --config.data.corpus=FILE")
         return SearchCorpus(config, ServerRetriever(config.server))
     if config.index:
         note_contents(config.index, [(index := Index(config.index)).build.encode()])
         return SearchCorpus(config, index)
-    if not settings.data.corpus:
-        raise UserError(
-            f"There is nothing to search. Name a corpus with --config.data.corpus=FILE, an index with "
-            f"--config.{section}.search.index=DIR, or a server with --config.{section}.search.server.url=URL"
-        )
     folder = workdir.path / OWN_INDEX
     if workdir.writes and not (workdir.metrics.exists() and is_index(folder)):  # Until then, the corpus may change.
         workdir.remove(OWN_INDEX)

@@ -1,0 +1,143 @@
+"""Finds what would end a run at its start, from another machine and before a slice is rented."""
+
+import contextlib
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from etils import epath
+from huggingface_hub import auth_check
+from huggingface_hub.errors import OfflineModeIsEnabled, RepositoryNotFoundError
+
+from jaxplay.config import DEMOS, METHODS, kinds_of, load_config, validate
+from jaxplay.data import reading
+from jaxplay.data.indexed import check_corpus
+from jaxplay.devices.tpus import Slice
+from jaxplay.endpoints import Server
+from jaxplay.endpoints.masking import masked_settings
+from jaxplay.errors import PassingError, UserError
+from jaxplay.evaluation.catalogue import look_up
+from jaxplay.evaluation.opening import require_means
+from jaxplay.models.huggingface import find_config, find_model
+from jaxplay.parts.search.corpus import SearchConfig
+from jaxplay.retrieval.index import is_index
+from jaxplay.runtime.method import Method
+from jaxplay.runtime.planning import Extras, Plan, fit, smallest_slice
+from jaxplay.runtime.settings import EVAL_JUDGE, Settings
+from jaxplay.workdir import Workdir
+from jaxplay.workdir.status import read_status
+
+_logger = logging.getLogger(__name__)
+
+
+class Check:
+    """Of `jaxplay train`, as a worker would run it in the current folder. Each method raises at a mistake."""
+
+    def __init__(self, name: str, overrides: Mapping[str, str], offline: bool) -> None:
+        config, self._offline = load_config(name, overrides), offline
+        self._config, (self.settings, self._method, self.section) = config.to_dict(), validate(config)
+        for file in (name, self.settings.method):
+            self._reaches(file)
+
+    def keys(self) -> list[str]:
+        """The environment variables that the workers need."""
+        servers = list(_parts(Server, (self.settings, self.section)))
+        for server in servers:
+            server.headers()
+        if self.settings.log.wandb and not os.environ.get("WANDB_API_KEY"):
+            raise UserError("log.wandb needs the key in WANDB_API_KEY, since a worker has no login.")
+        return sorted({server.key_variable for server in servers} - {""})
+
+    def data(self) -> None:
+        with reading(self.settings.data.skip_bad_records):
+            for source, read in _inputs(self.settings, self._method, self.section):
+                if source and self._reaches(source):
+                    read(source)
+            for spec in self.settings.eval.suites:
+                if self._reaches(spec):
+                    self._suite(spec)
+
+    def _suite(self, spec: str) -> None:
+        settings, (name, entry) = self.settings, look_up(spec)
+        kind = kinds_of(self._method, self.section)[entry.kind]
+        searches = bool(settings.eval.search or any(_parts(SearchConfig, self.section)))
+        require_means(name, entry, kind, settings.is_outside(EVAL_JUDGE) or "judge" in settings.roles, searches)
+        if entry.kind != "reasoning_gym" and self._reaches(entry.source):  # Its tasks are listed in a sandbox.
+            kind.read(entry.source, name)
+
+    def plan(self, size: Slice) -> Plan | None:
+        """None where the model is made by the run, or out of reach."""
+        settings = self.settings
+        names = [settings.model.name, *settings.outside_checkpoints]
+        if not names[0] and settings.method in METHODS.keys() - DEMOS:  # Another's `prepare` may make a model.
+            find_model("")
+        if not names[0] or not all(map(self._reaches, names)):
+            return None
+        try:
+            model, *others = map(find_config, names)
+        except PassingError:
+            if self._offline:
+                _logger.info("The fit is not checked offline, since the model's config is on the hub.")
+                return None
+            raise
+        for name in () if self._offline else names:
+            _require_access(name)
+        extras = Extras.of(self._method.held_models(settings, self.section))
+        if not (plan := fit(settings, model, size.hardware, tuple(others), extras)).fits:
+            smallest = smallest_slice(settings, model, size.generation, tuple(others), extras)
+            way_out = f" The smallest {size.generation} slice that fits is {smallest}." if smallest else ""
+            raise UserError(f"The run does not fit on {size}. {plan.shortfall()}{way_out}")
+        return plan
+
+    def is_finished(self, path: str) -> bool:
+        """Also refuses a workdir in which this config cannot go on."""
+        if not self._reaches(path):
+            return False
+        (workdir := Workdir(path, writes=False)).check_claim(self._config, self._method.free_keys)
+        if not workdir.config.exists():
+            return False
+        same = json.loads(workdir.config.read_bytes()) == json.loads(json.dumps(masked_settings(self._config)))
+        return same and read_status(workdir)["state"] == "finished"
+
+    def _reaches(self, source: str) -> bool:
+        """Refuses a file that only this machine has."""
+        if "://" in source and self._offline:
+            _logger.info("%s is not checked offline.", source)
+            return False
+        if "://" not in source and not Path(source).expanduser().resolve().is_relative_to(Path.cwd().resolve()):
+            raise UserError(f"The workers get only the checkout, and so have no {source}. Copy it to the bucket.")
+        return True
+
+
+def _inputs(settings: Settings, method: Method, section: Any) -> Iterator[tuple[str, Callable[[str], object]]]:
+    yield from method.inputs(settings, section)
+    yield settings.data.corpus, check_corpus
+    if settings.eval.search.startswith("gs://") or "://" not in settings.eval.search:
+        yield settings.eval.search, _check_search
+
+
+def _check_search(source: str) -> None:
+    if not is_index(epath.Path(source)):
+        check_corpus(source)
+
+
+def _parts(kind: type, value: Any) -> Iterator[Any]:
+    """The instances of `kind` within nested settings."""
+    if isinstance(value, kind):
+        yield value
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+    for member in vars(value).values() if hasattr(value, "__dataclass_fields__") else members:
+        yield from _parts(kind, member)
+
+
+def _require_access(name: str) -> None:
+    """A gated model may show its config to anyone."""
+    if not epath.Path(name).is_dir():
+        with contextlib.suppress(OfflineModeIsEnabled):
+            try:
+                auth_check(name)
+            except RepositoryNotFoundError as error:
+                raise UserError(f"The hub does not give {name}. If it is gated, export HF_TOKEN.") from error

@@ -1,0 +1,41 @@
+"""What the trainer and the slice leave in the bucket, as the supervisor reads and adds to it."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from typing import Any
+
+from .command import Command
+from .gcloud import Gcloud, NotFound
+
+
+class Records:
+    """Each is empty if it is not there."""
+
+    def __init__(self, command: Command, gcloud: Gcloud) -> None:
+        self._command, self._gcloud = command, gcloud
+
+    def trainer(self) -> dict[str, Any]:
+        return self._read(f"{self._command.target}/status.json") if self._command.name == "train" else {}
+
+    def note(self) -> dict[str, Any]:
+        """Why the last slice went."""
+        return self._read(f"{self._command.logs}/ended.json") if self._command.logs else {}
+
+    def leave_note(self, note: dict[str, Any]) -> None:
+        self.write("ended.json", json.dumps(note).encode())
+
+    def write(self, name: str, data: bytes) -> None:
+        """Beside the workers' logs."""
+        if self._command.logs:
+            with tempfile.NamedTemporaryFile() as file:
+                file.write(data)
+                file.flush()
+                self._gcloud.run("storage", "cp", file.name, f"{self._command.logs}/{name}")
+
+    def _read(self, url: str) -> dict[str, Any]:
+        try:
+            return json.loads(self._gcloud.run("storage", "cat", url))
+        except (NotFound, ValueError):
+            return {}
