@@ -2,6 +2,8 @@
 
 CRASHED, MISTAKEN, HUNG = 1, 2, 3  # Only after the second is another try of no use.
 
+_ABOUT_A_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+
 
 class UserError(ValueError):
     """Bad input or a bad setting. The command line prints the message alone, so it names the cause and the way out."""
@@ -17,8 +19,8 @@ class NewerFormat(UserError):
 
 def exit_status(error: BaseException) -> int:
     """An error that the system gave may pass, unless it is about the path."""
-    cause, lasting = error.__cause__, (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
-    passes = isinstance(error, PassingError) or (isinstance(cause, OSError) and not isinstance(cause, lasting))
+    cause = error.__cause__
+    passes = isinstance(error, PassingError) or (isinstance(cause, OSError) and not isinstance(cause, _ABOUT_A_PATH))
     return MISTAKEN if isinstance(error, UserError) and not passes else CRASHED
 
 

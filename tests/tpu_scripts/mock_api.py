@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from cloud import ROLES, WORKERS, ApiError, Cloud, bucket
 
@@ -28,7 +28,15 @@ PARENT = "projects/p/locations/us-east5-b"
 
 def described(bucket_name, name, text):
     digest = base64.b64encode(hashlib.md5(text.encode()).digest()).decode()
-    return {"bucket": bucket_name, "name": name, "size": str(len(text.encode())), "generation": "1", "md5Hash": digest}
+    link = f"{os.environ['MOCK_ADDRESS']}/storage/v1/b/{bucket_name}/o/{quote(name, safe='')}?alt=media"
+    return {
+        "mediaLink": link,
+        "bucket": bucket_name,
+        "name": name,
+        "size": str(len(text.encode())),
+        "generation": "1",
+        "md5Hash": digest,
+    }
 
 
 def answer(cloud, method, path, query, body):
@@ -114,7 +122,7 @@ class Handler(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    address = f"http://127.0.0.1:{server.server_port}"
+    os.environ["MOCK_ADDRESS"] = address = f"http://127.0.0.1:{server.server_port}"
     endpoints = {
         "CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU": f"{address}/",
         "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{address}/compute/v1/",
