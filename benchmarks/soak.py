@@ -73,7 +73,7 @@ def main() -> None:
         rows.append([f"{first.step} to {last.step}", *held, *spent, tokens, metrics[last.step]["compiles"]])
     print_table(["Steps", *HEADS, "Seconds a step", "kB written a step", "Tokens a step", "Compiles"], *rows)
     for samples in fifths.values():
-        print("The most threads:", dict(max((sample.threads for sample in samples), key=Counter.total)))
+        print("The most threads:", dict(max(samples, key=lambda sample: sample.threads.total()).threads))
     sys.exit(trainer.returncode)
 
 

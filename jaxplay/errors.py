@@ -18,10 +18,17 @@ class NewerFormat(UserError):
 
 
 def exit_status(error: BaseException) -> int:
-    """An error that the system gave may pass, unless it is about the path."""
-    cause = error.__cause__
-    passes = isinstance(error, PassingError) or (isinstance(cause, OSError) and not isinstance(cause, _ABOUT_A_PATH))
-    return MISTAKEN if isinstance(error, UserError) and not passes else CRASHED
+    return MISTAKEN if isinstance(error, UserError) and not may_pass(error) else CRASHED
+
+
+def may_pass(error: BaseException | None) -> bool:
+    """By any of its causes. What the system or a bucket's client gives may pass, unless it is about the path."""
+    if error is None:
+        return False
+    is_remote = type(error).__module__.startswith(("gcsfs.", "aiohttp.", "google.auth."))
+    is_passing = isinstance(error, PassingError | ConnectionError | TimeoutError) or is_remote
+    is_the_systems = isinstance(error, OSError) and bool(error.errno) and not isinstance(error, _ABOUT_A_PATH)
+    return is_passing or is_the_systems or may_pass(error.__cause__)
 
 
 def require_at_least(low: float, settings: object, *names: str) -> None:

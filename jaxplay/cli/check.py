@@ -30,7 +30,7 @@ def _check(parse: Any, args: argparse.Namespace) -> None:
     constants.HF_HUB_OFFLINE |= args.offline
     job, report = parse(args.words), {"keys": [], "finished": False}
     if args.words[0] == "train":
-        report |= _check_training(job, args.tpu and Slice.parse(args.tpu), args.offline)
+        report |= _check_training(job, Slice.parse(args.tpu) if args.tpu else None, args.offline)
     elif args.words[0] == "eval":
         report |= _check_evaluation(job, args.offline)
     print(json.dumps(report) if args.json else "Nothing is amiss.")
@@ -47,7 +47,7 @@ def _check_training(job: argparse.Namespace, size: Any, offline: bool) -> dict[s
     check = Check(job.config, overrides, offline)
     report: dict[str, Any] = {"keys": check.keys()}
     check.data()
-    if plan := size and check.plan(size):
+    if plan := check.plan(size):
         _logger.info("It fits on %s, in %.1f of %.1f GiB a chip.", size, plan.peak / GIB, size.hardware.memory / GIB)
     report["finished"] = check.is_finished(job.workdir)
     if plan and not offline and not report["finished"]:
@@ -60,11 +60,16 @@ def _check_training(job: argparse.Namespace, size: Any, offline: bool) -> dict[s
 
 
 def _check_evaluation(job: argparse.Namespace, offline: bool) -> dict[str, Any]:
+    from jaxplay.config import kinds_of
+    from jaxplay.data import reading
     from jaxplay.endpoints import Server
-    from jaxplay.evaluation.catalogue import look_up
+    from jaxplay.training.checking import check_model, check_suites
 
     Server(key_variable=job.judge_key_variable).headers()
-    for spec in job.suite or ():
-        if not (offline and "://" in spec):
-            look_up(spec)
+    with reading(job.skip_bad_records):  # A run in a bucket may bring its own search.
+        has_search = bool(job.search) or job.model.startswith("gs://")
+        check_suites(job.suite or (), kinds_of(), bool(job.judge), has_search, offline)
+    for name in (job.model, job.judge):
+        if name and not name.startswith(("http://", "https://")):
+            check_model(name, offline)
     return {"keys": [job.judge_key_variable] if job.judge_key_variable else []}

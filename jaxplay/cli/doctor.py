@@ -1,6 +1,7 @@
 """`jaxplay doctor`."""
 
 import argparse
+import contextlib
 import json
 from typing import Any
 
@@ -22,9 +23,11 @@ def _doctor(args: argparse.Namespace) -> None:
     from jaxplay.devices.watchdog import Watchdog
     from jaxplay.doctor import examine
 
-    hosts.join()
     failed = []
-    with Watchdog(), Stopper().watching():
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(Watchdog())
+        hosts.join()
+        stack.enter_context(Stopper().watching())
         for finding in examine(args.workdir, args.smoke, args.cache):
             text = f"{'ok' if finding.ok else 'FAILED':6}  {finding.check}: {finding.detail}"
             print(json.dumps(finding._asdict()) if args.json else text, flush=True)

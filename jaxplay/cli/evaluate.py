@@ -6,6 +6,7 @@ import logging
 from typing import Any
 
 from jaxplay.cli.common import add_model, add_sampler_sizes, add_sandbox_choice, add_skipping, printable
+from jaxplay.errors import require_at_least
 
 _logger = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--judge-model", default="", metavar="NAME", help="the endpoint's model")
     parser.add_argument("--judge-key-variable", default="", metavar="NAME", help="the variable that holds its key")
     parser.add_argument("--judge-no-sampling", action="store_true", help="send it no temperature, as some require")
+    parser.add_argument("--max-stall-minutes", type=float, default=15.0, metavar="N", help="before it exits as hung")
     add_skipping(parser)
     parser.set_defaults(command=_eval)
 
@@ -55,6 +57,7 @@ def add_commands(commands: Any) -> None:
 
 def _eval(args: argparse.Namespace) -> None:
     from jaxplay.devices import hosts
+    from jaxplay.devices.watchdog import Watchdog
     from jaxplay.inference.evaluating import Request, evaluate
     from jaxplay.runtime.settings import EvalSettings, Outside
     from jaxplay.sandbox import SandboxConfig
@@ -69,11 +72,13 @@ def _eval(args: argparse.Namespace) -> None:
     )
     options = _from_flags(EvalSettings, args, suites=tuple(args.suite or ()))
     request = _from_flags(Request, args, options=options, judge=judge, sandbox=SandboxConfig(args.on_missing_layer))
-    for summary in evaluate(request):
-        if hosts.leads():
-            print(json.dumps(summary) if args.json else printable(_described(summary)), flush=True)
-        if summary["unscored"]:
-            _logger.info("The same command tries the attempts without a score again.")
+    require_at_least(0, args, "max_stall_minutes")
+    with Watchdog(args.max_stall_minutes):
+        for summary in evaluate(request):
+            if hosts.leads():
+                print(json.dumps(summary) if args.json else printable(_described(summary)), flush=True)
+            if summary["unscored"]:
+                _logger.info("The same command tries the attempts without a score again.")
 
 
 def _from_flags(kind: Any, args: argparse.Namespace, **given: Any) -> Any:

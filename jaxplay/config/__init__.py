@@ -105,6 +105,15 @@ def kinds_of(method: Method | None = None, config: Any = None) -> dict[str, Kind
     return {kind.NAME: kind for kind in (*kinds, *(method.kinds(config) if method else ()))}
 
 
+def instances_in(value: Any, kind: type) -> Iterator[Any]:
+    """Within nested settings, such as every `Server`."""
+    if isinstance(value, kind):
+        yield value
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+    for member in vars(value).values() if dataclasses.is_dataclass(value) else members:
+        yield from instances_in(member, kind)
+
+
 def _method(name: str) -> Method:
     if name.endswith(".py"):
         return _load_method(name)

@@ -35,7 +35,9 @@ def open_corpus(source: epath.PathLike) -> Corpus:
 
 
 def check_corpus(source: str) -> None:
-    """Of files in a bucket, which may be large and far away, it reads only the first documents."""
+    """A corpus elsewhere may be large. So of a bucket it reads only the first documents, and of the hub none."""
+    if source.startswith("hf://"):
+        return
     if not source.startswith("gs://") or tfds.find_dataset(source):
         return open_corpus(source).close()
     path = list_files(source, with_text=True)[0]

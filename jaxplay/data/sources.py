@@ -100,6 +100,7 @@ def _chosen(found: list[epath.Path], source: str, root: str, suffixes: tuple[str
 
 def _from_hub(source: str) -> list[epath.Path]:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import RepositoryNotFoundError
 
     if not (match := _HUB.fullmatch(source)):
         raise UserError(f"{source} is not of the form hf://datasets/OWNER/NAME[@REVISION]/FILES.")
@@ -114,7 +115,8 @@ def _from_hub(source: str) -> list[epath.Path]:
         )
     except Exception as error:  # The hub's client raises its own kinds, and those of its HTTP library.
         cause = str(error).strip().partition("\n")[0][:300]
-        raise PassingError(
+        kind = UserError if isinstance(error, RepositoryNotFoundError) else PassingError
+        raise kind(
             f"Cannot download {source}: {cause} A gated dataset needs `hf auth login`. Or download the files "
             "yourself, and name their path."
         ) from error

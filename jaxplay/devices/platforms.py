@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -16,6 +17,8 @@ from jax.experimental.compilation_cache import compilation_cache
 from jaxplay.devices.tpus import chip_of
 
 Tree = TypeVar("Tree")
+
+_uncached, _uncached_lock = 0, threading.Lock()
 
 
 def on_cpu() -> bool:
@@ -39,12 +42,18 @@ def cache_compilations(folder: str, most_bytes: int = -1) -> None:
 @contextlib.contextmanager
 def uncached() -> Iterator[None]:
     """What any thread compiles meanwhile is not written to the cache."""
-    before = jax.config.jax_persistent_cache_min_compile_time_secs
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
+
+    def count(change: int) -> None:
+        global _uncached
+        with _uncached_lock:
+            _uncached += change
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf if _uncached else 0)
+
+    count(1)
     try:
         yield
     finally:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", before)
+        count(-1)
 
 
 def unfused(x: Tree) -> Tree:

@@ -60,9 +60,9 @@ class Watchdog:
                 return
             before, seen = seen, _advances()
             self.idle_seconds = self.idle_seconds + self._pause if seen == before else 0.0
-            if not self.idle_seconds and (file := os.environ.get("JAXPLAY_PROGRESS_FILE")):  # For the slice's guard.
-                with contextlib.suppress(OSError):
-                    Path(file).touch()
+            if not self.idle_seconds and (file := os.environ.get("JAXPLAY_PROGRESS_FILE")):
+                with contextlib.suppress(OSError):  # With this, a slice's guard sees a hang that outlasts the watchdog.
+                    Path(file).write_text(f"{self._limit:.0f}")
         self._bite()
 
     def _bite(self) -> None:

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import email.utils
 import json
+import math
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +16,12 @@ from typing import Any
 import aiohttp
 
 from jaxplay.endpoints.masking import MASK, Secrets, masked_url, secrets_of
-from jaxplay.errors import UserError, require_at_least
+from jaxplay.errors import PassingError, UserError, require_at_least
 from jaxplay.progress import advance
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # Seconds between tries. Each is twice the last.
 LONGEST_ASKED_PAUSE = 120.0  # By a server's Retry-After.
+DOWN_SECONDS, REST_SECONDS = 900, 60
 
 _LASTING = {
     401: "key_variable",
@@ -34,6 +37,30 @@ class EndpointError(RuntimeError):
 
 class Refused(EndpointError):
     """The server is up, but this one call came to nothing."""
+
+
+@dataclass
+class _Health:
+    """A circuit breaker. Without one, a server that never answers would hold up each call of a round in turn."""
+
+    has_answered: bool = False
+    first_failure: float = -math.inf
+    last_failure: float = -math.inf
+
+    def note(self, is_answer: bool, timeout: float) -> None:
+        now = time.monotonic()
+        if is_answer:
+            self.has_answered, self.last_failure = True, -math.inf
+        else:
+            is_new = now - self.last_failure > timeout + LONGEST_ASKED_PAUSE + REST_SECONDS
+            self.first_failure, self.last_failure = now if is_new else self.first_failure, now
+
+    def is_down(self) -> bool:
+        is_long = self.last_failure - self.first_failure > DOWN_SECONDS
+        return is_long and time.monotonic() - self.last_failure < REST_SECONDS
+
+
+_health: dict[str, _Health] = defaultdict(_Health)  # By URL.
 
 
 @dataclass(frozen=True)
@@ -78,23 +105,28 @@ class Server:
         shown, secrets = masked_url(url), Secrets(secrets_of(self.url, self._key))
         timeout = aiohttp.ClientTimeout(total=self.timeout_seconds)
         async with aiohttp.ClientSession(timeout=timeout, headers=self.headers(), trust_env=True) as session:
-            pause = 0.0
+            pause, health = 0.0, _health[url]
             for attempt in range(self.retries + 1):
                 await asyncio.sleep(pause)
+                if health.is_down():
+                    raise EndpointError(f"{shown} has failed every call for over {DOWN_SECONDS // 60} minutes.")
                 advance()  # A call ends by its own limits, so it is no hang.
                 pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2**attempt)
                 try:
                     async with session.post(url, json=request, allow_redirects=False) as response:
                         pause = max(pause, min(LONGEST_ASKED_PAUSE, _seconds(response.headers.get("Retry-After"))))
                         status, text = response.status, await response.text(errors="replace")
+                    health.note(status < 500 and status not in (408, 429, *_LASTING), self.timeout_seconds)
                     if status == 200:
                         return secrets.masked(json.loads(text))
                 except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+                    health.note(False, self.timeout_seconds)
                     problem = f"{shown} failed with {type(error).__name__}: {secrets.masked_error(str(error))}"
                     continue
                 problem = f"{shown} answered {status}: {secrets.masked_error(text[:100_000])!r:.300}"
                 if status in _LASTING:
-                    raise UserError(f"{problem}. Check the endpoint's {_LASTING[status]}.")
+                    kind = PassingError if health.has_answered else UserError  # It may be being deployed anew.
+                    raise kind(f"{problem}. Check the endpoint's {_LASTING[status]}.")
                 if status < 500 and status not in (408, 429):
                     raise Refused(problem)
         raise EndpointError(problem)

@@ -14,8 +14,7 @@ from jaxplay.config import kinds_of
 from jaxplay.data import reading
 from jaxplay.devices import hosts
 from jaxplay.devices.stopping import Stopper
-from jaxplay.devices.watchdog import Watchdog
-from jaxplay.errors import UserError, require_at_least
+from jaxplay.errors import PassingError, UserError, require_at_least
 from jaxplay.evaluation.judged import taking_cards
 from jaxplay.evaluation.opening import open_suites
 from jaxplay.evaluation.results import DIGEST, Results
@@ -66,7 +65,7 @@ def evaluate(request: Request) -> Iterator[dict[str, Any]]:
     hosts.join()
     stopper, own_only = Stopper(), not request.options.suites
     model = InferenceModel.find(request.model, request.role, request.step, request.method, whole=own_only)
-    with Watchdog(), stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
+    with stopper.watching(), contextlib.ExitStack() as stack, stopper.announcing():
         with reading(request.skip_bad_records) as read:
             if own_only:
                 request, suites = _own_suites(request, model)
@@ -105,7 +104,7 @@ def evaluate(request: Request) -> Iterator[dict[str, Any]]:
                 summary = asyncio.run(score(run, model.role, suite, results, own, labels))
                 done, run.dispatcher.activity = done + 1, ""
             if "score" not in summary:
-                raise UserError(
+                raise PassingError(
                     f"Nothing in {suite.name} could be scored: {summary['one_failure']}. The same command tries again."
                 )
             yield summary

@@ -11,6 +11,7 @@ import huggingface_hub
 import jax
 import numpy as np
 from etils import epath
+from huggingface_hub.errors import RepositoryNotFoundError
 from jax.sharding import Mesh, NamedSharding
 from jax.typing import DTypeLike
 
@@ -50,7 +51,8 @@ def find_model(name: str, files: Sequence[str] = HUB_FILES) -> epath.Path:
         )
     except Exception as error:  # The hub's client raises its own errors and those of its HTTP library.
         cause = str(error).strip().partition("\n")[0]
-        raise PassingError(f"{name} is not a folder, and the Hugging Face hub did not give it: {cause}") from error
+        kind = UserError if isinstance(error, RepositoryNotFoundError) else PassingError
+        raise kind(f"{name} is not a folder, and the Hugging Face hub did not give it: {cause}") from error
 
 
 def find_config(name: str) -> ModelConfig:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from jaxplay.errors import UserError, require_at_least
+from jaxplay.errors import PassingError, UserError, require_at_least
 from jaxplay.parts.proposals import listed, tally
 from jaxplay.runtime.run import Run
 from jaxplay.runtime.settings import Settings
@@ -72,7 +72,7 @@ class StagedState:
         seen, in_a_row = listed(self.outcomes), 0 if size else self.empty_pools + 1
         empty = f"Round {run.round}: the task pool is empty (candidates: {seen})"
         if in_a_row >= max_empty:
-            raise UserError(
+            raise PassingError(  # A server may be down.
                 f"{empty}. That makes {in_a_row} empty pool(s) in a row. See what the model wrote under "
                 f"{run.workdir.path / 'proposals'}, then raise {section}.max_empty_stages, or change the model, the "
                 f"prompts or {section}.band in a new workdir."

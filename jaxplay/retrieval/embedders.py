@@ -1,5 +1,6 @@
 """Text to unit vectors, for a dense index and for a skill bank."""
 
+import contextlib
 import weakref
 import zlib
 from collections.abc import Hashable, Iterable, Sequence
@@ -10,7 +11,7 @@ import jax
 import numpy as np
 from etils import epath
 
-from jaxplay.devices.platforms import on_cpu
+from jaxplay.devices.platforms import on_cpu, uncached
 from jaxplay.models import find_model
 from jaxplay.models.identity import weights_digest
 from jaxplay.retrieval.encoder import Encoder, encoder_bytes, read_bert_config
@@ -71,10 +72,15 @@ class E5:
         self.config = self._encoder.config
 
     def queries(self, texts: Sequence[str]) -> np.ndarray:
-        return self._encoder([f"query: {text}" for text in texts], QUERY_TOKENS)
+        return self._encode([f"query: {text}" for text in texts], QUERY_TOKENS)
 
     def passages(self, texts: Sequence[str]) -> np.ndarray:
-        return self._encoder([f"passage: {text}" for text in texts], PASSAGE_TOKENS)
+        return self._encode([f"passage: {text}" for text in texts], PASSAGE_TOKENS)
+
+    def _encode(self, texts: Sequence[str], tokens: int) -> np.ndarray:
+        """It runs on only some of a slice's chips: see `SamplerPool.compiling`."""
+        with uncached() if jax.default_backend() == "tpu" else contextlib.nullcontext():
+            return self._encoder(texts, tokens)
 
 
 class WordEmbedder:

@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from jaxplay import progress
 from jaxplay.errors import UserError
 from jaxplay.retrieval.words import terms
 
@@ -73,6 +74,7 @@ def _write_scores(folder: Path, buckets: Iterable[Path], lengths: np.ndarray, to
         for bucket in buckets:
             postings = np.fromfile(bucket, np.int32).reshape(-1, 3)
             bucket.unlink()
+            progress.advance()
             ids, places, counts = postings[np.argsort(postings[:, 0], kind="stable")].T
             distinct, holders = np.unique(ids, return_counts=True)
             weights = np.repeat(idf(holders, len(lengths)), holders)

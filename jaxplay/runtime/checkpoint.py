@@ -17,7 +17,7 @@ import msgspec
 import orbax.checkpoint as ocp
 from etils import epath
 
-from jaxplay.errors import PassingError, UserError, require_readable
+from jaxplay.errors import PassingError, UserError, may_pass, require_readable
 from jaxplay.folders import LiteralPath
 from jaxplay.progress import advance
 from jaxplay.runtime.weights import WeightStore
@@ -225,7 +225,7 @@ class Checkpoints:
         try:
             return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]
         except Exception as error:  # Orbax and TensorStore raise many kinds, bare Exception among them.
-            if isinstance(error, PermissionError | TimeoutError | MemoryError) or _PASSING.search(str(error)):
+            if isinstance(error, PermissionError | MemoryError) or may_pass(error) or _PASSING.search(str(error)):
                 folder = self._folder / str(step)
                 raise PassingError(f"Cannot read the checkpoint {folder} now: {_cause(error)}. Try again.") from error
             raise self._damaged(step, _cause(error)) from error

@@ -54,6 +54,8 @@ def simulate(plan: Plan, size: Slice, config: Any, seed: int = 0, reply_tokens: 
     )
     with asyncio.Runner(loop_factory=clock.loop) as runner:
         runner.run(_play(run, _unguarded(config), script))
+    for second in weights.seconds[config.steps_per_round :][:1]:  # The first round alone has no designer to train.
+        clock.block("update", max(0.0, second - weights.seconds[0]))
     scale = plan.settings.steps / max(1, run.step) / 3600
     hours, spent = clock.now * scale, dict(clock.spent) | {"waiting": clock.now - clock.spent.total()}
     return {
@@ -65,10 +67,12 @@ def simulate(plan: Plan, size: Slice, config: Any, seed: int = 0, reply_tokens: 
 
 
 async def _play(run: Run, config: spade.SpadeConfig, script: Script) -> None:
-    state = spade.METHOD.state()
+    state, idle_rounds = spade.METHOD.state(), 0
     while run.steps_left > 0:
         run.dispatcher.begin(script.round)
-        state = await spade.METHOD.play_round(run, config, state)
+        step, state = run.step, await spade.METHOD.play_round(run, config, state)
+        if (idle_rounds := (idle_rounds + 1) * (run.step == step)) == run.settings.max_idle_rounds:
+            raise Unmodelled("--simulate's programs take about 4,000 tokens, and none fits within this run's limits.")
         await run.dispatcher.drop_unawaited()
         script.round += 1
 

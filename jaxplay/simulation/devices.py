@@ -1,6 +1,7 @@
 """Stands in for a slice's chips. The engines and the packer are the real ones, and their work only takes time."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -19,14 +20,37 @@ from jaxplay.runtime.samplers import SamplerPool
 from jaxplay.runtime.settings import Source
 from jaxplay.sampling import Engine
 from jaxplay.sampling.batches import Batcher
-from jaxplay.sampling.drafts import table_entries
+from jaxplay.sampling.drafts import ORDERS, table_entries
 from jaxplay.sampling.step_functions import IN_FLIGHT, STOPPED, DecodeBatch, PrefillBatch, Programs, Sampled
 from jaxplay.simulation import costs
 from jaxplay.simulation.clock import Clock
 from jaxplay.simulation.text import Conversation, Script
 from jaxplay.simulation.workload import draft_chance
 
-CHANCES = np.array([draft_chance(siblings) for siblings in range(6)])
+SPLASH_BLOCK = 512
+
+
+class NgramTable:
+    """How much of each group's text a drafter still has. Later n-grams overwrite it at random."""
+
+    def __init__(self, entries: int, reply_tokens: int) -> None:
+        self._entries, self._reply_tokens, self._turnovers = entries, reply_tokens, 0.0
+        self._tokens: dict[int, tuple[float, float]] = {}  # By group, with the turnovers at which they were counted.
+        self.most_rows = Counter[int]()
+
+    def write(self, groups: Sequence[int], counts: Sequence[int], tokens: int) -> None:
+        self._turnovers += len(ORDERS) * tokens / self._entries
+        for group, count in zip(groups, counts, strict=True):
+            self._tokens[group] = self._left(group) + count, self._turnovers
+
+    def siblings(self, group: int) -> float:
+        """Each counts once a mean reply's worth of its text is there."""
+        rows = self.most_rows[group]
+        return (rows - 1) * min(1.0, self._left(group) / rows / self._reply_tokens)
+
+    def _left(self, group: int) -> float:
+        tokens, then = self._tokens.get(group, (0.0, 0.0))
+        return tokens * math.exp(then - self._turnovers)
 
 
 class Device:
@@ -39,7 +63,7 @@ class Device:
         self.programs = Programs(plan.settings.sampler, plan.model.vocab_size, plan.backend)
         self.batcher, self.is_joint, self.replicas = Batcher(self.programs), plan.is_joint, replicas
         self._share = replicas / len(slice_.owners)  # Of the slice.
-        self._host_free = self._free = 0.0
+        self._host_free, self._free, self._reply = 0.0, 0.0, slice_.reply_tokens
         self.unload()
 
     def load(self, weights: Any) -> None:
@@ -48,7 +72,7 @@ class Device:
         self.forget_ngrams()
 
     def forget_ngrams(self) -> None:
-        self._siblings = Counter[int]()  # The most rows that each group has had.
+        self._table = NgramTable(table_entries(self.programs.config), self._reply)
 
     def unload(self) -> None:
         self.weights = []
@@ -70,11 +94,12 @@ class Device:
             starts = np.asarray(runs.starts[: int(runs.in_use) + 1])
             keys, pairs = (positions[starts[1:] - 1] + 1).sum(), (positions[: starts[-1]] + 0.5).sum()
             seconds.append(self._costs.step(size, keys, pairs, drawn=False))
+        self._table.write([], [], max(int(batch.inputs.runs.starts[-1]) for batch in batches))
         self._queue("prefill", max(int(batch.inputs.runs.in_use) for batch in batches), max(seconds))
 
     def decode(self, size: int, batches: list[DecodeBatch]) -> tuple[float, list[Sampled]]:
         groups = [each.groups[each.ends.positions != STOPPED] for each in batches]
-        self._siblings |= Counter(np.concatenate(groups).tolist())
+        self._table.most_rows |= Counter(np.concatenate(groups).tolist())
         seconds, sampled = zip(*(self._decode(size, *pair) for pair in enumerate(batches)), strict=True)
         steps = [max(each) for each in itertools.zip_longest(*seconds, fillvalue=0.0)]
         sharing = self.is_joint * self._costs.between_replicas(len(steps), table_entries(self.programs.config))
@@ -98,7 +123,7 @@ class Device:
         if not len(rows):
             return [], Sampled(*[np.zeros(1, int) + STOPPED] * 4, *[np.zeros(1, int)] * 2)  # type: ignore[arg-type]
         (positions, tokens), groups = ends[batch.slots[rows]].T, batch.groups[rows].tolist()
-        chances = CHANCES[[min(5, self._siblings[group] - 1) for group in groups]]
+        chances = np.array([draft_chance(self._table.siblings(group)) for group in groups])
         spare = size - len(rows)
         drafts = np.minimum(
             self.programs.most_drafts(size), spare // len(rows) + (np.arange(len(rows)) < spare % len(rows))
@@ -111,6 +136,7 @@ class Device:
         keys = (positions + before + 1 + drafts) * live
         steps = self._costs.step(size, keys.sum(axis=1), (keys * (1 + drafts)).sum(axis=1), drawn=True)
         counts = made[-1]
+        self._table.write(groups, counts.tolist(), int(counts.sum()))
         ends[batch.slots[rows]] = np.column_stack(
             [np.where(counts < left, positions + counts, STOPPED), tokens - counts]
         )
@@ -132,7 +158,7 @@ class SliceReplicas:
 
     def __init__(self, plan: Plan, price: costs.Costs, clock: Clock, script: Script, seed: int) -> None:
         self.plan, self.costs, self.clock, self.rng = plan, price, clock, np.random.default_rng(seed)
-        self.tokenizer = cast(Any, script)
+        self.tokenizer, self.reply_tokens = cast(Any, script), script.reply_tokens
         tensor, count = plan.settings.mesh.sampler_tensor, plan.hardware.devices // plan.settings.mesh.sampler_tensor
         self.owners: Sequence[int] = [0] * count
         mesh, each = reshaped(abstract_mesh(plan), fsdp=1, tensor=tensor), count if plan.is_joint else 1
@@ -164,12 +190,13 @@ class Samplers(SamplerPool):
 
 
 class Weights:
-    """Stands in for the weight store."""
+    """Stands in for the weight store. `seconds` has those of each update."""
 
     learners = ()
 
     def __init__(self, plan: Plan, price: costs.Costs, clock: Clock) -> None:
         self._plan, self._costs, self._clock, self.step = plan, price, clock, 0
+        self.seconds: list[float] = []
 
     def lend(self, *source: str) -> None:
         return None
@@ -184,11 +211,20 @@ class Weights:
         self._clock.block(
             "gathering", self._costs.gather(sum(len(s.tokens) for g in groups for e in g.episodes for s in e.segments))
         )
+        started = self._clock.now
         for samples in minibatches(groups, grpo, self.step):
             layouts = arrange(samples, grpo.row_tokens, rows, plan.backend.shares_prompts)
             tokens = sum(rows * length for length, _ in layouts)
-            pairs = sum(rows * max(sum(each.size**2 / 2 for each in row) for row in own) for _, own in layouts)
+            pairs = sum(rows * max(_pairs([each.size for each in row]) for row in own) for _, own in layouts)
             passes = 3 + (grpo.remat == "always") + any(each.kl_weight for each in samples) + (grpo.minibatches > 1)
             self._clock.block("update", self._costs.update(tokens, pairs, tokens, passes))
         self.step += 1
+        self.seconds.append(self._clock.now - started)
         return {"skipped_steps": 0}
+
+
+def _pairs(sizes: Sequence[int]) -> int:
+    """Of a query and a key, in the whole blocks that the kernel computes for a row of such episodes."""
+    starts, blocks = np.cumsum([0, *sizes]), np.arange(-(-sum(sizes) // SPLASH_BLOCK))
+    firsts = starts[np.searchsorted(starts, blocks * SPLASH_BLOCK, "right") - 1] // SPLASH_BLOCK
+    return int((blocks - firsts + 1).sum()) * SPLASH_BLOCK**2

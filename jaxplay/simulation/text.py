@@ -27,7 +27,7 @@ class Script:
     stop_ids, vocab_size = (0,), 2**31
 
     def __init__(self, workload: Workload, vocab_size: int) -> None:
-        self._workload, self.round = workload, 0
+        self._workload, self.round, self.reply_tokens = workload, 0, workload.reply * (3 if workload.thinking else 1)
         self._words = itertools.cycle(range(min(FIRST_WORD, vocab_size // 2), vocab_size))
         self._attempts = Counter[Slot]()
         self._hints: dict[Slot, Turn] = {}
@@ -86,8 +86,8 @@ class Conversation:
 
 
 class Game:
-    def __init__(self, code: str) -> None:
-        self._code = code
+    def __init__(self, code: str, max_turns: int) -> None:
+        self._code, self._turns_left = code, max_turns
 
     async def reset(self, seed: int | None = None) -> Step:
         return Step(self._code) if "valid" in self._code else Step("", fault=Fault(FaultKind.EXCEPTION, "broken"))
@@ -95,7 +95,9 @@ class Game:
     async def step(self, action: str) -> Step:
         if "on" in action or "won" in action or "lost" in action:  # A probe's moves are part of the validation.
             await asyncio.sleep(costs.SANDBOX_STEP)
-        return Step("", float("won" in action), terminated=action != "\\boxed{on}")
+        self._turns_left -= 1
+        is_over = action != "\\boxed{on}"
+        return Step("", float("won" in action), terminated=is_over, truncated=not (is_over or self._turns_left))
 
     async def solution(self) -> str:
         return ""
@@ -116,4 +118,4 @@ class Sandbox:
         elif (key := (job.job.seed, code)) not in self._validated or "valid" not in code:
             self._validated.add(key)
             await asyncio.sleep(costs.VALIDATION)
-        yield Game(code)
+        yield Game(code, max_turns)

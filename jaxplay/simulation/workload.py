@@ -25,7 +25,7 @@ class Turn(NamedTuple):
     reply: int  # With reasoning and the stop token, before any limit.
 
 
-def draft_chance(siblings: int) -> float:
+def draft_chance(siblings: float) -> float:
     """That a drafted token holds, given the text of so many other plays of the game."""
     return 1 - 1 / (ALONE + (WITH_SIBLINGS - ALONE) * min(siblings, 5) / 5)
 

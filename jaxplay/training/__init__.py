@@ -10,14 +10,14 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from jaxplay.config import validate
+from jaxplay.config import instances_in, validate
 from jaxplay.data import open_corpus, reading
 from jaxplay.devices import emulation, hosts
 from jaxplay.devices.platforms import cache_compilations
 from jaxplay.devices.stopping import TERMINATED, Stopper
 from jaxplay.devices.tpus import Slice
 from jaxplay.devices.watchdog import Watchdog
-from jaxplay.endpoints import LONGEST_ASKED_PAUSE
+from jaxplay.endpoints import LONGEST_ASKED_PAUSE, Server
 from jaxplay.errors import UserError
 from jaxplay.evaluation.catalogue import look_up
 from jaxplay.progress import progress
@@ -58,7 +58,7 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
     _check_outside_services(settings)
     run: Run | None = None
     with contextlib.ExitStack() as outer:
-        watchdog = outer.enter_context(Watchdog(_patience(settings)))
+        watchdog = outer.enter_context(Watchdog(_patience(settings, section)))
         if hardware is None:
             hosts.join()
         folder, stopper = Workdir(workdir, writes=hosts.leads()), Stopper()
@@ -77,7 +77,8 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
         with hosts.leader_first():
             stack.enter_context(folder.claim(config.to_dict(), method.free_keys))
             status = _keep_status(folder, settings, watchdog, stopper, stack)
-            cache_compilations(settings.compilation_cache or str(folder.path / "compilation_cache"))
+            cached = settings.compilation_cache or str(folder.path / "compilation_cache")
+            cache_compilations(cached + "/with_engines" * (settings.cache_engines and cached != "off"))
             save_warnings = stack.enter_context(keeping_warnings(folder, lambda: run.step if run else 0))
             inputs = Inputs.of(folder)
             settings, prepared = _prepare(method, settings, section, folder)
@@ -112,12 +113,12 @@ def train_on(opener: Opener, config: ConfigDict, workdir: epath.PathLike, emulat
         with progress("self-play", settings.steps, loop.status):
             asyncio.run(loop.play())
             run.dispatcher.activity = ""
-        take_stock()
 
 
-def _patience(settings: Settings) -> float:
+def _patience(settings: Settings, section: Any) -> float:
     """In minutes. One call to an endpoint may take as long as its own limit."""
-    calls = [(each.timeout_seconds + LONGEST_ASKED_PAUSE) / 60 for each in settings.outside.values() if each.url]
+    servers = [each for each in instances_in((settings, section), Server) if each.url]
+    calls = [(each.timeout_seconds + LONGEST_ASKED_PAUSE) / 60 for each in servers]
     return settings.max_stall_minutes and max([settings.max_stall_minutes, *calls])
 
 

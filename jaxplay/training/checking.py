@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from etils import epath
 from huggingface_hub import auth_check
 from huggingface_hub.errors import OfflineModeIsEnabled, RepositoryNotFoundError
 
-from jaxplay.config import DEMOS, METHODS, kinds_of, load_config, validate
+from jaxplay.config import DEMOS, METHODS, instances_in, kinds_of, load_config, validate
 from jaxplay.data import reading
 from jaxplay.data.indexed import check_corpus
 from jaxplay.devices.tpus import Slice
@@ -21,6 +21,7 @@ from jaxplay.endpoints.masking import masked_settings
 from jaxplay.errors import PassingError, UserError
 from jaxplay.evaluation.catalogue import look_up
 from jaxplay.evaluation.opening import require_means
+from jaxplay.evaluation.suites import Kind
 from jaxplay.models.huggingface import find_config, find_model
 from jaxplay.parts.search.corpus import SearchConfig
 from jaxplay.retrieval.index import is_index
@@ -40,11 +41,11 @@ class Check:
         config, self._offline = load_config(name, overrides), offline
         self._config, (self.settings, self._method, self.section) = config.to_dict(), validate(config)
         for file in (name, self.settings.method):
-            self._reaches(file)
+            reaches(file, offline)
 
     def keys(self) -> list[str]:
         """The environment variables that the workers need."""
-        servers = list(_parts(Server, (self.settings, self.section)))
+        servers = list(instances_in((self.settings, self.section), Server))
         for server in servers:
             server.headers()
         if self.settings.log.wandb and not os.environ.get("WANDB_API_KEY"):
@@ -52,40 +53,34 @@ class Check:
         return sorted({server.key_variable for server in servers} - {""})
 
     def data(self) -> None:
-        with reading(self.settings.data.skip_bad_records):
-            for source, read in _inputs(self.settings, self._method, self.section):
-                if source and self._reaches(source):
+        settings, kinds = self.settings, kinds_of(self._method, self.section)
+        has_judge = settings.is_outside(EVAL_JUDGE) or "judge" in settings.roles
+        has_search = bool(settings.eval.search or any(instances_in(self.section, SearchConfig)))
+        with reading(settings.data.skip_bad_records):
+            for source, read in _inputs(settings, self._method, self.section):
+                if source and reaches(source, self._offline):
                     read(source)
-            for spec in self.settings.eval.suites:
-                if self._reaches(spec):
-                    self._suite(spec)
+            check_suites(settings.eval.suites, kinds, has_judge, has_search, self._offline)
 
-    def _suite(self, spec: str) -> None:
-        settings, (name, entry) = self.settings, look_up(spec)
-        kind = kinds_of(self._method, self.section)[entry.kind]
-        searches = bool(settings.eval.search or any(_parts(SearchConfig, self.section)))
-        require_means(name, entry, kind, settings.is_outside(EVAL_JUDGE) or "judge" in settings.roles, searches)
-        if entry.kind != "reasoning_gym" and self._reaches(entry.source):  # Its tasks are listed in a sandbox.
-            kind.read(entry.source, name)
-
-    def plan(self, size: Slice) -> Plan | None:
-        """None where the model is made by the run, or out of reach."""
+    def plan(self, size: Slice | None) -> Plan | None:
+        """Checks the models. It is None with no slice, and where a model is made by the run or out of reach."""
         settings = self.settings
         names = [settings.model.name, *settings.outside_checkpoints]
         if not names[0] and settings.method in METHODS.keys() - DEMOS:  # Another's `prepare` may make a model.
             find_model("")
-        if not names[0] or not all(map(self._reaches, names)):
+        if not (names[0] and all(check_model(name, self._offline) for name in names) and size):
             return None
+        indexes = [settings.eval.search, *(each.index for each in instances_in(self.section, SearchConfig))]
         try:
+            if self._offline and any(index.startswith("gs://") for index in indexes):
+                raise PassingError
             model, *others = map(find_config, names)
+            extras = Extras.of(self._method.held_models(settings, self.section))
         except PassingError:
-            if self._offline:
-                _logger.info("The fit is not checked offline, since the model's config is on the hub.")
-                return None
-            raise
-        for name in () if self._offline else names:
-            _require_access(name)
-        extras = Extras.of(self._method.held_models(settings, self.section))
+            if not self._offline:
+                raise
+            _logger.info("The fit is not checked offline, since it depends on a model or an index elsewhere.")
+            return None
         if not (plan := fit(settings, model, size.hardware, tuple(others), extras)).fits:
             smallest = smallest_slice(settings, model, size.generation, tuple(others), extras)
             way_out = f" The smallest {size.generation} slice that fits is {smallest}." if smallest else ""
@@ -94,7 +89,7 @@ class Check:
 
     def is_finished(self, path: str) -> bool:
         """Also refuses a workdir in which this config cannot go on."""
-        if not self._reaches(path):
+        if not reaches(path, self._offline):
             return False
         (workdir := Workdir(path, writes=False)).check_claim(self._config, self._method.free_keys)
         if not workdir.config.exists():
@@ -102,14 +97,39 @@ class Check:
         same = json.loads(workdir.config.read_bytes()) == json.loads(json.dumps(masked_settings(self._config)))
         return same and read_status(workdir)["state"] == "finished"
 
-    def _reaches(self, source: str) -> bool:
-        """Refuses a file that only this machine has."""
-        if "://" in source and self._offline:
-            _logger.info("%s is not checked offline.", source)
-            return False
-        if "://" not in source and not Path(source).expanduser().resolve().is_relative_to(Path.cwd().resolve()):
-            raise UserError(f"The workers get only the checkout, and so have no {source}. Copy it to the bucket.")
-        return True
+
+def reaches(source: str, offline: bool) -> bool:
+    """Whether it can be checked now. A file that only this machine has is refused."""
+    if "://" in source and offline:
+        _logger.info("%s is not checked offline.", source)
+        return False
+    if "://" not in source and not Path(source).expanduser().resolve().is_relative_to(Path.cwd().resolve()):
+        raise UserError(f"The workers get only the checkout, and so have no {source}. Copy it to the bucket.")
+    return True
+
+
+def check_suites(
+    specs: Iterable[str], kinds: Mapping[str, Kind], has_judge: bool, has_search: bool, offline: bool
+) -> None:
+    for name, entry in (look_up(spec) for spec in specs if reaches(spec, offline)):
+        require_means(name, entry, kinds[entry.kind], has_judge, has_search)
+        if entry.kind != "reasoning_gym" and reaches(entry.source, offline):  # Its tasks are listed in a sandbox.
+            kinds[entry.kind].read(entry.source, name)
+
+
+def check_model(name: str, offline: bool) -> bool:
+    """Whether it could be checked. A gated model may show its config to anyone, so the hub is asked for access."""
+    if not reaches(name, offline):
+        return False
+    if not epath.Path(name).is_dir():
+        try:
+            with contextlib.suppress(PassingError, OfflineModeIsEnabled):
+                find_config(name)
+                if not offline:
+                    auth_check(name)
+        except RepositoryNotFoundError as error:
+            raise UserError(f"The hub does not give {name}. If it is gated, export HF_TOKEN.") from error
+    return True
 
 
 def _inputs(settings: Settings, method: Method, section: Any) -> Iterator[tuple[str, Callable[[str], object]]]:
@@ -122,22 +142,3 @@ def _inputs(settings: Settings, method: Method, section: Any) -> Iterator[tuple[
 def _check_search(source: str) -> None:
     if not is_index(epath.Path(source)):
         check_corpus(source)
-
-
-def _parts(kind: type, value: Any) -> Iterator[Any]:
-    """The instances of `kind` within nested settings."""
-    if isinstance(value, kind):
-        yield value
-    members = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
-    for member in vars(value).values() if hasattr(value, "__dataclass_fields__") else members:
-        yield from _parts(kind, member)
-
-
-def _require_access(name: str) -> None:
-    """A gated model may show its config to anyone."""
-    if not epath.Path(name).is_dir():
-        with contextlib.suppress(OfflineModeIsEnabled):
-            try:
-                auth_check(name)
-            except RepositoryNotFoundError as error:
-                raise UserError(f"The hub does not give {name}. If it is gated, export HF_TOKEN.") from error

@@ -102,6 +102,7 @@ class Loop:
             self.metrics.open_row(0)
         if "eval/score" in scores:
             _logger.info("Step %d: the held-out score is %.3f.", run.step, self.metrics.latest["eval/score"])
+        self.take_stock()
 
     def _due(self, every: int, since: int) -> bool:
         return self.run.steps_left <= 0 or (every > 0 and self.run.step // every > since // every)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -131,8 +132,9 @@ class Workdir:
             return
         path = self.path / name
         if self.in_bucket:
-            (part := self.path / ".appended").write_bytes(data)
+            (part := self.path / f".part-{uuid.uuid4().hex}").write_bytes(data)
             fsspec.filesystem("gcs").merge(str(path), [str(path), str(part)])
+            part.unlink()
             return
         try:
             with path.open("ab") as file:

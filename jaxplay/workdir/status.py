@@ -14,6 +14,7 @@ from jaxplay.errors import UserError
 from jaxplay.workdir import Workdir
 
 FILE, SLICE_NOTE = "status.json", "logs/ended.json"
+FINISHED = "It has made all its updates."
 BEAT_SECONDS = 15.0
 SILENT_SECONDS, IDLE_SECONDS = 180, 600  # Without a beat, and without progress, before a run counts as stalled.
 
@@ -72,7 +73,7 @@ class StatusKeeper:
         except BaseException as error:
             self.end("failed", str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}")
             raise
-        self.end("finished", "It has made all its updates.")
+        self.end("finished", FINISHED)
 
     def reached(self, step: int) -> None:
         """Between rounds. The pace is the mean since this start's first round, evaluations and saves included."""
@@ -104,8 +105,12 @@ def read_status(workdir: Workdir) -> dict[str, Any]:
     if not (record or note or workdir.config.exists()):
         raise UserError(f"{workdir.path} holds no run. If one was launched, its job has not started yet.")
     step, now = rows[-1]["step"] if rows else 0, time.time()
-    state, reason = _state(record := record or _unrecorded(workdir, step), now)
-    if note and note.time > record.time and state != "finished":
+    config = _read(workdir, workdir.config.name, dict) or {}
+    record = record or Record("stalled", "No trainer has left word.", steps=config.get("steps", 0))
+    state, reason = _state(record, now)
+    if state == "stalled" and 0 < record.steps <= step and (workdir.checkpoints / str(step)).exists():
+        state, reason = "finished", FINISHED  # Its last word was lost, or version 0.1.0 ran it.
+    if note and note.time > record.time and (state != "finished" or note.state == "failed"):
         reason = f"{note.reason} {reason}"
         state = "failed" if note.state == "failed" or state == "failed" else "stalled"
     scores = {name: value for row in rows for name, value in row.items() if _is_score(name) and value is not None}
@@ -126,18 +131,10 @@ def _state(record: Record, now: float) -> tuple[State, str]:
     if record.state != "running":
         return record.state, record.reason
     if (silence := now - record.time) > SILENT_SECONDS:
-        return "stalled", f"Its trainer has been silent for {silence / 60:,.0f} minutes: it was killed or preempted."
+        return "stalled", f"No word for {silence / 60:,.0f} minutes: it was killed or preempted, and has not resumed."
     if record.idle_seconds > IDLE_SECONDS:
         return "stalled", f"Nothing has advanced for {record.idle_seconds / 60:,.0f} minutes, at: {record.reason}"
     return "running", record.reason
-
-
-def _unrecorded(workdir: Workdir, step: int) -> Record:
-    """For a run that never began, or one of version 0.1.0."""
-    config = _read(workdir, workdir.config.name, dict) or {}
-    if 0 < (steps := config.get("steps", 0)) <= step and (workdir.checkpoints / str(step)).exists():
-        return Record("finished", "It has made all its updates.", steps=steps)
-    return Record("stalled", "No trainer has left word.", steps=steps)
 
 
 def _is_score(name: str) -> bool:

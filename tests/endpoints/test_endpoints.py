@@ -5,7 +5,7 @@ import time
 import pytest
 
 from jaxplay.endpoints import Endpoint, EndpointError
-from jaxplay.errors import UserError
+from jaxplay.errors import PassingError, UserError
 from tests.endpoint import completion, serving
 
 ASK = [{"role": "user", "content": "Hi"}]
@@ -57,3 +57,17 @@ def test_retry_after_is_obeyed_up_to_a_limit(monkeypatch):
     with serving(lambda _: next(answers)) as server:
         assert asyncio.run(Endpoint(server.url, retries=5).complete(ASK)) == ("Hello", False)
     assert [each for each in pauses if each] == [45, pytest.approx(90, abs=10), 120]
+
+
+def test_a_server_that_keeps_failing_is_given_a_rest_and_then_another_try(monkeypatch):
+    monkeypatch.setattr("jaxplay.endpoints.DOWN_SECONDS", 0)
+    answers = iter([(503, ""), (503, ""), completion("Hello"), (404, "")])
+    with serving(lambda _: next(answers)) as server:
+        for _ in range(3):
+            with pytest.raises(EndpointError, match="has failed every call"):
+                asyncio.run(Endpoint(server.url).complete(ASK))
+        assert len(server.requests) == 2
+        monkeypatch.setattr("jaxplay.endpoints.REST_SECONDS", 0)
+        assert asyncio.run(Endpoint(server.url).complete(ASK)) == ("Hello", False)
+        with pytest.raises(PassingError, match="404"):
+            asyncio.run(Endpoint(server.url).complete(ASK))

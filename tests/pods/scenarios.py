@@ -240,7 +240,7 @@ def files_in_a_bucket(scratch):
             (events,) = (logs.path / "tensorboard").iterdir()
             assert events.read_bytes() == (metrics.tensorboard.folder / events.name).read_bytes()
         assert [row["step"] for row in logs.read_records("metrics.jsonl")] == [1, 2, 3]
-        assert (logs.path / ".appended").read_bytes() not in (b"", events.read_bytes())
+        assert not any(logs.path.glob(".part-*"))
         archives = Archives(logs, 3.5 / 2**20)
         for step in range(5):
             logs.write(f"episodes/step_{step}.jsonl", "x")

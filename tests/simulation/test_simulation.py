@@ -1,10 +1,13 @@
 """The expected costs and lengths were computed by a separate script, from the same constants."""
 
+import numpy as np
 import pytest
 
 from jaxplay.devices.tpus import Slice
+from jaxplay.models.attention import Layout
 from jaxplay.models.shapes import SHAPES
 from jaxplay.simulation.costs import Costs
+from jaxplay.simulation.devices import NgramTable, _pairs
 from jaxplay.simulation.workload import Turn, Workload
 
 SMALL = [f"--config.spade.{each}" for each in ("games=2", "batch=8", "hinted_plays=2", "steps_per_round=2")]
@@ -58,8 +61,25 @@ def test_a_simulation_repeats_and_accounts_for_every_hour_and_dollar(simulate):
     assert min(report["hours_by_cause"].values()) > 0
 
 
-def test_drafts_and_wide_replicas_each_save_time(simulate):
+def test_attention_is_charged_by_whole_blocks():
+    for sizes in ([700, 90, 1500, 600], [512, 512], [5]):
+        segments = np.pad(np.repeat(1 + np.arange(len(sizes)), sizes), (0, -sum(sizes) % 512))[None].astype(np.int32)
+        assert _pairs(sizes) == Layout.of(segments, segments).needed_blocks(512).sum() * 512**2
+
+
+def test_siblings_count_by_the_text_that_is_left_of_them():
+    table = NgramTable(7000, reply_tokens=10)
+    table.most_rows[1] = 4
+    assert table.siblings(1) == 0
+    table.write([1] * 4, [5] * 4, 20)
+    assert table.siblings(1) == 1.5
+    table.write([], [], 1000)
+    assert table.siblings(1) == pytest.approx(1.5 / np.e)
+
+
+def test_drafts_wide_replicas_and_fewer_turns_each_save_time(simulate):
     hours = simulate()["hours"]
+    assert simulate("--config.spade.max_turns=2")["hours"] < 0.9 * hours
     for without in ("sampler.draft_tokens=0", "mesh.sampler_tensor=1"):
         assert simulate(f"--config.{without}")["hours"] > 1.1 * hours
 
@@ -68,6 +88,7 @@ def test_drafts_and_wide_replicas_each_save_time(simulate):
     ("words", "message"),
     [
         (("sesa_qwen3_4b", "--tpu", "v6e-32"), "SPADE's games alone"),
+        (("spade_games_4b", "--tpu", "v6e-16", *SMALL, "--config.spade.designer.max_tokens=8"), "none fits"),
         (("spade_games_4b", "--tpu", "v4-64"), "but not of v4"),
         (("spade_games_4b", "--tpu", "v6e-32", "--reply-tokens", 0), "at least 1"),
     ],

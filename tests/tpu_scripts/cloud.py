@@ -18,6 +18,7 @@ BUCKETS = {
     "dual": {"location": "US", "customPlacementConfig": {"dataLocations": ["US-EAST1", "US-EAST5"]}},
 }
 ROLES = {
+    "roles/iam.serviceAccountUser": ["iam.serviceAccounts.actAs"],
     "roles/tpu.admin": ["tpu.nodes.create", "tpu.nodes.update", "tpu.nodes.delete"],
     "roles/compute.instanceAdmin.v1": ["compute.instances.delete"],
     "roles/storage.objectAdmin": [f"storage.objects.{verb}" for verb in ("create", "delete", "get", "list")],

@@ -27,6 +27,8 @@ def answer(cloud, arguments):
             return cloud.policy("roles/tpu.admin", "roles/compute.instanceAdmin.v1")
         case ["storage", "buckets", "get-iam-policy", _]:
             return cloud.policy("roles/storage.objectAdmin")
+        case ["iam", "service-accounts", "get-iam-policy", _]:
+            return cloud.policy("roles/iam.serviceAccountUser")
         case ["iam", "roles", "describe", role]:
             return {"includedPermissions": ROLES[role]}
         case ["storage", "buckets", "describe", url]:

@@ -87,6 +87,8 @@ def test_permissions_that_cannot_be_read_get_a_warning_and_missing_ones_a_refusa
     laptop.cloud.write("revoked", "roles/compute.instanceAdmin.v1")
     text = laptop.run("supervise", *TYPE, "--detach=boss@p.iam.gserviceaccount.com", *TRAIN, status=1)
     assert "boss@p.iam.gserviceaccount.com lacks compute.instances.delete" in text
+    laptop.cloud.write("revoked", "roles/iam.serviceAccountUser")
+    assert "actAs" in laptop.run("supervise", *TYPE, "--detach=boss@p.iam.gserviceaccount.com", *TRAIN, status=1)
     other = "--create-flag=--service-account=other@p.iam.gserviceaccount.com"
     assert "other@p.iam.gserviceaccount.com lacks tpu.nodes.delete" in laptop.run("create", *TYPE, other, status=1)
     assert laptop.cloud.lines("events") == []

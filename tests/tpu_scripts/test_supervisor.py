@@ -100,7 +100,7 @@ def test_a_detached_supervisor_runs_the_job_from_its_vm_and_then_deletes_both(po
     flags = (*TYPE, "--detach=boss@p.iam.gserviceaccount.com", "--deadline=2d", *TRAIN)
     deadline = re.search("deadline is (.*) UTC", pod.run("supervise", *flags))[1]
     assert "supervises pod already" in pod.run("supervise", *flags, status=1)
-    assert pod.cloud.lines("events") == []
+    assert pod.cloud.lines("events") == ["create"] and pod.cloud.lines("starts") == []
 
     home = pod.cloud.folder / "vm-home"
     assert "systemctl enable --now" in (home / "installed").read_text()
@@ -127,8 +127,9 @@ def test_a_detached_supervisor_runs_the_job_from_its_vm_and_then_deletes_both(po
     assert "The job has finished" in pod.cloud.stored("gs://near/run/logs/supervisor.log")
 
 
-def test_delete_ends_a_detached_supervisor_that_has_no_slice_yet(laptop):
+def test_delete_ends_a_detached_supervisor_that_is_between_two_requests(laptop):
     laptop.run("supervise", *TYPE, "--detach=boss@p.iam.gserviceaccount.com", *TRAIN)
+    laptop.cloud.delete(force=True)
     laptop.run("delete")
     assert not laptop.cloud.has("vm")
 
@@ -177,3 +178,12 @@ def test_the_command_in_the_readme(pod):
     assert pod.arguments(1) == words[words.index("--") + 1 :]
     pod.end_job(0, 0)
     pod.ends(supervisor)
+
+
+def test_delete_ends_a_supervisor_that_waits_to_request_again(laptop):
+    laptop.cloud.write("states", "FAILED\nFAILED")
+    supervisor = laptop.start("supervise", *TYPE, *TRAIN)
+    laptop.wait_for(lambda: len(laptop.cloud.lines("events")) == 3)
+    laptop.wait_for(lambda: laptop.cloud.request()["state"]["state"] == "FAILED")
+    laptop.run("delete")
+    assert "Somebody deleted" in laptop.ends(supervisor, 1)

@@ -12,6 +12,7 @@ def test_no_slice_outlives_its_deadline_or_idles_and_no_healthy_run_is_given_up(
     for seed, (week, outcome) in enumerate(random_weeks(count)):
         assert week.last_billed <= week.deadline or (week.was_down and week.billed_late < 5 * MINUTE), seed
         assert week.longest_idle <= 30 * MINUTE, seed
+        assert not week.counts["deleted at work"], seed
         assert not outcome.startswith("given up"), seed
         assert not any("iving up" in reason or "Somebody" in reason for _, reason in week.hooks), seed
         happened |= {*+week.counts}
@@ -71,7 +72,7 @@ def test_crashes_with_progress_between_them_do_not_add_up():
 
 def test_slices_that_never_get_to_work_are_not_rented_until_the_deadline():
     week = Week()
-    week.set_up = lambda checkout: week.spend(30 * MINUTE) or week.on_hosts(lambda host: None)
+    week.set_up = lambda checkout: week.spend(40 * MINUTE) or week.on_hosts(lambda host: None)
     assert (week.run(), week.counts["requests"]) == (1, 3)
 
 
@@ -84,7 +85,11 @@ def test_an_expired_login_is_named_and_the_slice_still_goes_when_its_job_is_over
 
 @pytest.mark.parametrize("is_supervised", [True, False])
 def test_the_deadline_ends_a_healthy_job_and_nothing_is_requested_after(is_supervised):
-    week = Week(work=9 * DAY, keep=True) if is_supervised else after_two_hours("death", 9 * DAY, work=9 * DAY)
+    week = (
+        Week(work=9 * DAY, keep=True, idle_minutes=0)
+        if is_supervised
+        else after_two_hours("death", 9 * DAY, work=9 * DAY)
+    )
     assert week.run() == (1 if is_supervised else None)
     assert week.deadline - 6 * MINUTE < week.last_billed <= week.deadline and week.counts["requests"] == 1
     assert week.stored_note["state"] == "failed" and "deadline" in week.stored_note["reason"]
@@ -96,7 +101,11 @@ def test_a_lack_of_capacity_is_waited_out_and_the_hook_hears_of_it():
     assert (week.run(), week.counts["requests"], events(week)) == (0, 31, ["stalled", "finished"])
 
 
-def test_a_job_behind_a_broken_ssh_is_left_to_run():
-    week, reports = Week(), Week.reports
-    week.reports = lambda: ([], False) if START + HOUR < week.time < START + 9 * HOUR else reports(week)
-    assert (week.run(), week.counts["starts"]) == (0, 1)
+def test_a_job_behind_a_broken_ssh_is_left_to_run_and_to_finish():
+    week = after_two_hours("no_ssh", 3 * DAY)
+    assert (week.run(), week.counts["starts"], week.counts["requests"]) == (0, 1, 1)
+
+
+def test_a_frozen_slice_is_replaced():
+    week = after_two_hours("broken_node", "READY")
+    assert (week.run(), week.counts["requests"]) == (0, 2) and week.longest_frozen < 30 * MINUTE

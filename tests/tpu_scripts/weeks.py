@@ -12,6 +12,7 @@ import random
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 from tpu_scripts.launcher.gcloud import CallFailed, LoggedOut, Outage
 from tpu_scripts.launcher.options import DAY, HOUR, MINUTE, Options
@@ -29,6 +30,7 @@ MEAN_GAPS = {  # Between two of each.
     "crash": 2 * DAY,
     "api_errors": DAY,
     "no_network": 3 * DAY,
+    "no_ssh": 4 * DAY,
     "expired_login": 4 * DAY,
     "death": 2 * DAY,
 }
@@ -49,10 +51,12 @@ class Host:
     own: guard.Job = field(default_factory=guard.Job)
     busy: float = 0.0
     started: float = 0.0
+    set_up: float = 0.0
     is_polled: bool = False
 
     def job(self):
-        return self.own
+        advanced = max(self.started, self.week.advanced) if self.own.is_running else self.own.advanced
+        return self.own._replace(advanced=advanced, patience=WATCHDOG * bool(advanced), set_up=self.set_up)
 
     def last_busy(self, now, is_busy):
         self.busy = now if is_busy or not self.busy else self.busy
@@ -65,7 +69,7 @@ class Host:
         pass
 
     def upload(self, folder, name, data):
-        self.week.api(OSError, lambda: setattr(self.week, "stored_note", json.loads(data)))
+        self.week.api(OSError, lambda: name == "ended.json" and setattr(self.week, "stored_note", json.loads(data)))
 
     def delete(self, request):
         self.week.api(OSError, self.week.release)
@@ -82,8 +86,8 @@ class Week(Slice):
         self.events, self.order, self.counts, self.hooks = [], itertools.count(), Counter(), []
         self.request, self.hosts, self.node_state, self.stored_note = None, [], READY, {}
         self.work, self.done, self.furthest, self.faults_since = work, 0.0, 0.0, 0
-        self.is_working, self.is_hung, self.attempt, self.heard = False, False, 0, 0.0
-        self.until = dict.fromkeys(("api_errors", "no_network", "expired_login", "death"), 0.0)
+        self.is_working, self.attempt, self.frozen, self.longest_frozen = False, 0, 0.0, 0.0
+        self.until = dict.fromkeys(("api_errors", "no_network", "no_ssh", "expired_login", "death"), 0.0)
         self.idle = self.longest_idle = self.last_billed = self.billed_late = self.advanced = 0.0
         self.changed, self.failing_requests, self.is_supervised = START, 0, False
         self.at(self.deadline - START, self.note_deadline)
@@ -133,18 +137,19 @@ class Week(Slice):
         self._pass(max(to, self.time))
 
     def _pass(self, to):
-        """A slice counts as billed while any of its workers is up."""
+        """A slice is idle while any of its workers is up, and neither a job advances nor a set-up begins or ends."""
         span, self.time = to - self.time, to
         if self.is_working:
-            self.done, self.idle, self.heard = self.done + span, 0.0, to
-            self.advanced = to
+            self.done, self.idle, self.advanced = self.done + span, 0.0, to
             if self.done > self.furthest + STEP:
                 self.furthest, self.faults_since = self.done, 0
-        self.heard = to if self.is_hung else self.heard
         if any(host.is_up for host in self.hosts):
             self.idle, self.last_billed = self.idle + span * (not self.is_working), to
             self.billed_late += max(0.0, min(span, to - self.deadline))
             self.longest_idle = max(self.longest_idle, self.idle)
+        is_frozen = self.is_active() and not any(host.is_up for host in self.hosts)  # Only a supervisor can end that.
+        self.frozen = (self.frozen + span) * is_frozen
+        self.longest_frozen = max(self.longest_frozen, self.frozen)
 
     def now(self):
         return self.time
@@ -184,6 +189,10 @@ class Week(Slice):
 
     def no_network(self, seconds=0):
         self.lasting("no_network", seconds or self.between(MINUTE, 3 * HOUR))
+
+    def no_ssh(self, seconds=0):
+        """For less time than a new slice is waited for, unless scripted: without ssh, none can be set up."""
+        self.lasting("no_ssh", seconds or self.between(MINUTE, 15 * MINUTE))
 
     def expired_login(self, seconds=0):
         self.lasting("expired_login", seconds or self.between(HOUR, 12 * HOUR))
@@ -228,8 +237,11 @@ class Week(Slice):
     def hang(self):
         if not self.may_fault():
             return False
-        self.is_working, self.is_hung, self.attempt, self.changed = False, True, self.attempt + 1, self.time
-        self.in_this_attempt(WATCHDOG + 15, self.end_job, "3", "3")
+        self.is_working, self.attempt, self.changed = False, self.attempt + 1, self.time
+        if self.between(0, 1) < 0.8:  # Or else the watchdog is stuck too.
+            self.in_this_attempt(WATCHDOG + 15, self.end_job, "3", "3")
+        for host in self.hosts:
+            self.at(0, self.poll_guard, host)
 
     def crash(self):
         return self.may_fault() and self.end_job("1", "1")
@@ -275,17 +287,19 @@ class Week(Slice):
         if host.is_up:
             with contextlib.suppress(OSError):
                 host.guard.look(self.time)
-            if host.is_up and (not host.own.is_running or host.guard._note):
+            if host.is_up and (not self.is_working or host.guard._note_tries):
                 host.is_polled = True
                 self.at(guard.POLL_SECONDS, self.poll_guard, host, True)
 
     def go_down(self, state, hosts):
+        if self.is_working:
+            self.end_job("", "")
         self.node_state = state
         for host in hosts:
             host.is_up = False
 
     def end_job(self, *exits):
-        self.is_working = self.is_hung = False
+        self.is_working = False
         self.attempt, self.changed = self.attempt + 1, self.time
         self.done = self.done if self.done >= self.work - 1 else self.done // SAVE * SAVE
         for host, exit in zip(self.hosts, exits, strict=True):
@@ -298,6 +312,7 @@ class Week(Slice):
         if self.request and self.request.state == "PROVISIONING":
             raise CallFailed("FAILED_PRECONDITION")
         if self.request and not self.request.is_leaving:
+            self.counts["deleted at work"] += self.is_working and self.time < self.deadline - guard.MARGIN_SECONDS
             self.end_job("", "")
             self.go_down("missing", self.hosts)
             self.request.state, self.request.by_user = "SUSPENDING", True
@@ -314,7 +329,7 @@ class Week(Slice):
     def create(self, logs):
         def create():
             assert not self.request and self.time < self.deadline
-            token, idle = str(next(self.order)), 0 if self.options.keep else self.options.idle_minutes * MINUTE
+            token, idle = str(next(self.order)), self.options.idle_minutes * MINUTE
             self.request = Request("WAITING_FOR_RESOURCES", token, self.deadline, "spot v6e-32")
             self.orders, self.hosts = guard.Orders("", token, self.deadline, idle, logs), [Host(self), Host(self)]
             self.idle, self.changed = 0.0, self.time
@@ -329,6 +344,8 @@ class Week(Slice):
 
     def on_hosts(self, action, seconds=5.0):
         def each():
+            if self.time < self.until["no_ssh"]:
+                raise CallFailed("ssh failed")
             for host in (host for host in self.hosts if host.is_up):
                 action(host)
             if not all(host.is_up for host in self.hosts):
@@ -349,13 +366,15 @@ class Week(Slice):
         except Outage:
             raise
         except CallFailed:
-            return found, False
-        return found, True
+            return found, "ssh failed"
+        return found, ""
 
     def set_up(self, checkout):
-        self.on_hosts(lambda host: None)
-        seconds = 30 if self.hosts[0].is_set_up else self.between(3 * MINUTE, 12 * MINUTE)
-        self.on_hosts(lambda host: setattr(host, "is_set_up", True), seconds)
+        def note(host, is_done=False):
+            host.set_up, host.is_set_up, self.idle = self.time, host.is_set_up or is_done, 0.0
+
+        self.on_hosts(note)
+        self.on_hosts(partial(note, is_done=True), 30 if self.hosts[0].is_set_up else self.between(180, 20 * MINUTE))
 
     def start(self, job, command, keys):
         def start(host):
@@ -378,7 +397,16 @@ class Week(Slice):
         self.on_hosts(lambda host: None)
 
     def trainer(self):
-        return self.call(lambda: {"state": "running", "time": self.heard, "step": int(self.furthest // STEP)})
+        return self.call(lambda: {"step": int(self.furthest // STEP)})
+
+    def pulse(self):
+        def newest():
+            own = next((host.own for host in self.hosts if host.is_up), None)
+            return (
+                {"token": self.orders.token, "job": own.id, "running": own.is_running, "time": self.time} if own else {}
+            )
+
+        return self.call(newest)
 
     def note(self):
         return self.call(lambda: self.stored_note)
@@ -404,6 +432,7 @@ if __name__ == "__main__":
     totals, longest, latest = Counter(), 0.0, 0.0
     for week, outcome in random_weeks(int(sys.argv[1])):
         totals.update(week.counts + Counter([outcome]))
+        totals["frozen for over 30 minutes"] += week.longest_frozen > 30 * MINUTE
         totals["came back after the deadline"] += week.last_billed > week.deadline
         longest, latest = max(longest, week.longest_idle), max(latest, week.billed_late)
     print(dict(totals), f"longest idle: {longest / MINUTE:.1f} minutes; most billed after a deadline: {latest:.0f} s")

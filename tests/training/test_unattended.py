@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import jax
 import pytest
+from gcsfs.retry import HttpError
 
 from jaxplay.devices.platforms import cache_compilations
 from jaxplay.devices.stopping import Stopper
@@ -121,14 +122,15 @@ def test_status_follows_a_run_through_its_life(train, tmp_path, jaxplay):
     for change, state, reason in [
         ({}, "running", ""),
         ({"idle_seconds": 700}, "stalled", "Nothing has advanced for 12 minutes"),
-        ({"time": time.time() - 3600}, "stalled", "silent for 60 minutes"),
+        ({"time": time.time() - 3600}, "stalled", "No word for 60 minutes"),
     ]:
-        (tmp_path / "run/status.json").write_text(json.dumps(json.loads(seen[0]) | change))
+        (tmp_path / "run/status.json").write_text(json.dumps(json.loads(seen[0]) | {"steps": 9} | change))
         assert status()["state"] == state and reason in status()["reason"]
     note = {"state": "failed", "reason": "The deadline came.", "time": time.time()}
     Workdir(tmp_path / "run").write("logs/ended.json", json.dumps(note))
     assert status()["state"] == "failed" and status()["reason"].startswith("The deadline came.")
     (tmp_path / "run/status.json").unlink()  # As in a run of version 0.1.0.
+    (tmp_path / "run/logs/ended.json").unlink()
     assert status()["state"] == "finished"
 
 
@@ -139,6 +141,7 @@ def test_only_an_error_that_would_come_again_has_the_status_that_is_not_retried(
 
     assert [exit_status(each) for each in (UserError(), caused_by(FileNotFoundError()))] == [2, 2]
     assert [exit_status(each) for each in (PassingError(), caused_by(TimeoutError()), OSError())] == [1, 1, 1]
+    assert exit_status(caused_by(caused_by(PassingError()))) == exit_status(caused_by(HttpError({"code": 503}))) == 1
 
 
 def test_the_stopper_hears_with_more_than_1024_descriptors_open():

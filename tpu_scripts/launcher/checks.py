@@ -18,7 +18,7 @@ from .slices import SCRIPTS
 from .workers import USUAL_KEYS
 
 CHECK_SECONDS = 30 * MINUTE
-TO_DELETE, TO_WRITE = {"tpu.nodes.delete"}, {f"storage.objects.{verb}" for verb in ("create", "delete", "get", "list")}
+TO_DELETE, TO_WRITE = {"tpu.nodes.delete"}, {f"storage.objects.{verb}" for verb in ("create", "delete", "list")}
 TO_SUPERVISE = {"tpu.nodes.create", "tpu.nodes.update", "compute.instances.delete", *TO_DELETE}
 
 
@@ -102,6 +102,10 @@ def check_permissions(options: Options, gcloud: Gcloud) -> None:
                 kinds = [f"project{kind.title()}" for kind in ("owner", "editor", "viewer") if f"roles/{kind}" in roles]
                 members = {f"serviceAccount:{name}", *(f"{kind}:{gcloud.project}" for kind in kinds)}
                 _require(name, roles | _roles(bucket_policy, members), TO_WRITE, bucket)
+        if options.detach:
+            policies = policy, gcloud.json("iam", "service-accounts", "get-iam-policy", account)
+            roles = {role for each in policies for role in _roles(each, {f"serviceAccount:{options.detach}"})}
+            _require(options.detach, roles, {"iam.serviceAccounts.actAs"}, f"the policy of {account}")
     except Denied as error:
         say(f"Warning: you may not read the permissions, so it is not known that the slice can delete itself. {error}")
 

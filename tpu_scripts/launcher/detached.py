@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from .gcloud import CallFailed, Gcloud, say
+from .gcloud import CallFailed, Gcloud, Outage, say
 from .options import HOUR, MINUTE, Options
 from .slices import SCRIPTS, Clock
 from .workers import ACCOUNT, SSH_FLAGS, private_files, routing
@@ -78,6 +78,8 @@ class SupervisorVm:
         """False too if there is none, or if the user may not see it."""
         try:
             labels = self._gcloud.json("compute", "instances", "describe", self.name, self._zone).get("labels", {})
+        except Outage:
+            raise
         except CallFailed:
             return False
         return (labels.get("created-by"), labels.get("owner")) == ("jaxplay", owner)

@@ -40,8 +40,8 @@ class LoggedOut(Outage):
 
 _KINDS = {
     LoggedOut: r"gcloud auth login|[Rr]eauthenticat|invalid_grant|UNAUTHENTICATED",
-    NotFound: r"NOT_FOUND|not found|matched no objects",
     Denied: r"PERMISSION_DENIED|INVALID_ARGUMENT|does not have permission|unrecognized arguments",
+    NotFound: r"NOT_FOUND|not found|matched no objects",  # After Denied: a refusal may say "not found or unauthorized".
     Outage: r"UNAVAILABLE|INTERNAL|DEADLINE_EXCEEDED|HT+P?\w*Error.*\b(5\d\d|429)\b|gcloud crashed|network|refreshing",
 }
 

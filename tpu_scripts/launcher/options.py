@@ -176,4 +176,5 @@ def _complete(options: Options, takes_command: bool) -> None:
     days = FLEX_START_DAYS if options.capacity == "flex-start" else USUAL_DAYS
     if options.capacity == "flex-start" and options.deadline > time.time() + days * DAY:
         raise ValueError(f"A flex-start slice runs for at most {days} days, so --deadline must be within that.")
+    options.idle_minutes *= not options.keep
     options.deadline = options.deadline or time.time() + days * DAY

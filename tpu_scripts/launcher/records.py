@@ -19,6 +19,10 @@ class Records:
     def trainer(self) -> dict[str, Any]:
         return self._read(f"{self._command.target}/status.json") if self._command.name == "train" else {}
 
+    def pulse(self) -> dict[str, Any]:
+        """The last word of a worker's guard."""
+        return self._read(f"{self._command.logs}/alive.json") if self._command.logs else {}
+
     def note(self) -> dict[str, Any]:
         """Why the last slice went."""
         return self._read(f"{self._command.logs}/ended.json") if self._command.logs else {}

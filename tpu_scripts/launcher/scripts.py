@@ -102,9 +102,9 @@ def launch(session: Session) -> None:
     check_buckets(options, session.gcloud)
     session.slice.require_active()
     # Asking first keeps a job from starting on only some of the workers, where it would wait for the rest.
-    reports, is_complete = session.workers.reports()
-    if not is_complete:
-        raise Failure(f"Some workers of {name} do not answer.")
+    reports, complaint = session.workers.reports()
+    if complaint:
+        raise Failure(f"{complaint}\nSome workers of {name} do not answer.")
     if "not-set-up" in (states := {each.state for each in reports}):
         raise Failure(f"{name} is not set up. Run setup.sh first.")
     if "running" in states:
@@ -123,10 +123,10 @@ def status(session: Session) -> None:
         deadline = f", until {shown_time(request.deadline)}" * bool(request.deadline)
         print(f"{session.name}: {request}, {request.shape}{deadline}")
     if request.state == "ACTIVE":
-        reports, is_complete = session.workers.reports()
+        reports, complaint = session.workers.reports()
         print(*(f"{each}\n" for each in reports), sep="", end="", flush=True)
-        if not is_complete:
-            raise Failure(f"Some workers of {session.name} do not answer.")
+        if complaint:
+            raise Failure(f"{complaint}\nSome workers of {session.name} do not answer.")
 
 
 def logs(session: Session) -> None:
@@ -179,7 +179,14 @@ def supervise(session: Session) -> int:
             slice.require_shape(request)
         slice.adopt(request)
         options.deadline = slice.deadline
-        session.vm.start(slice.owner, checkout, keys, session.clock)
+        if not request:  # From here, so that a mistake in it shows at once.
+            slice.create(command.logs)
+        try:
+            session.vm.start(slice.owner, checkout, keys, session.clock)
+        except CallFailed:
+            if not request:
+                slice.remove()
+            raise
     elif options.dry_run:
         slice.adopt(None)
         slice.create(command.logs)

@@ -47,6 +47,7 @@ class Request:
     by_user: bool = False  # Whether someone asked for this state, as opposed to Google.
     reason: str = ""
     is_lasting: bool = False  # Its failure.
+    idle_minutes: str = ""
 
     @property
     def is_leaving(self) -> bool:
@@ -102,6 +103,7 @@ class Slice:
             state.get("stateInitiator") == "USER",
             error.get("message", ""),
             error.get("code") in _LASTING_CODES,
+            labels.get("idle-minutes", ""),
         )
 
     def _require_ours(self, labels: dict[str, str], anyones: bool) -> None:
@@ -126,9 +128,12 @@ class Slice:
 
     def adopt(self, request: Request | None) -> None:
         """Takes on the deadline of a request that is there, which its workers hold it to, and prints the deadline."""
-        if request and request.deadline and not (request.is_dead and request.deadline < self._clock.now()):
+        lives = bool(request and not (request.is_dead or request.is_leaving))
+        if request and request.deadline and (lives or request.deadline > self._clock.now() + LAST_REQUEST):
             self.deadline = request.deadline
-        if request and not request.deadline and not request.is_dead:
+        if request and lives and request.idle_minutes not in ("", str(self._options.idle_minutes)):
+            say(f"Warning: {self.name} keeps the --idle-minutes={request.idle_minutes} that it was made with.")
+        if request and lives and not request.deadline:
             say(f"{self.name} was made without a deadline, and does not delete itself. A replacement will.")
         else:
             say(f"The deadline is {shown_time(self.deadline)}. {self.name} deletes itself by then, whatever it runs.")
@@ -155,6 +160,7 @@ class Slice:
                 raise Failure("flex-start needs gcloud's alpha component: gcloud components install alpha")
             flags = ["--provisioning-model=flex-start", f"--max-run-duration={self.deadline - self._clock.now():.0f}s"]
         labels = f"owner={self.owner},capacity={options.capacity},deadline={int(self.deadline)},request={token}"
+        labels += f",idle-minutes={options.idle_minutes}"
         valid_until = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.deadline - LAST_REQUEST))
         files = [each for each in options.create_value("--metadata-from-file").split(",") if each]
         own_script = next((each.partition("=")[2] for each in files if each.startswith("startup-script=")), "")
@@ -183,7 +189,7 @@ class Slice:
             "request": f"projects/{self._gcloud.project}/locations/{options.zone}/queuedResources/{self.name}",
             "token": token,
             "deadline": self.deadline,
-            "idle_seconds": 0 if options.keep else options.idle_minutes * MINUTE,
+            "idle_seconds": options.idle_minutes * MINUTE,
             "logs": logs,
         }
         files = {"guard.py": self._guard, "orders.json": json.dumps(orders).encode()}

@@ -20,7 +20,7 @@ PROVISIONING_PATIENCE = HOUR
 STALL = 30 * MINUTE  # With no running job, before the hook hears of it.
 LONGEST_POLL = 5 * MINUTE  # Any more was spent asleep, and does not count as waiting.
 LONGEST_BACKOFF = 30 * MINUTE
-HEARD_WITHIN = 3 * MINUTE  # A trainer that has written to the bucket since is alive.
+HEARD_WITHIN = 6 * MINUTE  # A guard that has written to the bucket since is alive.
 FREE_RESTARTS = 10  # After interruptions with no progress between them, before one counts as a crash.
 MISTAKEN, HUNG = "2", "3"  # jaxplay's exit statuses.
 
@@ -108,9 +108,11 @@ class Supervisor:
             self._tell(f"{self._name} is {request}.")
         elif request.is_dead or request.token == self._discarded:
             self._tell(f"{self._name} is {request}.")
-            if request.state == "FAILED" and request.token == self._expected:
+            if request.state == "FAILED" and self._state != "FAILED" and request.token == self._expected:
                 self._request_failed(request.reason, request.is_lasting)
-            self._discard(request)
+            self._state = request.state
+            if request.state != "FAILED" or self._clock.now() >= self._next_request:  # Until then, delete.sh finds it.
+                self._discard(request)
         else:
             self._slice.require_shape(request)
             self._waited *= request.state == self._state
@@ -130,11 +132,14 @@ class Supervisor:
         self._tell(note["reason"])
         if note["state"] != "stalled" and self._job and note.get("job") == self._job:
             raise Ended(note["state"], note["reason"])
-        if self._fault:  # Or slices that never get to work would be rented until the deadline.
-            self._count_crash(self._fault)
+        has_crashed = (
+            bool(self._job) and note["job"] == self._job and (note["running"] or note["exit"] not in ("", "143"))
+        )
+        if self._fault or has_crashed:  # Or slices that never get to work would be rented until the deadline.
+            self._count_crash(self._fault or "the job hung, or ended without finishing.")
         else:
             self._count_interruption()
-        self._expected, self._discarded = "", self._expected
+        self._expected, self._discarded, self._state = "", self._expected, ""
         self._forget_job()
 
     def _request(self) -> None:
@@ -149,6 +154,7 @@ class Supervisor:
 
     def _create(self) -> None:
         self._expected, self._has_reached = self._slice.create(self._command.logs), True
+        self._state = ""
         self._forget_job()
 
     def _request_failed(self, reason: str, is_lasting: bool) -> None:
@@ -164,13 +170,13 @@ class Supervisor:
         self._slice.delete(request)
 
     def _tend_slice(self, request: Request) -> None:
-        reports, is_complete = self._workers.reports()
+        reports, complaint = self._workers.reports()
         self._has_reached |= bool(reports)
         running = {each.job for each in reports if each.state == "running"} - {"-"}  # A dying disk loses the id.
         if not all(job.startswith(f"{self._command.digest}-") for job in running):
             raise Failure(f"{self._name} is running another command, and is left as it is. stop.sh ends that command.")
         is_whole = all(each.job in running and each.state in ("running", "finished") for each in reports)
-        if is_complete and len(running) == 1 and is_whole:
+        if not complaint and len(running) == 1 and is_whole:
             if (job := running.pop()) != self._job:
                 say("Watching the job that is already running.")
             self._forget_job()
@@ -179,24 +185,27 @@ class Supervisor:
         elif (node := self._slice.node()) in ("PREEMPTED", "TERMINATED"):
             self._tell(f"{self._name} has lost its node.")
             self._discard(request)
-        elif node != READY or not is_complete:
-            self._wait_for_workers(request, node)
+        elif node != READY or complaint:
+            self._wait_for_workers(request, node, complaint)
         elif self._job or self._fault:
             self._judge(reports)
         else:
             self._launch(bool(running))
 
-    def _wait_for_workers(self, request: Request, node: str) -> None:
+    def _wait_for_workers(self, request: Request, node: str, complaint: str) -> None:
         self._suspect_polls, self._is_excused = 0, self._is_excused or node == IN_REPAIR
-        trainer = self._records.trainer() if node == READY else {}
-        if trainer.get("state") == "running" and self._clock.now() - trainer["time"] < HEARD_WITHIN:
-            self._waited = 0.0
-            return self._is_running("Some workers do not answer, but the trainer still writes to the bucket.")
+        waited, pulse = self._wait(), self._records.pulse() if node == READY else {}
         trouble = "Some workers do not answer." if node == READY else f"The node of {self._name} is {node}."
+        is_alive = pulse.get("token") == request.token and self._clock.now() - pulse["time"] < HEARD_WITHIN
+        if is_alive and pulse["job"].startswith(f"{self._command.digest}-"):  # It deletes the slice once that is idle.
+            self._job, self._waited = pulse["job"], 0.0
+            return (self._is_running if pulse["running"] else self._tell)(f"{trouble} Their guard is alive.")
+        if self._news != f"{trouble} Waiting." and node == READY:
+            say(complaint)
         self._tell(f"{trouble} Waiting.")
-        if self._wait() > WORKERS_PATIENCE:
-            if node == READY and not (self._has_reached or self._command.name == "train"):
-                # A healthy job may be running behind this machine's firewall.
+        if waited > WORKERS_PATIENCE:
+            if node == READY and not (self._has_reached or (self._command.logs and request.deadline)):
+                # With no guard to say so, a healthy job may be running behind this machine's firewall.
                 raise Ended("failed", f"No worker of {self._name} can be reached from here.", releases=False)
             if node == READY and not self._is_excused:
                 self._count_crash("its workers did not answer.")

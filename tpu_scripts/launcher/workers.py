@@ -74,16 +74,16 @@ class Workers:
         otherwise = "echo This worker is not set up. Run setup.sh. >&2; exit 1"
         self._ssh(f"export JAXPLAY_LOGS={shlex.quote(command.logs)}; {_job(otherwise, 'start', job, *command.words)}")
 
-    def reports(self) -> tuple[list[Report], bool]:
-        """And whether every worker has answered."""
+    def reports(self) -> tuple[list[Report], str]:
+        """And, unless every worker has answered, gcloud's complaint."""
         try:
-            text, complete = self._ssh(_job("echo report $HOSTNAME not-set-up - -", "status")), True
+            text, complaint = self._ssh(_job("echo report $HOSTNAME not-set-up - -", "status")), ""
         except Outage:
             raise
         except CallFailed as error:
-            text, complete = error.output, False
+            text, complaint = error.output, "\n".join(str(error).splitlines()[-5:]) or "ssh failed."
         reports = [Report(*fields) for fields in re.findall(r"^report (\S+) (\S+) (\S+) (\S+)\s*$", text, re.MULTILINE)]
-        return sorted(reports, key=lambda report: (len(report.host), report.host)), complete
+        return sorted(reports, key=lambda report: (len(report.host), report.host)), complaint
 
     def stop(self) -> None:
         self._ssh(_job("true", "stop"), 5 * MINUTE)

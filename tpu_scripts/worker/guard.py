@@ -22,10 +22,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-POLL_SECONDS, SAVE_SECONDS = 15, 300
+POLL_SECONDS, PULSE_SECONDS, SAVE_SECONDS = 15, 120, 300
 MARGIN_SECONDS = 300  # Before the deadline, so that a deletion can be tried again.
 NOTE_TRIES = 8  # After which the slice goes without its note.
-SAVED_BYTES, LARGEST_LOG = 2**18, 2**26
+SAVED_BYTES, LARGEST_LOG, MOST_LOGS = 2**18, 2**26, 32
 MISTAKEN = "2"  # jaxplay's exit status for an error that would come again.
 HOMES = "/home/*"
 RUNTIME_LOGS = "/tmp/tpu_logs"
@@ -49,50 +49,58 @@ class Job(NamedTuple):
     was_stopped: bool = False
     logs: str = ""
     advanced: float = 0.0  # When its watchdog last saw progress, if it has one.
+    patience: float = 0.0  # That watchdog's, in seconds.
+    set_up: float = 0.0  # When a set-up last began or ended.
 
 
 class Guard:
     def __init__(self, orders: Orders, worker: Worker) -> None:
-        self._orders, self._worker, self._saved, self._note_tries = orders, worker, 0.0, NOTE_TRIES
-        self._note: dict[str, Any] = {}
+        self._orders, self._worker = orders, worker
+        self._saved = self._pulsed = 0.0
+        self._note_tries, self._has_note = 0, False
 
     def look(self, now: float) -> None:
-        """Once it has decided to delete the slice, it keeps trying."""
         job = self._worker.job()
-        logs = job.logs or self._orders.logs
-        if not self._note and (verdict := self._verdict(job, now)):
-            self._note = {"token": self._orders.token, "job": job.id, "state": verdict[0], "reason": verdict[1]}
-            self._saved = 0.0
-        if now - self._saved >= SAVE_SECONDS:
+        logs, verdict = job.logs or self._orders.logs, self._verdict(job, now)
+        news = {"token": self._orders.token, "job": job.id, "exit": job.exit, "running": job.is_running, "time": now}
+        if now - self._saved >= SAVE_SECONDS or (verdict and not self._note_tries):
             self._saved = now
             with contextlib.suppress(*ERRORS):
                 self._worker.trim_logs()
             with contextlib.suppress(*ERRORS):
                 self._worker.save_log(logs)
-        if self._note and self._note_tries:
-            self._note_tries -= 1
-            with contextlib.suppress(*ERRORS):
-                self._worker.upload(logs, "ended.json", json.dumps({**self._note, "time": now}).encode())
-                self._note_tries = 0
-        if self._note and not self._note_tries:
-            self._worker.delete(self._orders.request)
+        if verdict:
+            self._note_tries += 1
+            self._has_note = self._has_note or self._tell(logs, "ended.json", {**news, **verdict})
+            if self._has_note or self._note_tries >= NOTE_TRIES:
+                self._worker.delete(self._orders.request)
+        elif self._note_tries:  # The deletion failed, and a job has come since. The note no longer holds.
+            self._note_tries, self._has_note = 0 if self._tell(logs, "ended.json", {}) else 1, False
+        elif now - self._pulsed >= PULSE_SECONDS and self._tell(logs, "alive.json", news):
+            self._pulsed = now
 
-    def _verdict(self, job: Job, now: float) -> tuple[str, str] | None:
-        """The run's state, and why the slice goes."""
-        idle = now - max(job.ended, self._worker.last_busy(now, job.is_running))
-        if job.advanced and not job.is_running:  # It may have hung long before it ended.
-            idle = now - job.advanced
-        is_due = now >= self._orders.deadline - MARGIN_SECONDS
+    def _tell(self, logs: str, name: str, news: dict[str, Any]) -> bool:
+        with contextlib.suppress(*ERRORS):
+            self._worker.upload(logs, name, json.dumps(news).encode())
+            return True
+        return False
+
+    def _verdict(self, job: Job, now: float) -> dict[str, str]:
+        """The run's state and why the slice goes, if it does."""
+        has_hung = 0 < job.patience < now - job.advanced - MARGIN_SECONDS  # And its own watchdog has not ended it.
+        busy = self._worker.last_busy(now, job.is_running)
+        busy = job.advanced if job.advanced and (has_hung or not job.is_running) else max(busy, job.ended)
+        idle, is_due = now - max(busy, job.set_up), now >= self._orders.deadline - MARGIN_SECONDS
         if not (is_due or 0 < self._orders.idle_seconds <= idle):
-            return None
+            return {}
         gone = "The slice deleted itself " + ("at its deadline" if is_due else f"after {idle / 60:.0f} idle minutes")
         if job.exit == "0":
-            return "finished", f"{gone}. Its job had finished."
+            return {"state": "finished", "reason": f"{gone}. Its job had finished."}
         if job.was_stopped:
-            return "stopped", f"{gone}. Its job had been stopped."
+            return {"state": "stopped", "reason": f"{gone}. Its job had been stopped."}
         if job.exit == MISTAKEN:
-            return "failed", f"{gone}. Its job had ended with an error that another try would not mend."
-        return "failed" if is_due else "stalled", f"{gone}."
+            return {"state": "failed", "reason": f"{gone}. Its job had an error that another try would not mend."}
+        return {"state": "failed" if is_due else "stalled", "reason": f"{gone}."}
 
 
 class Worker:
@@ -122,7 +130,9 @@ class Worker:
         return [*sorted(runtime, key=os.path.getmtime), *(root / "job.log" for root in self._roots())]
 
     def trim_logs(self) -> None:
-        """In place, since their writers hold them open."""
+        """The oldest go. A long one is cut in place, since its writer holds it open."""
+        for path in self._logs()[:-MOST_LOGS]:
+            path.unlink()
         for path in self._logs():
             with contextlib.suppress(OSError), open(os.open(path, os.O_RDWR | os.O_NOFOLLOW), "r+b") as file:
                 if os.fstat(file.fileno()).st_blocks * 512 > LARGEST_LOG:
@@ -153,7 +163,7 @@ def _job(root: Path) -> Job:
 
     def changed(name: str) -> float:
         with contextlib.suppress(OSError):
-            return (root / "job" / name).stat().st_mtime
+            return (root / name).stat().st_mtime
         return 0.0
 
     is_running = False
@@ -161,8 +171,9 @@ def _job(root: Path) -> Job:
         is_running = True
         fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         is_running = False
-    was_stopped = bool(changed("stopped"))
-    return Job(field("id"), is_running, field("exit"), changed("exit"), was_stopped, field("logs"), changed("advanced"))
+    job = Job(field("id"), is_running, field("exit"), changed("job/exit"), bool(changed("job/stopped")), field("logs"))
+    patience = float(text) if (text := field("advanced")).isdecimal() else 0.0
+    return job._replace(advanced=changed("job/advanced"), patience=patience, set_up=changed("install.lock"))
 
 
 def _end(path: Path) -> bytes:

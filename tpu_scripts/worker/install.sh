@@ -43,4 +43,5 @@ tar -xzf checkout.tar.gz -C checkout --warning=no-unknown-keyword --warning=no-t
 "$uv" pip sync --quiet --python venv/bin/python checkout/tpu_scripts/requirements.txt
 "$uv" pip install --quiet --python venv/bin/python --no-deps --editable checkout
 "$uv" pip check --python venv/bin/python
+touch install.lock # The guard counts idle time from here.
 echo "$HOSTNAME: ready."
