@@ -91,6 +91,8 @@ class Programs:
         zeros: Any = jnp.zeros_like(hidden), *optax.tree.zeros_like((head, sums), jnp.float32)
         d_hidden, d_head, sums = self._over_chunks(batch.targets, chunk, zeros)
         d_head = optax.tree.cast(d_head, self.backend.dtype)
+        if jax.sharding.get_abstract_mesh().size > 1:  # JAX cannot differentiate the experts' shard_map into a Ref.
+            return jax.tree.map(jnp.add, gradients, backward((d_hidden, d_head))[0]), sums
         totals = jax.tree.map(jax.new_ref, gradients)  # Added to in place, so that no second gradient exists.
         cast(Any, backward).with_refs(totals)((d_hidden, d_head))
         return jax.tree.map(jax.freeze, totals), sums

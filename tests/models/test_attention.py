@@ -91,4 +91,4 @@ def test_xla_runs_only_the_blocks_within_eight_packed_episodes(monkeypatch):
     x, attend = jnp.ones((1, 32768, 1, 2)), packed_attention(*[EIGHT_EPISODES[None]] * 2)
     jax.block_until_ready(jax.jit(jax.grad(lambda q: attend(q, x, x, None, None)[0].sum()))(x))
     jax.effects_barrier()
-    assert blocks == [(1, 1, 512, 512)] * 2 * 8 * 36
+    assert blocks == [(1, 1, 128, 128)] * 2 * 8 * (32 * 33 // 2)
