@@ -12,6 +12,7 @@ import pytest
 from jaxplay.config import METHODS, default_config
 from jaxplay.devices import hosts
 from jaxplay.episodes import Episode, Group
+from jaxplay.errors import UserError, exit_status
 from jaxplay.runtime.method import Method
 from jaxplay.training import train_on
 from tests.pods.scripted_host import HostPolicy, local_checkpoint
@@ -75,4 +76,8 @@ METHODS["toy"] = Method("toy", play_round, state=State, evaluate=evaluate, roles
 config = default_config("toy")
 config.checkpoint.every = 1
 config.sandbox.update(on_missing_layer="warn", preload=())
-train_on(HostPolicy(local_checkpoint()).open, config, workdir)
+try:
+    train_on(HostPolicy(local_checkpoint()).open, config, workdir)
+except UserError as error:  # As the command does.
+    print(error)
+    sys.exit(exit_status(error))
