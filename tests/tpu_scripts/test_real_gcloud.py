@@ -177,9 +177,8 @@ def test_gcloud_takes_the_flags_for_iap_and_for_the_supervisors_vm(real):
     """The mock has neither, so each command gets as far as the API. gcloud exits with 2 at a flag that it lacks."""
     flags = ("--dry-run", "--tunnel-through-iap")
     text = real.run("supervise", *TYPE, *flags, "--detach=boss@p.iam.gserviceaccount.com", *TRAIN)
-    lines = re.findall(
-        "^gcloud (?:alpha compute tpus tpu-vm|compute (?:instances|ssh|scp)).*", text + real.run("setup", *flags), re.M
-    )
+    text += real.run("setup", *flags)
+    lines = re.findall("^gcloud (?:alpha compute tpus tpu-vm|compute (?:instances|ssh|scp)).*", text, re.MULTILINE)
     commands = {tuple(line.split()[: 6 if "alpha" in line else 3]): shlex.split(line) for line in lines}
     assert len(commands) == 5
     for words in commands.values():

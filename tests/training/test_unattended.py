@@ -39,7 +39,7 @@ from tests.small_runs import script_of, small_config, write_corpus
 
 model, folder = map(Path, sys.argv[1:])
 config, script = small_config("spade", write_corpus(folder), 6), script_of("spade")
-config.max_stall_minutes = 0.1
+config.max_stall_minutes = 0.25
 
 def waits_for_nothing(*words):
     time.sleep(100 * (policy.weights.step >= 2))
@@ -52,8 +52,8 @@ import ctypes
 from jaxplay.devices import watchdog
 
 watchdog.LAST_WORD_SECONDS = 0.2
-with watchdog.Watchdog(0.01):
-    ctypes.CDLL(None).usleep(400_000)
+with watchdog.Watchdog(0.05):
+    ctypes.CDLL(None).usleep(1_000_000)
     ctypes.PyDLL(None).sleep(100)
 """
 
