@@ -34,7 +34,8 @@ def check_job(options: Options, gcloud: Gcloud, archive: bytes) -> dict[str, Any
     if "HF_TOKEN" not in environment:  # The workers have no login to the hub.
         environment["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "1"
     if not options.dry_run and (token := gcloud.run("auth", "print-access-token").strip()):
-        environment["FSSPEC_GCS_TOKEN"] = token
+        # The bucket is read at once, so gcsfs need not ask when the token ends, or refuse one that ends soon.
+        environment |= {"FSSPEC_GCS_TOKEN": token, "FETCH_RAW_TOKEN_EXPIRY": "false"}
     flags = ["--json", *["--offline"] * options.dry_run]
     flags += [f"--tpu={options.type}"] * (size.bit_length() <= 11 and bin(size).count("1") == 1)  # As the plan knows.
     say("Checking the job.")
