@@ -116,7 +116,7 @@ class Server:
                     async with session.post(url, json=request, allow_redirects=False) as response:
                         pause = max(pause, min(LONGEST_ASKED_PAUSE, _seconds(response.headers.get("Retry-After"))))
                         status, text = response.status, await response.text(errors="replace")
-                    health.note(status < 500 and status not in (408, 429, *_LASTING), self.timeout_seconds)
+                    health.note(not (_may_pass(status) or status in _LASTING), self.timeout_seconds)
                     if status == 200:
                         return secrets.masked(json.loads(text))
                 except (aiohttp.ClientError, TimeoutError, ValueError) as error:
@@ -127,14 +127,18 @@ class Server:
                 if status in _LASTING:
                     kind = PassingError if health.has_answered else UserError  # It may be being deployed anew.
                     raise kind(f"{problem}. Check the endpoint's {_LASTING[status]}.")
-                if status < 500 and status not in (408, 429):
+                if not _may_pass(status):
                     raise Refused(problem)
         raise EndpointError(problem)
 
 
+def _may_pass(status: int) -> bool:
+    return status >= 500 or status in (408, 429)
+
+
 def _seconds(retry_after: str | None) -> float:
     """The header has either a number or a date."""
-    with contextlib.suppress(TypeError, ValueError):
+    with contextlib.suppress(ValueError):
         return max(0.0, float(retry_after or ""))
     with contextlib.suppress(ValueError):
         return email.utils.parsedate_to_datetime(retry_after or "").timestamp() - time.time()

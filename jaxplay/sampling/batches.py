@@ -47,7 +47,7 @@ class Batcher:
         return self.prefill_sizes[bisect.bisect_left(self.prefill_sizes, tokens)] if chunks else 0
 
     def decode_size(self, sequences: int, hits: HitRate) -> int:
-        """The size that yields the most tokens a second. So a full batch has no drafts, and those that fail few."""
+        """The size that yields the most tokens a second. So drafts that fail get little room."""
 
         def pace(size: int) -> float:
             """A step's fixed costs, such as attention, are taken to equal reading all the weights."""

@@ -62,7 +62,7 @@ def create(session: Session) -> None:
     """
     slice, name, shown = session.slice, session.name, ""
     session.fix_project()
-    if (request := slice.look(assumed="")) and not (request.is_dead or request.is_leaving):
+    if (request := slice.look(assumed="")) and request.is_alive:
         slice.require_shape(request)
         slice.adopt(request)
     else:
@@ -72,7 +72,7 @@ def create(session: Session) -> None:
         slice.adopt(None)
         slice.create()
     while not ((request := slice.look()) and request.state == "ACTIVE"):
-        if not request or request.is_dead or request.is_leaving or session.clock.now() > slice.deadline:
+        if not (request and request.is_alive) or session.clock.now() > slice.deadline:
             raise Failure(f"{name} did not start: it is {request or 'gone'}. Run this again, or delete.sh to give up.")
         if request.state != shown:
             say(f"{name} is {(shown := request.state)}.")
@@ -175,7 +175,7 @@ def supervise(session: Session) -> int:
         return 0
     check_permissions(options, session.gcloud)
     if options.detach:
-        if request and not (request.is_dead or request.is_leaving):
+        if request and request.is_alive:
             slice.require_shape(request)
         slice.adopt(request)
         options.deadline = slice.deadline

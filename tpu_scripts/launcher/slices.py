@@ -57,6 +57,10 @@ class Request:
     def is_dead(self) -> bool:
         return self.state in ("SUSPENDED", "FAILED")
 
+    @property
+    def is_alive(self) -> bool:
+        return not (self.is_dead or self.is_leaving)
+
     def __str__(self) -> str:
         return self.state + f" ({self.reason})" * bool(self.reason)
 
@@ -128,7 +132,7 @@ class Slice:
 
     def adopt(self, request: Request | None) -> None:
         """Takes on the deadline of a request that is there, which its workers hold it to, and prints the deadline."""
-        lives = bool(request and not (request.is_dead or request.is_leaving))
+        lives = bool(request and request.is_alive)
         if request and request.deadline and (lives or request.deadline > self._clock.now() + LAST_REQUEST):
             self.deadline = request.deadline
         if request and lives and request.idle_minutes not in ("", str(self._options.idle_minutes)):
